@@ -1,0 +1,92 @@
+# shellcheck shell=bash
+# Ways to put a program into $tools without root. Sourced by scripts/setup.
+
+scratch=${tools:?}/scratch.$$
+
+fail() {
+  echo "setup: $*" >&2
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# ensure NAME PRODUCT [INPUT...]
+# Runs install_NAME, with an empty directory in $scratch, unless PRODUCT exists and neither that
+# function (which holds its pins) nor the inputs have changed since it last succeeded.
+ensure() (
+  name=$1 product=$tools/$2 stamp=$tools/stamps/$1
+  shift 2
+  # Tests that run in parallel may ask for the same component.
+  exec 9>"$stamp.lock"
+  if have flock; then flock 9; fi
+
+  key=$({ echo "$tools" && declare -f "install_$name" && cat /dev/null "$@"; } | cksum)
+  if [[ -e $product && -e $stamp && $(<"$stamp") == "$key" ]]; then return; fi
+
+  echo "setup: installing $name" >&2
+  rm -f "$stamp" "$product"
+  mkdir -p "$scratch"
+  trap 'rm -rf "$scratch"' EXIT
+  "install_$name" >&2
+  [[ -e $product ]] || fail "installing $name did not produce $product"
+  echo "$key" >"$stamp"
+)
+
+link() { ln -sf "$1" "$tools/bin/"; }
+
+# at_least VERSION COMMAND...: whether the first version that COMMAND prints is VERSION or later.
+at_least() {
+  local wanted=$1 pattern='[0-9]+(\.[0-9]+)+'
+  shift
+  have "$1" && [[ $("$@" 2>&1) =~ $pattern ]] &&
+    printf '%s\n' "$wanted" "${BASH_REMATCH[0]}" | sort -C -V
+}
+
+# adopt PROGRAM VERSION FLAG: links the PROGRAM on PATH into place if it is new enough.
+adopt() { at_least "$2" "$1" "$3" && link "$(command -v "$1")"; }
+
+system_codename() { sed -n 's/^VERSION_CODENAME=//p' /etc/os-release; }
+
+# Prints the archive that this system installs from; nothing when it is not Debian.
+debian_mirror() {
+  grep -qsx ID=debian /etc/os-release || return 0
+  # shellcheck disable=SC2016 # apt expands these fields
+  apt-get indextargets --no-release-info --format '$(RELEASE) $(COMPONENT) $(REPO_URI)' |
+    awk -v suite="$(system_codename)" '$1 == suite && $2 == "main" && !seen++ { print $3 }'
+}
+
+# unpack_deb PACKAGE SUITE: into $tools/deb/PACKAGE, leaving the system's apt state alone.
+# The suite is the pin: Debian withdraws a package's old revisions.
+unpack_deb() {
+  local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+  echo "deb [signed-by=$keyring] $(debian_mirror) $2 main" >"$scratch/sources.list"
+  mkdir -p "$scratch"/{lists/partial,cache,empty} "$tools/deb"
+  # The system's hooks are left out because they write to its directories.
+  echo '#clear APT::Update;' >"$scratch/apt.conf"
+  local apt=(
+    apt-get -qq -c "$scratch/apt.conf"
+    -o Dir::Etc::sourcelist="$scratch/sources.list" -o Dir::Etc::sourceparts="$scratch/empty"
+    -o Dir::State::lists="$scratch/lists" -o Dir::Cache="$scratch/cache"
+    -o Acquire::Languages=none -o APT::Sandbox::User="$(id -un)"
+  )
+  "${apt[@]}" update
+  (cd "$scratch" && "${apt[@]}" download "$1/$2")
+  dpkg-deb --extract "$scratch/$1"_*.deb "$tools/deb/$1"
+}
+
+# conda_install SPEC PROGRAM. HOME is moved because micromamba lists its environments there.
+conda_install() {
+  local prefix=$tools/conda/$2
+  have micromamba && rm -rf "$prefix" &&
+    HOME=$scratch micromamba create --quiet --yes --root-prefix "$scratch/mamba" \
+      --prefix "$prefix" --override-channels --channel conda-forge "$1" &&
+    link "$prefix/bin/$2"
+}
+
+# make_venv DIRECTORY REQUIREMENTS
+make_venv() {
+  local uv=("$tools/uv/bin/uv" --quiet --cache-dir "$scratch/uv")
+  rm -rf "$1"
+  "${uv[@]}" venv --python "$tools/uv/bin/python" "$1"
+  "${uv[@]}" pip install --python "$1/bin/python" --compile-bytecode --requirement "$2"
+}
