@@ -1,0 +1,15 @@
+"""Runs the Python SDK's conformance server, which scripts/setup unpacks beside this venv."""
+
+import logging
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from serve import serve
+
+sys.path.append(str(Path(sys.prefix).parent / "reference"))
+reference = import_module("mcp_everything_server.server")
+logging.getLogger().setLevel(logging.WARNING)
+
+# The resumability scenarios need the settings that its own command line passes.
+serve(reference.mcp, event_store=reference.event_store, retry_interval=100)
