@@ -1,0 +1,42 @@
+//! All the wiring: which parts run in which role, and how they start and stop.
+
+pub mod check;
+pub mod proxy;
+pub mod serve;
+mod shutdown;
+mod workers;
+
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use shutdown::Shutdown;
+
+use crate::telemetry::Metrics;
+use crate::telemetry::admin::{self, Awaited};
+use crate::transport::server;
+
+/// `key` is the setting that the address comes from.
+fn bind(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        // The default of 128 would make a burst of calls wait a second for a retransmission.
+        socket.listen(4096)
+    };
+    listen().with_context(|| format!("cannot listen on {address}; choose another address with --{key}"))
+}
+
+/// Serves until the process ends, so that it can be scraped while it drains. Returns its URL.
+fn start_admin(address: SocketAddr, metrics: Metrics, awaited: Awaited) -> anyhow::Result<String> {
+    let listener = bind("admin", address)?;
+    let url = format!("http://{}", listener.local_addr()?);
+    let service = TowerToHyperService::new(admin::router(metrics, awaited));
+    tokio::spawn(server::serve(listener, service, CancellationToken::new(), TaskTracker::new()));
+    Ok(url)
+}

@@ -1,0 +1,104 @@
+//! `sluice proxy`.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use hyper::service::service_fn;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Shutdown, bind, start_admin, workers};
+use crate::config::{Config, Live, Source};
+use crate::proxy::{Front, Proxy, http, stdio};
+use crate::sampling::{Mode, Name};
+use crate::telemetry::Metrics;
+use crate::transport::{lines, queue, server};
+
+const DEFAULT_ADMIN: ([u8; 4], u16) = ([127, 0, 0, 1], 9642);
+/// For last responses to be written, and for requests that were piped in to finish. An agent waits
+/// about this long between closing stdin and sending SIGTERM.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+const STDOUT_BUFFER: usize = 1 << 20;
+
+pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Result<()> {
+    let live = Live::fixed(source.load()?);
+    let config = live.now();
+    let servers = chosen_servers(&config, source.flags.server.as_ref(), front)?;
+    let metrics = Metrics::new()?;
+    let proxy = Arc::new(Proxy::new(workers::gate(&live, &metrics).await?.into(), &servers, front)?);
+    let listener = (front == Front::Http).then(|| bind("listen", config.listen)).transpose()?;
+
+    let begun = shutdown.begun.clone();
+    let awaited = Arc::new(move || begun.is_cancelled().then_some("shutting down"));
+    let admin = config.admin.or((front == Front::Http).then(|| SocketAddr::from(DEFAULT_ADMIN)));
+    let admin = admin.map(|address| start_admin(address, metrics, awaited)).transpose()?;
+    let address = listener.as_ref().map(tokio::net::TcpListener::local_addr).transpose()?;
+    for server in servers.iter().filter_map(|name| config.servers.get(name)) {
+        let (url, mode) =
+            (address.map(|address| format!("http://{address}/mcp/{}", server.name)), server.rules.mode);
+        let hint =
+            (mode == Mode::Off).then_some("to answer its sampling requests, set --sampling and --model");
+        tracing::info!(server = %server.name, url, sampling = %mode, hint, "relaying");
+    }
+    tracing::info!(listen = address.map(|address| address.to_string()), admin, "ready");
+
+    let served = async {
+        match listener {
+            Some(listener) => serve_http(&proxy, listener, &shutdown).await,
+            None => serve_stdio(&proxy, &shutdown).await?,
+        }
+        Ok(())
+    };
+    tokio::select! {
+        served = served => served,
+        () = proxy.keep_house() => Ok(()),
+    }
+}
+
+fn chosen_servers(config: &Config, only: Option<&Name>, front: Front) -> anyhow::Result<Vec<Name>> {
+    let all: Vec<_> = config.servers.keys().cloned().collect();
+    ensure!(
+        !all.is_empty(),
+        "no server is configured; give --upstream URL, a command after `--`, or a file with -c"
+    );
+    match only {
+        Some(name) if all.contains(name) => Ok(vec![name.clone()]),
+        Some(name) => bail!("no server is named `{name}`; there are: {}", all.join(", ")),
+        None if front == Front::Stdio && all.len() > 1 => {
+            bail!("--stdio wraps one server; choose with --server among: {}", all.join(", "))
+        }
+        None => Ok(all),
+    }
+}
+
+async fn serve_http(proxy: &Arc<Proxy>, listener: tokio::net::TcpListener, shutdown: &Shutdown) {
+    let (stop, connections, handler) = (CancellationToken::new(), TaskTracker::new(), proxy.clone());
+    let service = service_fn(move |request| {
+        let proxy = handler.clone();
+        async move { Ok::<_, Infallible>(http::handle(&proxy, request).await) }
+    });
+    tokio::spawn(server::serve(listener, service, stop.clone(), connections.clone()));
+    shutdown.begun.cancelled().await;
+    // Still listening, since an open call may need the agent's response to finish.
+    shutdown.drain(proxy.drain()).await;
+    stop.cancel();
+    connections.close();
+    let _ = tokio::join!(proxy.close(), timeout(LAST_WORDS, connections.wait()));
+}
+
+async fn serve_stdio(proxy: &Proxy, shutdown: &Shutdown) -> anyhow::Result<()> {
+    let ((stdout, to_write), requests) = (queue::channel(STDOUT_BUFFER), TaskTracker::new());
+    let writer = tokio::spawn(lines::write(tokio::io::stdout(), to_write));
+    let read = shutdown
+        .begun
+        .run_until_cancelled(stdio::serve(proxy, tokio::io::stdin(), stdout, requests.clone()))
+        .await;
+    let _ = timeout(LAST_WORDS, shutdown.begun.run_until_cancelled(proxy.drain())).await;
+    requests.close();
+    let _ = tokio::join!(proxy.close(), timeout(LAST_WORDS, writer));
+    read.unwrap_or(Ok(()))
+}

@@ -1,0 +1,38 @@
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+/// Leaves time to clean up within the 30 s that Kubernetes gives a pod.
+const DRAIN: Duration = Duration::from_secs(20);
+
+/// The first signal stops intake, and lets open work finish. A second one does not wait for it.
+#[derive(Clone, Default)]
+pub struct Shutdown {
+    pub begun: CancellationToken,
+    hurried: CancellationToken,
+}
+
+impl Shutdown {
+    pub fn on_signals() -> std::io::Result<Self> {
+        let shutdown = Self::default();
+        let stages = [shutdown.begun.clone(), shutdown.hurried.clone()];
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        tokio::spawn(async move {
+            for stage in stages {
+                tokio::select! {
+                    _ = terminate.recv() => stage.cancel(),
+                    _ = interrupt.recv() => stage.cancel(),
+                }
+            }
+        });
+        Ok(shutdown)
+    }
+
+    pub(super) async fn drain(&self, work: impl Future) {
+        if !matches!(tokio::time::timeout(DRAIN, self.hurried.run_until_cancelled(work)).await, Ok(Some(_))) {
+            tracing::warn!("stopping with work still open");
+        }
+    }
+}

@@ -1,0 +1,99 @@
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use async_nats::connection::State;
+use async_nats::{Auth, AuthError, Client, ConnectOptions, Event, ServerAddr};
+use prometheus::IntGauge;
+
+use super::BEAT;
+use crate::config::Nats;
+
+/// Returns at once, and keeps connecting for as long as the process lives: ordinary MCP traffic must
+/// flow while the broker is down.
+pub async fn connect(nats: &Nats, connected: IntGauge) -> anyhow::Result<Client> {
+    let addresses = nats.addresses().context("nats.url")?;
+    let broker = hosts(&addresses);
+    let on_event = move |event| {
+        match event {
+            Event::Connected => tracing::info!(broker, "connected to NATS"),
+            Event::Disconnected => tracing::warn!(broker, "lost the connection to NATS"),
+            ref other => tracing::warn!(broker, event = %other, "NATS reports a problem"),
+        }
+        if matches!(event, Event::Connected | Event::Disconnected) {
+            connected.set((event == Event::Connected).into());
+        }
+        std::future::ready(())
+    };
+    let pause = |attempts: usize| Duration::from_millis(50 * attempts.saturating_sub(1).min(20) as u64);
+    let options = options(nats, &addresses).await?.retry_on_initial_connect().reconnect_delay_callback(pause);
+    Ok(options.event_callback(on_event).connect(addresses).await?)
+}
+
+/// Connects once, or says why not.
+pub async fn probe(nats: &Nats) -> anyhow::Result<Client> {
+    let addresses = nats.addresses().context("nats.url")?;
+    let broker = hosts(&addresses);
+    let client = match options(nats, &addresses).await?.connect(addresses).await {
+        Ok(client) => client,
+        Err(error) => bail!("cannot connect to NATS at {broker}: {error}"),
+    };
+    if !client.is_server_compatible(2, 10, 0) {
+        bail!("NATS at {broker} is version {}; Sluice needs 2.10 or later", client.server_info().version);
+    }
+    Ok(client)
+}
+
+pub fn is_connected(client: &Client) -> bool {
+    client.connection_state() == State::Connected
+}
+
+async fn options(nats: &Nats, addresses: &[ServerAddr]) -> anyhow::Result<ConnectOptions> {
+    let in_url = addresses.iter().find_map(|address| Some((address.username()?, address.password())));
+    let mut options =
+        match (&nats.creds_file, &nats.token_file, nats.user.as_ref().zip(nats.password.as_ref()), in_url) {
+            (Some(path), ..) => ConnectOptions::with_credentials_file(path)
+                .await
+                .with_context(|| format!("nats.credsFile {}", path.display()))?,
+            (_, Some(path), ..) => {
+                std::fs::metadata(path).with_context(|| format!("nats.tokenFile {}", path.display()))?;
+                let path = path.clone();
+                ConnectOptions::with_auth_callback(move |_| std::future::ready(token_from(&path)))
+            }
+            (_, _, Some((user, password)), _) => ConnectOptions::with_user_and_password(
+                user.resolve().context("nats.user")?,
+                password.resolve().context("nats.password")?,
+            ),
+            (.., Some((user, Some(password)))) => {
+                ConnectOptions::with_user_and_password(unescape(user), unescape(password))
+            }
+            (.., Some((token, None))) => ConnectOptions::with_token(unescape(token)),
+            (.., None) => ConnectOptions::new(),
+        };
+    if let Some(ca) = &nats.ca_file {
+        options = options.add_root_certificates(ca.clone()).require_tls(true);
+    }
+    if let Some((cert, key)) = nats.cert_file.clone().zip(nats.key_file.clone()) {
+        options = options.add_client_certificate(cert, key).require_tls(true);
+    }
+    // At the default of a minute, a frozen node would go unnoticed for several.
+    Ok(options.name("sluice").ping_interval(BEAT))
+}
+
+fn token_from(path: &std::path::Path) -> Result<Auth, AuthError> {
+    let mut auth = Auth::new();
+    auth.token = Some(std::fs::read_to_string(path).map_err(AuthError::new)?.trim().into());
+    Ok(auth)
+}
+
+fn unescape(part: &str) -> String {
+    percent_encoding::percent_decode_str(part).decode_utf8_lossy().into()
+}
+
+/// For messages: the addresses without their passwords.
+fn hosts(addresses: &[ServerAddr]) -> String {
+    addresses
+        .iter()
+        .map(|address| format!("{}:{}", address.host(), address.port()))
+        .collect::<Vec<_>>()
+        .join(",")
+}

@@ -1,0 +1,67 @@
+//! The worker protocol on core NATS, as `docs/workers.md` gives it.
+//!
+//! There is no JetStream queue, on purpose: it would store prompts, and pay for jobs whose sidecar
+//! has gone. The waiting sidecar is the only arbiter.
+
+mod connect;
+mod offer;
+mod serve;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use connect::{connect, is_connected, probe};
+pub use offer::{is_served, workers};
+pub use serve::{Pace, Worker};
+
+use crate::sampling::{Name, Who};
+
+/// How often a worker says that it is still at work, and how long an offer stands.
+const BEAT: Duration = Duration::from_secs(2);
+const TRACEPARENT: &str = "traceparent";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Review,
+    Model,
+}
+
+impl Kind {
+    fn subject(self, name: &Name, who: impl std::fmt::Display) -> String {
+        match self {
+            Self::Review => format!("sluice.review.{name}.{who}"),
+            Self::Model => format!("sluice.model.{name}.{who}"),
+        }
+    }
+
+    /// Scoped by agent and by kind, so that plain publish rights say who may answer what.
+    fn reply_subject(self, name: &Name, who: &Who) -> String {
+        let (Who { namespace, agent, .. }, random) = (who, crate::mcp::build::token());
+        match self {
+            Self::Review => format!("sluice.reply.{namespace}.{agent}.review.{name}.{random}"),
+            Self::Model => format!("sluice.reply.{namespace}.{agent}.model.{random}"),
+        }
+    }
+}
+
+/// A reply that is not the job's result.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+enum Status {
+    Working,
+    Busy,
+    /// The result is over the broker's `max_payload`.
+    TooLarge,
+}
+
+/// The sidecar's answer to a reply that was sent as a request.
+#[derive(Serialize, Deserialize)]
+struct Wanted {
+    ok: bool,
+}
+
+fn encode(message: &impl Serialize) -> bytes::Bytes {
+    // Only a map with keys that are not strings can fail, and no message has one.
+    serde_json::to_vec(message).unwrap_or_default().into()
+}

@@ -1,0 +1,120 @@
+//! The worker's side: any service, served under a name.
+
+use std::time::Duration;
+
+use async_nats::client::PublishErrorKind;
+use async_nats::{Client, Message, Request, Subject, Subscriber};
+use futures::{FutureExt, StreamExt};
+use serde::Serialize;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower::{Service, ServiceExt};
+
+use super::{BEAT, Kind, Status, TRACEPARENT, Wanted, encode};
+use crate::sampling::{Job, Name, Offer, Taken, Undelivered, Who, Workers};
+
+const QUEUE_GROUP: &str = "sluice";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// Costs nothing and ends at once, so it just replies.
+    Quick,
+    /// Asks whether the job is still wanted before it starts, and while it runs.
+    Slow,
+}
+
+pub struct Worker<Reply> {
+    pub client: Client,
+    pub kind: Kind,
+    pub name: Name,
+    pub pace: Pace,
+    pub service: Workers<Reply>,
+}
+
+impl<Reply: Serialize + Send + 'static> Worker<Reply> {
+    /// Subscribes, and takes jobs until `stop`. `tasks` holds those that are running.
+    pub async fn start(self, stop: CancellationToken, tasks: &TaskTracker) -> anyhow::Result<()> {
+        let offers =
+            self.client.queue_subscribe(self.kind.subject(&self.name, "*.*.*"), QUEUE_GROUP.into()).await?;
+        tasks.spawn(self.take_jobs(offers, stop, tasks.clone()));
+        Ok(())
+    }
+
+    async fn take_jobs(self, mut offers: Subscriber, stop: CancellationToken, tasks: TaskTracker) {
+        while let Some(Some(message)) = stop.run_until_cancelled(offers.next()).await {
+            let Some((offer, reply_to)) = self.read(message) else {
+                tracing::warn!(name = %self.name, "ignored a message that is not a job of protocol version {}", Job::VERSION);
+                continue;
+            };
+            let mut service = self.service.clone();
+            // Unconstrained, or a spent scheduling budget would pass for a full service.
+            if tokio::task::coop::unconstrained(service.ready()).now_or_never().is_none() {
+                let _ = self.client.publish(reply_to, encode(&Status::Busy)).await;
+                continue;
+            }
+            let deadline = offer.deadline;
+            tasks.spawn(timeout_at(
+                deadline,
+                work(self.client.clone(), reply_to, self.pace, move || service.call(offer)),
+            ));
+        }
+    }
+
+    /// Identity comes from the subject, which the broker has checked, and not from the body.
+    fn read(&self, message: Message) -> Option<(Offer, Subject)> {
+        let mut job: Job =
+            serde_json::from_slice(&message.payload).ok().filter(|job: &Job| job.v == Job::VERSION)?;
+        job.who = Who::from_subject(&message.subject)?;
+        // NATS lets a sender name any reply subject, even one that it could not publish to.
+        let own_prefix = format!("sluice.reply.{}.{}.", job.who.namespace, job.who.agent);
+        let reply_to = message.reply.filter(|subject| subject.starts_with(&own_prefix))?;
+        let traceparent =
+            message.headers.as_ref().and_then(|headers| headers.get(TRACEPARENT)).map(ToString::to_string);
+        let deadline = Instant::now().checked_add(Duration::from_millis(job.timeout_ms))?;
+        Some((
+            Offer {
+                to: self.name.clone(),
+                job,
+                deadline,
+                traceparent,
+                taken: Taken::default(),
+                orphaned: false,
+            },
+            reply_to,
+        ))
+    }
+}
+
+async fn work<Reply: Serialize, Work>(
+    client: Client,
+    reply_to: Subject,
+    pace: Pace,
+    start: impl FnOnce() -> Work,
+) where
+    Work: Future<Output = Result<Reply, Undelivered>>,
+{
+    if pace == Pace::Slow && !still_wanted(&client, &reply_to).await {
+        return;
+    }
+    let unwanted = async {
+        sleep(BEAT).await;
+        while still_wanted(&client, &reply_to).await {
+            sleep(BEAT).await;
+        }
+    };
+    let reply = tokio::select! {
+        Ok(reply) = start() => encode(&reply),
+        () = unwanted => return,
+    };
+    let sent = client.publish(reply_to.clone(), reply).await;
+    if sent.is_err_and(|error| error.kind() == PublishErrorKind::MaxPayloadExceeded) {
+        let _ = client.publish(reply_to, encode(&Status::TooLarge)).await;
+    }
+}
+
+async fn still_wanted(client: &Client, reply_to: &Subject) -> bool {
+    let working = Request::new().payload(encode(&Status::Working)).timeout(Some(BEAT));
+    let answer = client.send_request(reply_to.clone(), working).await;
+    answer.is_ok_and(|answer| matches!(serde_json::from_slice(&answer.payload), Ok(Wanted { ok: true })))
+}

@@ -1,0 +1,184 @@
+//! Flags, and the `SLUICE_*` variable of each. Doc comments here are the help text.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, value_parser};
+
+use crate::app::serve::Role;
+use crate::config::{Address, Flags, Protocol, Source};
+use crate::sampling::{Mode, Name};
+
+const PROXY_EXAMPLES: &str = "\
+Examples:
+  Answer a stdio server with OpenAI, and serve it at http://127.0.0.1:8642/mcp:
+    sluice proxy --sampling auto --model openai/gpt-4o-mini -- npx -y some-server
+
+  Wrap a remote server for a desktop agent, which asks you before each request:
+    sluice proxy --stdio --sampling approve --model openai/gpt-4o-mini --upstream https://example.com/mcp
+
+  Take everything from a file:
+    sluice proxy -c sluice.yaml";
+
+/// Answers and governs the model requests of MCP servers.
+#[derive(Parser)]
+#[command(name = "sluice", version)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Command,
+    /// error, warn, info, debug or trace. Default: RUST_LOG, or else info
+    #[arg(long, global = true, env = "SLUICE_LOG", value_name = "LEVEL")]
+    pub(super) log: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Relay between an agent and its servers, and answer their sampling requests
+    #[command(after_help = PROXY_EXAMPLES)]
+    Proxy {
+        /// Speak to the agent on stdin and stdout, in place of HTTP
+        #[arg(long, env = "SLUICE_STDIO", conflicts_with = "listen", value_parser = clap::builder::BoolishValueParser::new())]
+        stdio: bool,
+        #[command(flatten)]
+        settings: ProxySettings,
+    },
+    /// Run workers that proxies reach over NATS
+    #[command(after_help = "Example:\n  sluice serve model -c sluice.yaml --admin 127.0.0.1:9643")]
+    Serve {
+        /// Default: all that the file calls for
+        roles: Vec<Role>,
+        #[command(flatten)]
+        settings: WorkerSettings,
+        /// Serve /metrics, /healthz and /readyz here
+        #[arg(long, env = "SLUICE_ADMIN", value_name = "ADDR")]
+        admin: Option<Address>,
+    },
+    /// Report every fault in the settings
+    #[command(after_help = "Example:\n  sluice check -c sluice.yaml --connect")]
+    Check {
+        /// Also try the broker, the workers and the servers. No model is called
+        #[arg(long)]
+        connect: bool,
+        #[command(flatten)]
+        settings: ProxySettings,
+    },
+    /// Print the JSON Schema of the config file
+    Schema,
+}
+
+#[derive(Args)]
+pub(super) struct Settings {
+    /// The config file, in YAML or JSON. Flags and variables win over it
+    #[arg(short, long, env = "SLUICE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The NATS broker. Without one, the proxy runs the workers itself
+    #[arg(long, env = "SLUICE_NATS", hide_env_values = true, value_name = "URL")]
+    nats: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct WorkerSettings {
+    #[command(flatten)]
+    settings: Settings,
+    /// The model that answers: openai/gpt-4o-mini, echo, or a name from the file. Its key comes from
+    /// SLUICE_API_KEY or, with the provider's own URL, from the provider's usual variable
+    #[arg(long, env = "SLUICE_MODEL", value_name = "PROVIDER/MODEL")]
+    model: Option<String>,
+    /// The endpoint of --model, such as http://127.0.0.1:8080/v1
+    #[arg(long, env = "SLUICE_BASE_URL", hide_env_values = true, value_name = "URL")]
+    base_url: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct ProxySettings {
+    /// What happens to sampling requests. Default: off
+    #[arg(long, env = "SLUICE_SAMPLING", value_name = "MODE", ignore_case = true)]
+    sampling: Option<Mode>,
+    #[command(flatten)]
+    workers: WorkerSettings,
+    /// The most tokens in one answer. Default: 1024
+    #[arg(long, env = "SLUICE_MAX_TOKENS", value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_tokens: Option<u32>,
+    /// Sampling requests in one call. Default: 5
+    #[arg(long, env = "SLUICE_MAX_PER_CALL", value_name = "N")]
+    max_per_call: Option<u32>,
+    /// legacy makes agents that speak both eras fall back to the handshake. Default: auto
+    #[arg(long, env = "SLUICE_PROTOCOL", ignore_case = true)]
+    protocol: Option<Protocol>,
+    /// Where to serve MCP. Default: 127.0.0.1:8642
+    #[arg(long, env = "SLUICE_LISTEN", value_name = "ADDR")]
+    listen: Option<Address>,
+    /// Where to serve /metrics, /healthz and /readyz. Default: 127.0.0.1:9642, but none with --stdio
+    #[arg(long, env = "SLUICE_ADMIN", value_name = "ADDR")]
+    admin: Option<Address>,
+    /// With --agent, who is charged. Default: default
+    #[arg(long, env = "SLUICE_NAMESPACE", value_name = "NAME")]
+    namespace: Option<Name>,
+    /// The agent that this proxy serves. Default: default
+    #[arg(long, env = "SLUICE_AGENT", value_name = "NAME")]
+    agent: Option<Name>,
+    /// The one server of the file to relay, or a name for that of --upstream or COMMAND
+    #[arg(long, env = "SLUICE_SERVER", value_name = "NAME")]
+    server: Option<Name>,
+    /// The Streamable HTTP endpoint of the server
+    #[arg(
+        long,
+        env = "SLUICE_UPSTREAM",
+        hide_env_values = true,
+        value_name = "URL",
+        conflicts_with = "command"
+    )]
+    upstream: Option<String>,
+    /// The command of a stdio server
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+impl From<Settings> for Source {
+    fn from(Settings { config, nats }: Settings) -> Self {
+        Self { file: config, flags: Flags { nats, ..Flags::default() } }
+    }
+}
+
+impl From<WorkerSettings> for Source {
+    fn from(WorkerSettings { settings, model, base_url }: WorkerSettings) -> Self {
+        let Self { file, flags } = settings.into();
+        Self { file, flags: Flags { model, base_url, ..flags } }
+    }
+}
+
+impl From<ProxySettings> for Source {
+    fn from(settings: ProxySettings) -> Self {
+        let ProxySettings {
+            sampling,
+            workers,
+            max_tokens,
+            max_per_call,
+            protocol,
+            listen,
+            admin,
+            namespace,
+            agent,
+            server,
+            upstream,
+            command,
+        } = settings;
+        let Self { file, flags } = workers.into();
+        Self {
+            file,
+            flags: Flags {
+                sampling,
+                max_tokens,
+                max_per_call,
+                protocol,
+                listen,
+                admin,
+                namespace,
+                agent,
+                server,
+                upstream,
+                command,
+                ..flags
+            },
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The commands.
+
+mod args;
+
+use std::io::{Write, stdout};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use clap::Parser;
+use tokio::runtime::Builder;
+
+use self::args::{Cli, Command};
+use crate::app::{self, Shutdown};
+use crate::config::{self, Source};
+use crate::proxy::Front;
+use crate::telemetry::logs;
+
+pub fn main() -> ExitCode {
+    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    // The reader has all that it wanted, as with `| head`.
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    format!("{error:#}").lines().for_each(|line| eprintln!("sluice: {line}"));
+    ExitCode::FAILURE
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    // Keeps prompts out of core dumps, and keys from a child that would read our /proc entries.
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_dumpable(false)?;
+    let is_service = matches!(cli.command, Command::Proxy { .. } | Command::Serve { .. });
+    let default_level =
+        || std::env::var("RUST_LOG").unwrap_or_else(|_| if is_service { "info" } else { "off" }.into());
+    logs::init(&cli.log.unwrap_or_else(default_level))?;
+    // A sidecar's work is mostly system calls, so a second thread would cost more than it gave.
+    let is_worker = matches!(cli.command, Command::Serve { .. });
+    let runtime = if is_worker { Builder::new_multi_thread() } else { Builder::new_current_thread() }
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(execute(cli.command));
+    // A read of stdin cannot be interrupted, and must not be waited for.
+    runtime.shutdown_background();
+    result
+}
+
+async fn execute(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Proxy { settings, stdio } => {
+            app::proxy::run(
+                settings.into(),
+                if stdio { Front::Stdio } else { Front::Http },
+                Shutdown::on_signals()?,
+            )
+            .await
+        }
+        Command::Serve { roles, settings, admin } => {
+            app::serve::run(settings.into(), &roles, admin.map(|address| address.0), Shutdown::on_signals()?)
+                .await
+        }
+        Command::Check { settings, connect } => check(&settings.into(), connect).await,
+        Command::Schema => Ok(writeln!(stdout(), "{:#}", config::schema())?),
+    }
+}
+
+async fn check(source: &Source, connect: bool) -> anyhow::Result<()> {
+    let (config, mut out) = (source.load()?, stdout());
+    ensure!(
+        source.file.is_some() || !config.servers.is_empty(),
+        "there is nothing to check; name a file with -c"
+    );
+    app::check::describe(&config).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    writeln!(out, "ok    settings")?;
+    let findings = if connect { app::check::connect(config).await? } else { Vec::new() };
+    for (what, outcome) in &findings {
+        match outcome {
+            Ok(found) => writeln!(out, "ok    {what}: {found}")?,
+            Err(fault) => writeln!(out, "FAIL  {what}: {fault:#}")?,
+        }
+    }
+    let failed = findings.iter().filter(|(_, outcome)| outcome.is_err()).count();
+    ensure!(failed == 0, "{failed} of {} checks failed", findings.len());
+    Ok(())
+}

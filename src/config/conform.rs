@@ -1,0 +1,136 @@
+//! Holds a YAML tree to the file's JSON Schema. Serde alone would stop at the first fault, and would
+//! reject `Auto` and `"5"`. This notes every fault, and gives serde only clean values.
+
+use serde_json::{Map, Value as Json};
+use serde_saphyr::Spanned;
+
+use super::faults::{Faults, suggest};
+use super::values;
+use super::yaml::{self, Node, Value};
+
+pub(super) struct Conform<'a> {
+    pub(super) source: &'a str,
+    pub(super) faults: &'a mut Faults,
+}
+
+impl Conform<'_> {
+    /// `None` if the value has a fault.
+    pub(super) fn value(&mut self, key: &str, node: &Node, schema: &Json) -> Option<Json> {
+        // An optional value's schema lists null last.
+        let schema = schema.pointer("/anyOf/0").unwrap_or(schema);
+        let kind = schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or("string");
+        let read = match (kind, &node.value) {
+            ("object", Value::Map(entries)) => return self.object(key, entries, schema),
+            ("object", Value::Null) => return self.object(key, &[], schema),
+            ("object", _) => Err("expected keys and values".into()),
+            ("array", Value::List(items)) => return self.list(key, items, &schema["items"]),
+            ("array", _) => Err("expected a list, as in [a, b]".into()),
+            (_, Value::Null) => Err("has no value".into()),
+            _ => yaml::text(node, self.source)
+                .ok_or_else(|| "expected a single value; put text with `: ` or `{` in quotes".into())
+                .and_then(|text| scalar(text, kind, schema)),
+        };
+        read.map_err(|fault| self.faults.add(key, fault)).ok()
+    }
+
+    fn object(&mut self, key: &str, entries: &[(Spanned<String>, Node)], schema: &Json) -> Option<Json> {
+        let mut object = Map::new();
+        for (name, node) in entries {
+            let child = join(key, &name.value);
+            self.faults.locate(&child, name.referenced.line());
+            match member_schema(&name.value, schema) {
+                // An empty section is as good as none. An empty setting is more likely a slip.
+                Ok(member) if matches!(node.value, Value::Null) && is_section(member) && key.is_empty() => {}
+                Ok(member) => {
+                    object.extend(self.value(&child, node, member).map(|value| (name.value.clone(), value)))
+                }
+                Err(fault) => self.faults.add(&child, fault),
+            }
+        }
+        let required = schema["required"].as_array().into_iter().flatten().filter_map(Json::as_str);
+        let missing: Vec<_> = required.filter(|name| !object.contains_key(*name)).collect();
+        for name in &missing {
+            if !self.faults.was_written(&join(key, name)) {
+                self.faults.add(key, format!("needs `{name}`"));
+            }
+        }
+        missing.is_empty().then_some(Json::Object(object))
+    }
+
+    fn list(&mut self, key: &str, items: &[Node], schema: &Json) -> Option<Json> {
+        let read = |(index, node): (usize, &Node)| {
+            let child = format!("{key}.{index}");
+            self.faults.locate(&child, node.referenced.line());
+            self.value(&child, node, schema)
+        };
+        // Collected twice, so that one bad item does not hide the faults of the next.
+        items.iter().enumerate().map(read).collect::<Vec<_>>().into_iter().collect()
+    }
+}
+
+fn join(key: &str, name: &str) -> String {
+    format!("{key}{}{}", if key.is_empty() { "" } else { "." }, name.escape_debug())
+}
+
+fn is_section(schema: &Json) -> bool {
+    matches!(schema["type"].as_str(), Some("object" | "array"))
+}
+
+fn member_schema<'s>(name: &str, schema: &'s Json) -> Result<&'s Json, String> {
+    if let Some(known) = schema["properties"].as_object() {
+        return known
+            .get(name)
+            .ok_or_else(|| format!("unknown key; {}", suggest(name, known.keys().map(String::as_str))));
+    }
+    // The only pattern for keys is that of names.
+    match schema["patternProperties"].as_object().and_then(|patterns| patterns.values().next()) {
+        Some(member) => values::check("name", name).map(|()| member),
+        None => Ok(&schema["additionalProperties"]),
+    }
+}
+
+fn scalar(text: &str, kind: &str, schema: &Json) -> Result<Json, String> {
+    let word = text.trim().to_lowercase();
+    if let Some(choices) = schema["enum"].as_array() {
+        let choices = || choices.iter().filter_map(Json::as_str);
+        // YAML 1.1 tools rewrite `off` as `false`.
+        let means = |choice: &&str| {
+            choice.eq_ignore_ascii_case(&word) || (*choice == "off" && boolean(&word) == Some(false))
+        };
+        let fault = || format!("{text:?} is not one of: {}", choices().collect::<Vec<_>>().join(", "));
+        return choices().find(means).map(Json::from).ok_or_else(fault);
+    }
+    match kind {
+        "boolean" => {
+            boolean(&word).map(Json::from).ok_or_else(|| format!("{text:?} is neither true nor false"))
+        }
+        "integer" | "number" => number(&word, kind == "integer", schema),
+        _ => values::check(schema["format"].as_str().unwrap_or_default(), text).map(|()| text.into()),
+    }
+}
+
+fn boolean(word: &str) -> Option<bool> {
+    match word {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
+    }
+}
+
+fn number(word: &str, whole: bool, schema: &Json) -> Result<Json, String> {
+    let number = word.replace('_', "").parse::<f64>().ok().filter(|number| number.is_finite());
+    let number = number.ok_or_else(|| format!("{word:?} is not a number; write it as in 1500 or 0.25"))?;
+    let widest = if schema["format"] == "uint32" { u32::MAX.into() } else { 1e15 };
+    let (least, most) =
+        (schema["minimum"].as_f64().unwrap_or(0.0), schema["maximum"].as_f64().unwrap_or(widest));
+    match word.split_once('.') {
+        // `2.000` is two, or two thousand.
+        Some((_, digits)) if whole && (digits.len() == 3 || number.fract() != 0.0) => {
+            Err(format!("{word} is not a plain whole number"))
+        }
+        _ if number < least => Err(format!("must be at least {least}")),
+        _ if number > most => Err(format!("must be at most {most}")),
+        _ if whole => Ok((number as u64).into()),
+        _ => Ok(number.into()),
+    }
+}

@@ -1,0 +1,83 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+/// Everything that is wrong with some settings, each with its line and key.
+#[derive(Debug, Default, thiserror::Error)]
+pub struct Faults {
+    file: Option<PathBuf>,
+    /// The line of each key that was written, by dotted path.
+    lines: HashMap<String, u64>,
+    found: Vec<(Option<u64>, String)>,
+}
+
+impl Faults {
+    pub(super) fn in_file(file: Option<&Path>) -> Self {
+        Self { file: file.map(Path::to_owned), ..Self::default() }
+    }
+
+    pub(super) fn with(mut self, message: String) -> Self {
+        self.add_at(None, message);
+        self
+    }
+
+    pub(super) fn locate(&mut self, key: &str, line: u64) {
+        self.lines.insert(key.to_owned(), line);
+    }
+
+    /// Whether the file has this key, even with a value that was rejected. A check asks so as not to
+    /// report one mistake twice.
+    pub(super) fn was_written(&self, key: &str) -> bool {
+        self.lines.contains_key(key)
+    }
+
+    pub(super) fn add(&mut self, key: &str, message: impl fmt::Display) {
+        let mut enclosing = std::iter::successors(Some(key), |key| Some(key.rsplit_once('.')?.0));
+        let line = enclosing.find_map(|key| self.lines.get(key).copied());
+        let label = if key.is_empty() { "the file" } else { key };
+        self.add_at(line, format!("{label}: {message}"));
+    }
+
+    pub(super) fn add_at(&mut self, line: Option<u64>, message: String) {
+        let fault = (line, message);
+        if !self.found.contains(&fault) {
+            let place = self.found.partition_point(|(other, _)| *other <= line);
+            self.found.insert(place, fault);
+        }
+    }
+
+    /// Whether a fault was found in this section.
+    pub(super) fn has_under(&self, key: &str) -> bool {
+        self.found.iter().any(|(_, message)| message.starts_with(key))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+}
+
+impl fmt::Display for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, (line, message)) in self.found.iter().enumerate() {
+            f.write_str(if index == 0 { "" } else { "\n" })?;
+            match (&self.file, line) {
+                (Some(file), Some(line)) => write!(f, "{}:{line}: {message}", file.display())?,
+                (Some(file), None) => write!(f, "{}: {message}", file.display())?,
+                (None, _) => f.write_str(message)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A hint for a word that is not among `known`: the nearest one, or else all of them.
+pub(super) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let word = word.to_lowercase();
+    let likeness = |name: &&str| (strsim::jaro_winkler(&word, &name.to_lowercase()) * 100.0) as u32;
+    match known.iter().copied().max_by_key(likeness) {
+        Some(nearest) if likeness(&nearest) >= 75 => format!("did you mean `{nearest}`?"),
+        Some(_) => format!("expected one of: {}", known.join(", ")),
+        None => "there are none".into(),
+    }
+}

@@ -1,0 +1,136 @@
+//! The file as it is written. Doc comments here are the descriptions in its JSON Schema.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Deserialize;
+
+use super::conform::Conform;
+use super::rules::RuleKeys;
+use super::server::ServerKeys;
+use super::values::{Address, Period, Size};
+use super::{Config, Faults, Model, Nats, Template, yaml};
+use crate::sampling::Name;
+
+/// Settings for every role of Sluice.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(title = "Sluice", deny_unknown_fields)]
+pub(super) struct File {
+    /// For editors. Sluice ignores it.
+    #[serde(rename = "$schema")]
+    _schema: Option<String>,
+    /// With `agent`, who is charged. Default: default.
+    pub(super) namespace: Option<Template>,
+    /// The agent that this proxy serves. Default: default.
+    pub(super) agent: Option<Template>,
+    /// Where the proxy serves MCP, at /mcp/<server>. Default: 127.0.0.1:8642.
+    pub(super) listen: Option<Address>,
+    /// Names besides loopback's by which agents and browser pages may reach the proxy.
+    allowed_hosts: Vec<String>,
+    /// Where the proxy serves /metrics, /healthz and /readyz. Default: 127.0.0.1:9642.
+    pub(super) admin: Option<Address>,
+    /// The broker. Without one, workers run inside the proxy.
+    pub(super) nats: Option<Nats>,
+    limits: Limits,
+    /// Rules for every server. A server can set any of them for itself.
+    pub(super) defaults: RuleKeys,
+    /// The MCP servers, by name.
+    pub(super) servers: IndexMap<Name, ServerKeys>,
+    /// The models that may answer, by name.
+    pub(super) models: IndexMap<Name, Model>,
+}
+
+/// Past a limit, the request concerned gets an error at once, and the rest carry on.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+pub struct Limits {
+    /// The largest MCP message, in either direction. Default: 32MiB.
+    pub message_bytes: Size,
+    /// Legacy sessions, for each server that has a URL. Default: 16384.
+    #[schemars(range(min = 1))]
+    pub sessions: u32,
+    /// Legacy sessions, each a process, for each server that has a command. Default: 128.
+    #[schemars(range(min = 1))]
+    pub processes: u32,
+    /// Requests, parked calls and tasks that are open, for each server. Default: 16384.
+    #[schemars(range(min = 1))]
+    pub open_calls: u32,
+    /// Sampling requests that wait for an approver or a model, for each server. Default: 16384.
+    #[schemars(range(min = 1))]
+    pub waiting: u32,
+    /// Rounds of `input_required` that Sluice answers in one call. Default: 64.
+    #[schemars(range(min = 1))]
+    pub rounds: u32,
+    /// How long a session, a task or a parked call lasts with no sign of the agent. Default: 1h.
+    pub idle: Period,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            message_bytes: Size(32 << 20),
+            sessions: 16_384,
+            processes: 128,
+            open_calls: 16_384,
+            waiting: 16_384,
+            rounds: 64,
+            idle: Period(Duration::from_hours(1)),
+        }
+    }
+}
+
+/// The JSON Schema that editors complete from, and that a file is held to.
+pub fn schema() -> serde_json::Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<File>().to_value()
+}
+
+impl File {
+    /// The values that have no fault of their own; `None` if the text is not YAML.
+    pub(super) fn read(source: &str, faults: &mut Faults) -> Option<Self> {
+        let source = source.trim_start_matches('\u{feff}');
+        if source.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+            return Some(Self::default());
+        }
+        let tree = yaml::parse(source)
+            .map_err(|error| faults.add_at(error.location().map(|at| at.line()), error.to_string()));
+        let clean = Conform { source, faults }.value("", &tree.ok()?, &schema())?;
+        serde_json::from_value(clean).map_err(|error| faults.add("", error)).ok()
+    }
+
+    pub(super) fn resolve(self, folder: &Path, faults: &mut Faults) -> Config {
+        for (name, model) in &self.models {
+            model.check(&format!("models.{name}"), self.nats.is_some(), faults);
+        }
+        self.defaults.check("defaults", &self, faults);
+        let server = |(name, keys): (&Name, &ServerKeys)| {
+            Some((name.clone(), Arc::new(keys.resolve(name, &self, folder, faults)?)))
+        };
+        let servers = self.servers.iter().filter_map(server).collect();
+        Config {
+            namespace: identity("namespace", self.namespace, faults),
+            agent: identity("agent", self.agent, faults),
+            listen: self.listen.map_or(([127, 0, 0, 1], 8642).into(), |address| address.0),
+            allowed_hosts: self.allowed_hosts,
+            admin: self.admin.map(|address| address.0),
+            nats: self.nats.map(|nats| nats.resolve(folder, faults)),
+            limits: self.limits,
+            servers,
+            models: self.models,
+        }
+    }
+}
+
+fn identity(key: &str, written: Option<Template>, faults: &mut Faults) -> Template {
+    let name = written.unwrap_or_else(|| Template::literal("default"));
+    if let Some(fault) = name.fault(Template::resolve_name) {
+        faults.add(key, fault);
+    }
+    name
+}

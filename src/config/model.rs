@@ -1,0 +1,86 @@
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Faults, Template};
+
+/// Where providers' own tools look for a key.
+pub(super) const KEY_VARIABLES: [&str; 5] =
+    ["OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY"];
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+pub struct Model {
+    /// openai is also for any compatible endpoint; external means a worker of your own; echo
+    /// repeats the last message.
+    pub provider: Provider,
+    /// The provider's name for the model.
+    pub model: Option<String>,
+    /// Default: the provider's own.
+    pub base_url: Option<Template>,
+    /// Read by model workers only. Default, with the provider's own URL: its usual variable.
+    pub api_key: Option<Template>,
+    /// Headers for every request to the provider.
+    #[serde(default)]
+    pub headers: IndexMap<String, Template>,
+    /// Calls that one worker process makes at once. Default: 64.
+    #[serde(default = "default_concurrency")]
+    #[schemars(range(min = 1))]
+    pub concurrency: u32,
+}
+
+fn default_concurrency() -> u32 {
+    64
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Provider {
+    OpenAi,
+    External,
+    Echo,
+}
+
+impl Model {
+    pub(super) fn new(provider: Provider) -> Self {
+        Self {
+            provider,
+            model: None,
+            base_url: None,
+            api_key: None,
+            headers: IndexMap::new(),
+            concurrency: default_concurrency(),
+        }
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &Template> {
+        self.api_key.iter().chain(&self.base_url).chain(self.headers.values())
+    }
+
+    pub(super) fn check(&self, key: &str, has_nats: bool, faults: &mut Faults) {
+        match self.provider {
+            Provider::External if !has_nats && !faults.was_written("nats") => {
+                faults.add(&format!("{key}.provider"), "an `external` model's worker needs `nats`");
+            }
+            Provider::External | Provider::Echo => {}
+            _ if self.model.is_some() || faults.was_written(&format!("{key}.model")) => {}
+            _ => faults.add(key, "needs `model`, the provider's name for it"),
+        }
+        if let Some(fault) = self.base_url.as_ref().and_then(|url| url.fault(Template::resolve_url)) {
+            faults.add(&format!("{key}.baseUrl"), fault);
+        }
+    }
+}

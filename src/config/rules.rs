@@ -1,0 +1,147 @@
+//! What a server may ask for: the keys of `defaults`, which each server can set too.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::faults::{Faults, suggest};
+use super::file::File;
+use super::values::Period;
+use crate::sampling::{Mode, Name};
+
+/// The approver that is the agent's own user, asked with a form.
+pub const USER_APPROVER: &str = "user";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rules {
+    pub mode: Mode,
+    pub max_tokens: u32,
+    pub max_per_call: u32,
+    pub timeout: Duration,
+    pub models: Vec<Name>,
+    pub approvers: Vec<Name>,
+    pub reviewers: Vec<Name>,
+    pub elicitation: Elicitation,
+    pub max_elicitations_per_call: u32,
+    pub roots: Option<Vec<String>>,
+    pub protocol: Protocol,
+}
+
+impl Rules {
+    pub fn uses(&self, model: &Name) -> bool {
+        self.mode != Mode::Off && self.models.contains(model)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Elicitation {
+    Pass,
+    Refuse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    Auto,
+    Legacy,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+pub(super) struct RuleKeys {
+    /// off refuses every request; auto answers; approve asks the approvers first. Default: off.
+    pub(super) sampling: Option<Mode>,
+    /// The most tokens in one answer. A request for more is cut down to this. Default: 1024.
+    #[schemars(range(min = 1))]
+    pub(super) max_tokens: Option<u32>,
+    /// Sampling requests in one call, refused ones included. Default: 5.
+    pub(super) max_per_call: Option<u32>,
+    /// One deadline for a request, reviews included. Default: 5m.
+    timeout: Option<Period>,
+    /// The models that may answer. Default: the first one under `models`.
+    pub(super) models: Option<Vec<Name>>,
+    /// Who must allow a prompt, in turn, in approve mode. Default: [user].
+    approvers: Option<Vec<Name>>,
+    /// Who must allow an answer, in turn, in either mode. Default: nobody.
+    reviewers: Option<Vec<Name>>,
+    /// Whether the server's forms reach the agent, or are declined. Default: pass.
+    elicitation: Option<Elicitation>,
+    /// Forms in one call; more are declined. Default: 10.
+    max_elicitations_per_call: Option<u32>,
+    /// file:// URIs with which Sluice answers roots/list, in place of the agent's.
+    roots: Option<Vec<String>>,
+    /// legacy makes agents that speak both eras fall back to the handshake. Default: auto.
+    pub(super) protocol: Option<Protocol>,
+}
+
+impl RuleKeys {
+    /// Checks the keys that are written at `key`.
+    pub(super) fn check(&self, key: &str, file: &File, faults: &mut Faults) {
+        for model in self.models.iter().flatten() {
+            if !file.models.contains_key(model) && !faults.was_written(&format!("models.{model}")) {
+                let hint = suggest(model, file.models.keys().map(|name| &**name));
+                faults.add(&format!("{key}.models"), format!("no model is named `{model}`; {hint}"));
+            }
+        }
+        let mode = self.sampling.or(file.defaults.sampling);
+        if mode == Some(Mode::Auto) && self.approvers.as_ref().is_some_and(|approvers| !approvers.is_empty())
+        {
+            faults.add(
+                &format!("{key}.approvers"),
+                "`sampling: auto` asks no approver; set `sampling: approve`, or remove them",
+            );
+        }
+        for (list, names) in [("approvers", &self.approvers), ("reviewers", &self.reviewers)] {
+            for name in names.iter().flatten() {
+                if &**name == USER_APPROVER && list == "reviewers" {
+                    faults.add(&format!("{key}.{list}"), "`user` is shown no answer, so cannot review one");
+                } else if &**name != USER_APPROVER && file.nats.is_none() && !faults.was_written("nats") {
+                    faults.add(
+                        &format!("{key}.{list}"),
+                        format!("`{name}` is not built in, so its worker needs `nats`"),
+                    );
+                }
+            }
+        }
+        for root in self.roots.iter().flatten().filter(|root| !root.starts_with("file://")) {
+            faults.add(&format!("{key}.roots"), format!("{root:?} is not a URI such as file:///data"));
+        }
+    }
+
+    /// A server's own keys, over the defaults.
+    pub(super) fn resolve(&self, key: &str, file: &File, faults: &mut Faults) -> Rules {
+        self.check(key, file, faults);
+        macro_rules! set {
+            ($field:ident) => {
+                self.$field.as_ref().or(file.defaults.$field.as_ref()).cloned()
+            };
+        }
+        let rules = Rules {
+            mode: set!(sampling).unwrap_or_default(),
+            max_tokens: set!(max_tokens).unwrap_or(1024),
+            max_per_call: set!(max_per_call).unwrap_or(5),
+            timeout: set!(timeout).map_or(Duration::from_mins(5), |period| period.0),
+            models: set!(models).unwrap_or_else(|| file.models.keys().take(1).cloned().collect()),
+            approvers: set!(approvers).unwrap_or_else(|| vec![Name::nearest(USER_APPROVER)]),
+            reviewers: set!(reviewers).unwrap_or_default(),
+            elicitation: set!(elicitation).unwrap_or(Elicitation::Pass),
+            max_elicitations_per_call: set!(max_elicitations_per_call).unwrap_or(10),
+            roots: set!(roots),
+            protocol: set!(protocol).unwrap_or(Protocol::Auto),
+        };
+        let models_rejected = file.models.is_empty() && faults.has_under("models");
+        if rules.mode != Mode::Off && rules.models.is_empty() && !models_rejected {
+            faults.add(
+                key,
+                format!("`sampling: {}` needs a model; add one under `models`, or pass --model", rules.mode),
+            );
+        }
+        if rules.mode == Mode::Approve && rules.approvers.is_empty() {
+            faults.add(&format!("{key}.approvers"), "`sampling: approve` needs at least one approver");
+        }
+        rules
+    }
+}

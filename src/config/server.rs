@@ -1,0 +1,135 @@
+//! How to reach an MCP server. The keys are those of an agent's `mcpServers` file.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::file::File;
+use super::rules::RuleKeys;
+use super::{Faults, Rules, Template};
+use crate::sampling::Name;
+
+#[derive(Debug, PartialEq)]
+pub struct Server {
+    pub name: Name,
+    pub endpoint: Endpoint,
+    pub rules: Rules,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Endpoint {
+    Remote(Remote),
+    Command(Command),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Remote {
+    pub url: Template,
+    pub headers: IndexMap<String, Template>,
+    pub token_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Command {
+    pub program: Template,
+    pub args: Vec<Template>,
+    pub env: IndexMap<String, Template>,
+    pub cwd: Option<PathBuf>,
+}
+
+impl Endpoint {
+    pub(super) fn secrets(&self) -> Vec<&Template> {
+        match self {
+            Self::Remote(remote) => remote.headers.values().chain([&remote.url]).collect(),
+            Self::Command(command) => command.env.values().chain(&command.args).collect(),
+        }
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+pub(super) struct ServerKeys {
+    /// The server's Streamable HTTP endpoint.
+    pub(super) url: Option<Template>,
+    /// Headers for every request to `url`. They replace the agent's of the same name.
+    headers: IndexMap<String, Template>,
+    /// A file that holds a bearer token for `url`. It is read again when it changes.
+    token_file: Option<PathBuf>,
+    /// PEM certificates to trust for `url`, in place of the system's.
+    ca_file: Option<PathBuf>,
+    /// The program of a stdio server.
+    pub(super) command: Option<Template>,
+    /// The arguments of `command`.
+    pub(super) args: Vec<Template>,
+    /// Variables for `command`, which also inherits all of Sluice's but its secrets.
+    env: IndexMap<String, Template>,
+    /// The folder in which `command` runs. Default: Sluice's own.
+    cwd: Option<PathBuf>,
+    /// Accepted so that an entry can be pasted from an agent's file. `url` or `command` decides.
+    #[serde(rename = "type")]
+    transport: Option<String>,
+    #[serde(flatten)]
+    rules: RuleKeys,
+}
+
+impl ServerKeys {
+    pub(super) fn resolve(
+        &self,
+        name: &Name,
+        file: &File,
+        folder: &Path,
+        faults: &mut Faults,
+    ) -> Option<Server> {
+        let key = format!("servers.{name}");
+        let rules = self.rules.resolve(&key, file, faults);
+        let endpoint = self.endpoint(&key, folder, faults)?;
+        Some(Server { name: name.clone(), endpoint, rules })
+    }
+
+    fn endpoint(&self, key: &str, folder: &Path, faults: &mut Faults) -> Option<Endpoint> {
+        let path = |path: &Option<PathBuf>| path.as_ref().map(|path| folder.join(path));
+        let written = |faults: &Faults, name: &str| faults.was_written(&format!("{key}.{name}"));
+        if self.transport.as_ref().is_some_and(|transport| transport.eq_ignore_ascii_case("sse")) {
+            faults.add(
+                &format!("{key}.type"),
+                "the old HTTP+SSE transport is not supported; use the server's Streamable HTTP URL",
+            );
+        }
+        let (endpoint, foreign) = match (&self.url, &self.command) {
+            (Some(url), None) => {
+                if let Some(fault) = url.fault(Template::resolve_url) {
+                    faults.add(&format!("{key}.url"), fault);
+                }
+                if self.token_file.is_some()
+                    && self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"))
+                {
+                    faults.add(&format!("{key}.tokenFile"), "cannot be used with an Authorization header");
+                }
+                let (token_file, ca_file) = (path(&self.token_file), path(&self.ca_file));
+                let remote = Remote { url: url.clone(), headers: self.headers.clone(), token_file, ca_file };
+                (Endpoint::Remote(remote), (["args", "env", "cwd"], "command"))
+            }
+            (None, Some(program)) => {
+                let (args, env) = (self.args.clone(), self.env.clone());
+                let command = Command { program: program.clone(), args, env, cwd: path(&self.cwd) };
+                (Endpoint::Command(command), (["headers", "tokenFile", "caFile"], "url"))
+            }
+            (None, None) if written(faults, "url") || written(faults, "command") => return None,
+            _ => {
+                faults.add(key, "needs either `url` or `command`, and not both");
+                return None;
+            }
+        };
+        let (names, owner) = foreign;
+        for name in names {
+            if written(faults, name) {
+                faults.add(&format!("{key}.{name}"), format!("is only for a server with `{owner}`"));
+            }
+        }
+        Some(endpoint)
+    }
+}

@@ -1,0 +1,90 @@
+//! YAML (and so JSON) as a tree that keeps lines, and scalars as they were written.
+
+use std::fmt;
+
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
+
+pub(super) type Node = Spanned<Value>;
+
+pub(super) enum Value {
+    Null,
+    Text(String),
+    /// What YAML takes for a number or a boolean. Its text is taken from the source, because the
+    /// argument `1.10` is not `1.1`, and the name `no` is not `false`.
+    Plain,
+    List(Vec<Node>),
+    Map(Vec<(Spanned<String>, Node)>),
+}
+
+pub(super) fn parse(source: &str) -> Result<Node, serde_saphyr::Error> {
+    // A snippet could show a key.
+    let options = serde_saphyr::options! { with_snippet: false, non_finite_float_policy: NonFiniteFloatPolicy::PassThrough };
+    serde_saphyr::from_str_with_options(source, options)
+}
+
+/// The text of a scalar.
+pub(super) fn text<'a>(node: &'a Node, source: &'a str) -> Option<&'a str> {
+    match &node.value {
+        Value::Text(text) => Some(text),
+        Value::Plain => {
+            let span = node.defined.span();
+            source.get(span.byte_offset()? as usize..)?.get(..span.byte_len()? as usize)
+        }
+        _ => None,
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AnyValue)
+    }
+}
+
+struct AnyValue;
+
+macro_rules! plain {
+    ($($visit:ident($value:ty)),*) => {$(
+        fn $visit<E: de::Error>(self, _: $value) -> Result<Value, E> {
+            Ok(Value::Plain)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for AnyValue {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a YAML value")
+    }
+
+    plain!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_i128(i128),
+        visit_u128(u128),
+        visit_f64(f64)
+    );
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Value, E> {
+        Ok(Value::Text(text.into()))
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Value::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Value::Map)
+    }
+}

@@ -1,0 +1,41 @@
+//! Approver `user`: a form that the agent shows.
+
+use serde_json::json;
+
+use crate::mcp::Method;
+use crate::mcp::json::Object;
+use crate::sampling::{Agent, Ask, Decision, Gone, Name, Prompt, Reason, Refusal, Reply, Verdict};
+
+/// The form holds no word that the server wrote, so the server cannot argue its case there.
+pub(super) async fn ask(
+    agent: &dyn Agent,
+    server: &Name,
+    prompt: &Prompt,
+    escalated: bool,
+) -> Result<Decision, Refusal> {
+    let (count, tokens) = (prompt.messages.len(), prompt.max_tokens);
+    let messages = if count == 1 { "message" } else { "messages" };
+    let warning = if escalated { " An approver found it suspicious." } else { "" };
+    let form = json!({
+        "message": format!("The MCP server \"{server}\" asks to use a model: {count} {messages}, and an answer of at most {tokens} tokens.{warning}"),
+        "requestedSchema": {
+            "type": "object",
+            "properties": {"allow": {"type": "boolean", "title": "Allow this request"}},
+            "required": ["allow"],
+        },
+    });
+    let reply = match agent.ask(Ask { method: Method::Elicit, params: form.to_string() }).await {
+        Ok(Reply(reply)) => reply,
+        Err(Gone::Unable) => {
+            return Err(Refusal::new(
+                Reason::NoApprover,
+                "it needs the user's approval, and the agent cannot show a form",
+            ));
+        }
+        Err(Gone::Left) => return Ok(Verdict::Deny.into()),
+    };
+    let reply = Object::or_empty(Some(&reply));
+    let accepted = reply.string("action").is_some_and(|action| action == "accept");
+    let ticked = reply.object("content").and_then(|content| content.get("allow")) == Some("true");
+    Ok(if accepted && ticked { Verdict::Allow } else { Verdict::Deny }.into())
+}

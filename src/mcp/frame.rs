@@ -1,0 +1,257 @@
+//! A message's bytes, with what one pass over them found.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bytes::Bytes;
+use serde_json::value::RawValue;
+
+use super::envelope::{Envelope, Span};
+use super::json::{self, Edit, Object};
+use super::{Id, Member, Method, Unreadable};
+
+/// Decided by a message's shape, never by its method.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Request,
+    Notification,
+    Result,
+    Error,
+}
+
+/// One JSON-RPC message that every parser reads the same way.
+#[derive(Clone)]
+pub struct Frame {
+    bytes: Bytes,
+    envelope: Envelope,
+    kind: Kind,
+    method: Method,
+}
+
+/// What a body, a line or an event holds.
+#[derive(Debug)]
+pub enum Message {
+    One(Frame),
+    Batch(Vec<Frame>),
+}
+
+impl Message {
+    pub fn parse(bytes: Bytes) -> Result<Self, Unreadable> {
+        if bytes.trim_ascii_start().first() != Some(&b'[') {
+            return Frame::parse(bytes).map(Self::One);
+        }
+        let items: Vec<&RawValue> = serde_json::from_slice(&bytes)?;
+        if items.is_empty() {
+            return Err(Unreadable::Shape);
+        }
+        let frames = items.iter().map(|item| Frame::parse(bytes.slice_ref(item.get().as_bytes())));
+        frames.collect::<Result<_, _>>().map(Self::Batch)
+    }
+
+    pub fn into_frames(self) -> impl Iterator<Item = Frame> {
+        let (one, batch) = match self {
+            Self::One(frame) => (Some(frame), Vec::new()),
+            Self::Batch(frames) => (None, frames),
+        };
+        one.into_iter().chain(batch)
+    }
+}
+
+impl Frame {
+    pub fn parse(bytes: Bytes) -> Result<Self, Unreadable> {
+        let text = simdutf8::basic::from_utf8(&bytes).map_err(|_| Unreadable::Encoding)?;
+        let envelope = Envelope::scan(text)?;
+        let id = envelope.id.range().map(|range| &text[range]).filter(|id| *id != "null");
+        if id.is_some_and(|id| id.starts_with(['{', '[', 't', 'f'])) {
+            return Err(Unreadable::Shape);
+        }
+        let name = envelope.method.range().map(|range| json::string(&text[range]).ok_or(Unreadable::Shape));
+        let name = name.transpose()?;
+        let kind = match (&name, envelope.body) {
+            (Some(_), Some("params") | None) if id.is_some() => Kind::Request,
+            (Some(_), Some("params") | None) => Kind::Notification,
+            (None, Some("result")) => Kind::Result,
+            (None, Some("error")) => Kind::Error,
+            _ => return Err(Unreadable::Shape),
+        };
+        let method = name.map_or(Method::Other, |name| Method::named(&name));
+        Ok(Self { bytes, envelope, kind, method })
+    }
+
+    /// For text that Sluice put together from valid parts. Should a part be wrong all the same, the
+    /// peer gets an error, and the process lives.
+    pub(super) fn built(text: String) -> Self {
+        const FAULT: &str = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32603,"message":"Sluice built a malformed message."}}"#;
+        Self::parse(text.into()).unwrap_or_else(|_| Self {
+            bytes: Bytes::from_static(FAULT.as_bytes()),
+            envelope: Envelope::default(),
+            kind: Kind::Error,
+            method: Method::Other,
+        })
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    /// The bytes with line breaks, which JSON allows only between tokens, turned into spaces.
+    pub fn line(&self) -> Bytes {
+        if memchr::memchr2(b'\n', b'\r', &self.bytes).is_none() {
+            return self.bytes.clone();
+        }
+        self.bytes.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }).collect()
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn is_response(&self) -> bool {
+        matches!(self.kind, Kind::Result | Kind::Error)
+    }
+
+    pub fn method(&self) -> Method {
+        self.method
+    }
+
+    pub fn method_name(&self) -> Option<Cow<'_, str>> {
+        json::string(self.slice(self.envelope.method)?)
+    }
+
+    /// The id as JSON, exactly as it came; `null` if there is none.
+    pub fn raw_id(&self) -> &str {
+        self.slice(self.envelope.id).unwrap_or("null")
+    }
+
+    pub fn id(&self) -> Id {
+        Id::new(self.raw_id())
+    }
+
+    /// A member of `params`, `result` or `error`, as JSON. Null counts as absent.
+    pub fn member(&self, member: Member) -> Option<&str> {
+        self.slice(self.envelope.members[member as usize]).filter(|value| *value != "null")
+    }
+
+    pub fn string(&self, member: Member) -> Option<Cow<'_, str>> {
+        json::string(self.member(member)?)
+    }
+
+    pub fn meta(&self) -> Object<'_> {
+        Object::or_empty(self.member(Member::Meta))
+    }
+
+    pub fn error_code(&self) -> Option<i32> {
+        self.member(Member::Code).filter(|_| self.kind == Kind::Error)?.parse().ok()
+    }
+
+    /// What a request is about: a tool's or a prompt's name, a resource's URI, or a task's id.
+    pub fn subject(&self) -> Option<Cow<'_, str>> {
+        self.string(self.method.subject()?)
+    }
+
+    /// All of `params`, `result` or `error`. This takes another pass over the message.
+    pub fn body(&self) -> Option<&str> {
+        self.object().get(self.envelope.body?)
+    }
+
+    pub fn with_id(&self, id: &str) -> Self {
+        self.splice(self.envelope.id, id)
+            .unwrap_or_else(|| Self::built(self.object().with(&[("id", Some(id))])))
+    }
+
+    /// Replaces a member that is present, without parsing again.
+    pub fn with_member(&self, member: Member, value: &str) -> Self {
+        self.splice(self.envelope.members[member as usize], value).unwrap_or_else(|| self.clone())
+    }
+
+    /// Adds, replaces or removes members of `params` or `result`.
+    pub fn with_members(&self, edits: &[Edit<'_>]) -> Self {
+        let (whole, name) = (self.object(), self.envelope.body.unwrap_or("params"));
+        let body = Object::or_empty(whole.get(name)).with(edits);
+        Self::built(whole.with(&[(name, Some(&body))]))
+    }
+
+    fn object(&self) -> Object<'_> {
+        Object::or_empty(simdutf8::basic::from_utf8(&self.bytes).ok())
+    }
+
+    fn slice(&self, span: Span) -> Option<&str> {
+        simdutf8::basic::from_utf8(self.bytes.get(span.range()?)?).ok()
+    }
+
+    fn splice(&self, span: Span, value: &str) -> Option<Self> {
+        let old = span.range()?;
+        let bytes = [&self.bytes[..old.start], value.as_bytes(), &self.bytes[old.end..]].concat().into();
+        let mut envelope = self.envelope.clone();
+        envelope.shift(&old, value.len());
+        Some(Self { bytes, envelope, ..*self })
+    }
+}
+
+/// Leaves out the bytes, which may hold a prompt.
+impl fmt::Debug for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Frame({:?}, {:?}, {} bytes)", self.kind, self.method, self.bytes.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Frame, Unreadable> {
+        Frame::parse(Bytes::copy_from_slice(text.as_bytes()))
+    }
+
+    #[test]
+    fn the_shape_decides_the_kind() {
+        for (text, kind) in [
+            (r#"{"id":0,"method":"x"}"#, Kind::Request),
+            (r#"{"id":null,"method":"x","params":[1]}"#, Kind::Notification),
+            (r#"{"result":null,"id":"7"}"#, Kind::Result),
+            (r#"{"id":1,"error":null,"result":{"text":"\ud83d"}}"#, Kind::Result),
+            (r#"{"id":1,"result":null,"error":{"code":1}}"#, Kind::Error),
+        ] {
+            assert_eq!(parse(text).unwrap().kind(), kind, "{text}");
+        }
+    }
+
+    #[test]
+    fn escapes_do_not_hide_a_method() {
+        let frame = parse(r#"{"id":1,"\u006dethod":"sampling\/create\u004dessage"}"#).unwrap();
+        assert_eq!(frame.method(), Method::CreateMessage);
+    }
+
+    #[test]
+    fn what_parsers_would_disagree_on_is_unreadable() {
+        for (text, key) in [
+            (r#"{"id":1,"method":"ping","method":"sampling/createMessage"}"#, "method"),
+            (r#"{"id":1,"method":"ping","Method":"sampling/createMessage"}"#, "method"),
+            (r#"{"id":1,"result":{},"reſult":{}}"#, "result"),
+            (r#"{"id":1,"result":{"inputRequests":{},"inputRequests":{}}}"#, "inputRequests"),
+            (r#"{"id":1,"result":{"input_requests":{}}}"#, "inputRequests"),
+        ] {
+            assert_eq!(parse(text).unwrap_err(), Unreadable::Ambiguous(key), "{text}");
+        }
+        for text in [r#"{"id":1,"method":"x","result":{}}"#, r#"{"id":1,"method":["x"]}"#, r#"{"id":1}"#, "7"]
+        {
+            assert_eq!(parse(text).unwrap_err(), Unreadable::Shape, "{text}");
+        }
+        assert!(matches!(
+            parse(r#"{"id":1,"result":{}}{"id":2,"method":"x"}"#),
+            Err(Unreadable::Syntax { .. })
+        ));
+    }
+
+    #[test]
+    fn parts_are_still_found_after_a_splice() {
+        let frame = parse(r#"{"params":{"_meta":{},"name":"t"},"id":1,"method":"tools/call"}"#).unwrap();
+        let edited = frame.with_member(Member::Meta, r#"{"a":1}"#).with_id("9007199254740993");
+        let expected =
+            r#"{"params":{"_meta":{"a":1},"name":"t"},"id":9007199254740993,"method":"tools/call"}"#;
+        assert_eq!(edited.bytes(), expected.as_bytes());
+        assert_eq!(edited.meta().get("a"), Some("1"));
+        assert_eq!(edited.subject().unwrap(), "t");
+        assert_eq!(edited.method_name().unwrap(), "tools/call");
+    }
+}

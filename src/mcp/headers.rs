@@ -1,0 +1,146 @@
+//! The HTTP headers in which a modern request mirrors parts of its body.
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::json::{self, Object};
+use super::{Frame, Member, Method, meta};
+
+pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+pub const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
+pub const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+const PARAM_PREFIX: &str = "mcp-param-";
+
+/// Sets the version, method and name headers from a modern request's body.
+pub fn mirror(request: &Frame, headers: &mut HeaderMap) {
+    for (name, text) in mirrored(request) {
+        match text.as_deref().and_then(encode) {
+            Some(value) => headers.insert(name, value),
+            None => headers.remove(name),
+        };
+    }
+}
+
+/// The first mirrored header that is missing, or disagrees with the body.
+pub fn mismatch(request: &Frame, headers: &HeaderMap) -> Option<HeaderName> {
+    let differs = |(name, text): &(HeaderName, Option<String>)| {
+        text.is_some() && headers.get(name).and_then(decode) != *text
+    };
+    mirrored(request).into_iter().find(differs).map(|(name, _)| name)
+}
+
+/// The headers that say who is asking, without those that describe one request. They are copied,
+/// since a received value keeps its connection's whole read buffer alive.
+pub fn lasting(headers: &HeaderMap) -> HeaderMap {
+    let passing = |name: &HeaderName| {
+        [METHOD, NAME, LAST_EVENT_ID].contains(name) || name.as_str().starts_with(PARAM_PREFIX)
+    };
+    let copy = |(name, value): (&HeaderName, &HeaderValue)| {
+        Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
+    };
+    headers.iter().filter(|(name, _)| !passing(name)).filter_map(copy).collect()
+}
+
+fn mirrored(request: &Frame) -> [(HeaderName, Option<String>); 3] {
+    [
+        (VERSION, request.meta().string(meta::PROTOCOL_VERSION).map(String::from)),
+        (METHOD, request.method_name().map(String::from)),
+        (NAME, request.subject().map(String::from)),
+    ]
+}
+
+/// Which arguments of which tools are mirrored, by their `x-mcp-header` annotations.
+#[derive(Default)]
+pub struct ToolParams(HashMap<String, Vec<Param>>);
+
+struct Param {
+    path: Vec<String>,
+    header: HeaderName,
+}
+
+impl ToolParams {
+    const MAX_TOOLS: usize = 65_536;
+    const MAX_DEPTH: usize = 16;
+
+    /// Notes the annotations on one page of `tools/list`.
+    pub fn learn(&mut self, page: &Frame) {
+        let tools = Object::or_empty(page.body()).get("tools").unwrap_or("[]");
+        for tool in serde_json::from_str::<Vec<&serde_json::value::RawValue>>(tools).unwrap_or_default() {
+            let tool = Object::or_empty(Some(tool.get()));
+            let Some(name) = tool.string("name") else { continue };
+            let mut params = Vec::new();
+            Self::collect(&Object::or_empty(tool.get("inputSchema")), &[], &mut params);
+            self.0.remove(name.as_ref());
+            if !params.is_empty() && self.0.len() < Self::MAX_TOOLS {
+                self.0.insert(name.into(), params);
+            }
+        }
+    }
+
+    /// Sets the `Mcp-Param-*` headers of a tool call.
+    pub fn mirror(&self, request: &Frame, headers: &mut HeaderMap) {
+        let tool = request.subject().filter(|_| request.method() == Method::CallTool);
+        for Param { path, header } in tool.and_then(|tool| self.0.get(tool.as_ref())).into_iter().flatten() {
+            let arguments = request.member(Member::Arguments);
+            let found = path.iter().fold(arguments, |value, key| Object::parse(value?)?.get(key));
+            let text = found
+                .filter(|value| *value != "null")
+                .map(|value| json::string(value).unwrap_or(value.into()));
+            headers.extend(text.as_deref().and_then(encode).map(|value| (header.clone(), value)));
+        }
+    }
+
+    fn collect(schema: &Object<'_>, path: &[String], params: &mut Vec<Param>) {
+        let header =
+            schema.string("x-mcp-header").and_then(|name| format!("{PARAM_PREFIX}{name}").parse().ok());
+        params.extend(header.map(|header| Param { path: path.to_vec(), header }));
+        if path.len() < Self::MAX_DEPTH {
+            for (key, property) in Object::or_empty(schema.get("properties")).members() {
+                Self::collect(&Object::or_empty(Some(property)), &[path, &[key.to_owned()]].concat(), params);
+            }
+        }
+    }
+}
+
+fn wrapped(text: &str) -> Option<&str> {
+    text.strip_prefix("=?base64?")?.strip_suffix("?=")
+}
+
+fn encode(text: &str) -> Option<HeaderValue> {
+    let plain = text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+        && text.trim() == text
+        && wrapped(text).is_none();
+    if plain {
+        text.parse().ok()
+    } else {
+        format!("=?base64?{}?=", BASE64_STANDARD.encode(text)).parse().ok()
+    }
+}
+
+fn decode(value: &HeaderValue) -> Option<String> {
+    let text = value.to_str().ok()?;
+    match wrapped(text) {
+        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok(),
+        None => Some(text.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_a_header_cannot_hold_is_wrapped() {
+        assert_eq!(encode("us-west1").unwrap(), "us-west1");
+        for text in ["a\r\nx-evil: 1", " padded", "नमस्ते", "=?base64?YQ==?="] {
+            let value = encode(text).unwrap();
+            assert_ne!(value.as_bytes(), text.as_bytes());
+            assert_eq!(decode(&value).unwrap(), text);
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Keys of `_meta`.
+
+use std::borrow::Cow;
+
+use super::Frame;
+
+pub const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+pub const PROGRESS_TOKEN: &str = "progressToken";
+pub const TRACEPARENT: &str = "traceparent";
+
+/// The legacy task that a message says it is part of.
+pub fn related_task(frame: &Frame) -> Option<Cow<'_, str>> {
+    frame.meta().object(RELATED_TASK)?.string("taskId")
+}
+
+/// The trace id of a well-formed W3C `traceparent`. Anything else must not reach a header or a log.
+pub fn trace_id(traceparent: &str) -> Option<&str> {
+    let is_hex = |part: &str| part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    let parts = || traceparent.split('-');
+    (parts().map(str::len).eq([2, 32, 16, 2]) && parts().all(is_hex)).then(|| parts().nth(1))?
+}

@@ -1,0 +1,44 @@
+//! Views and edits of JSON-RPC and MCP messages, with no I/O.
+//!
+//! A message stays the bytes that it arrived in. Typed SDK models would lose unknown members and
+//! reformat numbers, so this module only points into those bytes, and splices them to edit.
+
+pub mod build;
+pub mod capabilities;
+mod envelope;
+mod frame;
+pub mod headers;
+mod id;
+pub mod inputs;
+pub mod json;
+pub mod meta;
+mod method;
+mod outline;
+
+pub use envelope::{Member, Unreadable};
+pub use frame::{Frame, Kind, Message};
+pub use id::Id;
+pub use method::Method;
+pub use outline::{Outline, Remains};
+
+/// The two families of protocol revisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Era {
+    /// 2024-11-05 to 2025-11-25: a handshake, sessions, and requests from the server.
+    Legacy,
+    /// 2026-07-28 and later: stateless; a server asks by returning `input_required`.
+    Modern,
+}
+
+/// JSON-RPC error codes.
+pub mod code {
+    pub const REFUSED: i32 = -1;
+    pub const HEADER_MISMATCH: i32 = -32020;
+    pub const MISSING_CAPABILITY: i32 = -32021;
+    pub const UNSUPPORTED_VERSION: i32 = -32022;
+    pub const INVALID_REQUEST: i32 = -32600;
+    pub const METHOD_NOT_FOUND: i32 = -32601;
+    pub const INVALID_PARAMS: i32 = -32602;
+    pub const INTERNAL: i32 = -32603;
+    pub const PARSE: i32 = -32700;
+}

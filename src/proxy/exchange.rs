@@ -1,0 +1,166 @@
+//! One request of the agent's, from its arrival to its response.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::output::{Outbox, Output, Rejection};
+use super::round_trip::{Response, Resumer, Trip};
+use super::route::Route;
+use super::session::{Hold, Scope};
+use super::{Front, hosted, rounds, tasks};
+use crate::config::{Protocol, Rules};
+use crate::mcp::capabilities::{self, Declared};
+use crate::mcp::{Era, Frame, Kind, Member, Method, code, inputs};
+use crate::sampling::Mode;
+use crate::transport::{Fault, Head};
+
+pub(super) async fn serve(
+    route: &Arc<Route>,
+    request: Frame,
+    headers: Arc<HeaderMap>,
+    resumer: Resumer,
+    out: &Outbox,
+) -> Result<(), Rejection> {
+    let _timer = route.traffic.request(request.method());
+    let server = route.server();
+    let (mut request, era) = declared(&server.rules).apply(request);
+    if server.rules.protocol == Protocol::Legacy
+        && (era == Era::Modern || request.method() == Method::Discover)
+    {
+        return Err(use_the_handshake(route.front, "is set to `protocol: legacy`"));
+    }
+    if route.is_hosted() && route.front == Front::Http {
+        hosted::check(&request, era, &headers)?;
+    }
+    if let Some(parked) = route.parked.take(&request)? {
+        return Box::pin(rounds::resume(parked, request, headers, out)).await;
+    }
+    let session = match (request.method(), era) {
+        (Method::Initialize, _) => route.new_session()?,
+        (_, Era::Modern) => route.shared_session()?,
+        (_, Era::Legacy) => route.session(&headers)?,
+    };
+    session.hear();
+    if request.method() == Method::UpdateTask {
+        let Some(rest) = tasks::take_own_replies(&session, &request, out) else { return Ok(()) };
+        request = rest;
+    }
+    let hold = session.open(request.clone(), headers.clone(), era, out)?;
+    let trip = async {
+        if request.method().is_call() {
+            session.until_listening().await;
+        }
+        Trip { session: &session, call: &hold.call, headers: &headers, resumer, out }.run(&request).await
+    };
+    let Some(ended) = until_ended(&hold, trip).await? else { return Ok(()) };
+    settle(hold, ended, out).await
+}
+
+/// Goes on with a request whose stream the agent has opened again. Whatever fails, the agent gets its
+/// error as an event, since clients keep retrying a GET that fails.
+pub(super) async fn resume(hold: Hold, headers: &HeaderMap, after: &HeaderValue, out: &Outbox) {
+    let request = hold.call.request();
+    let trip = Trip { session: &hold.session, call: &hold.call, headers, resumer: Resumer::Agent, out };
+    let settled = match until_ended(&hold, trip.resume(after)).await {
+        Ok(Some(ended)) => settle(hold, ended, out).await,
+        other => other.map(drop),
+    };
+    if let Err(rejection) = settled {
+        out.finish(Output::Head(Head::default()));
+        rejection
+            .answer(Some(&request))
+            .into_event(Some(&request))
+            .into_iter()
+            .for_each(|event| out.finish(Output::Event(event)));
+    }
+}
+
+/// `None` if the agent cancelled the request.
+pub(super) async fn until_ended<T>(
+    hold: &Hold,
+    work: impl Future<Output = T>,
+) -> Result<Option<T>, Rejection> {
+    tokio::select! {
+        biased;
+        done = work => Ok(Some(done)),
+        () = hold.call.ended.cancelled() => match hold.session.ended.is_cancelled() {
+            true => Err(Rejection::new(code::INTERNAL, "Sluice: the session ended before the server answered.")),
+            false => Ok(None),
+        },
+    }
+}
+
+async fn settle(hold: Hold, ended: Result<Option<Response>, Fault>, out: &Outbox) -> Result<(), Rejection> {
+    let (session, method) = (hold.session.clone(), hold.call.method);
+    let route = &session.route;
+    let response = match ended {
+        Ok(Some(response)) => response,
+        // The agent will resume the stream.
+        Ok(None) => return Ok(()),
+        Err(fault) => {
+            hold.finish();
+            return Err(match fault {
+                Fault::Exited(_) if method == Method::Discover => {
+                    use_the_handshake(route.front, "exits on `server/discover`")
+                }
+                fault => Rejection::of(&route.name, &fault),
+            });
+        }
+    };
+    let (frame, failed) = (&response.frame, response.frame.kind() == Kind::Error);
+    let session_is_gone = session.scope == Scope::Own && response.status() == StatusCode::NOT_FOUND;
+    let is_legacy_child =
+        route.is_hosted() && method == Method::Discover && failed && !hosted::is_modern_error(frame);
+    if method == Method::Initialize && !failed {
+        let holder = if session.id.get().is_some() { session.clone() } else { route.shared_session()? };
+        holder.can_show_forms.store(capabilities::can_show_forms(&hold.call.request()), Ordering::Relaxed);
+    } else if method == Method::Initialize
+        || session_is_gone
+        || (is_legacy_child && session.scope == Scope::Shared)
+    {
+        session.end();
+    }
+    if is_legacy_child && route.front == Front::Http {
+        return Err(use_the_handshake(route.front, "does not know `server/discover`"));
+    }
+    let asks = inputs::is_required(frame) || frame.member(Member::InputRequests).is_some();
+    if asks && tasks::reported(&hold.call, frame).is_none() {
+        return Box::pin(rounds::begin(hold, response, out)).await;
+    }
+    conclude(hold, response, out).await
+}
+
+/// Hands the agent a response that asks Sluice for no further round.
+pub(super) async fn conclude(hold: Hold, mut response: Response, out: &Outbox) -> Result<(), Rejection> {
+    let route = hold.session.route.clone();
+    let shown = match tasks::concerns(&hold.call, &response.frame) {
+        true => Box::pin(tasks::observe(&hold, &response)).await,
+        false => Ok(None),
+    };
+    if route.is_hosted() && hold.call.era == Era::Modern {
+        response.head.iter_mut().for_each(|head| head.status = hosted::status(&response.frame));
+    }
+    // Before the agent hears of it, so that its next call starts afresh.
+    hold.finish();
+    if let Some(frame) = shown.map_err(|fault| Rejection::of(&route.name, &fault))? {
+        response = response.replaced(frame);
+    }
+    out.finish(response.into_output());
+    Ok(())
+}
+
+fn declared(rules: &Rules) -> Declared {
+    Declared { sampling: (rules.mode != Mode::Off).then_some("{}"), roots: rules.roots.is_some() }
+}
+
+/// The error on which clients that speak both eras fall back to `initialize`.
+fn use_the_handshake(front: Front, why: &str) -> Rejection {
+    let code = if front == Front::Http { code::INVALID_REQUEST } else { code::METHOD_NOT_FOUND };
+    Rejection {
+        status: StatusCode::BAD_REQUEST,
+        code,
+        message: format!("Sluice: this server {why}. Begin with `initialize`."),
+    }
+}

@@ -1,0 +1,190 @@
+//! The door for a legacy server's own requests.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use async_trait::async_trait;
+use http::HeaderMap;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::call::{Call, traceparent};
+use super::claim::Handling;
+use super::from_server::Via;
+use super::output::Outbox;
+use super::session::{Scope, Session};
+use crate::mcp::json::{self, Object};
+use crate::mcp::{Frame, Id, Member, Method, build, meta};
+use crate::sampling::{Agent, Ask, Door, Gone, Reply};
+
+const REMEMBERED_IDS: usize = 1024;
+/// A response may be sent twice, and a server that never gets it may wait for ever.
+const REPLY_ATTEMPTS: usize = 3;
+
+/// The sampling requests of a session, so that one that is replayed is answered once.
+#[derive(Default)]
+pub(super) struct Served(Mutex<Ids>);
+
+#[derive(Default)]
+struct Ids {
+    running: HashMap<Id, CancellationToken>,
+    done: VecDeque<Id>,
+}
+
+impl Served {
+    /// Says whether this cancels a request that the agent never saw.
+    pub(super) fn cancel(&self, session: &Session, notification: &Frame) -> bool {
+        let Some(id) = notification.member(Member::RequestId).map(Id::new) else { return false };
+        let running = self.finish(&id).inspect(CancellationToken::cancel);
+        running.is_some() || (session.scope == Scope::Own && self.0.lock().done.contains(&id))
+    }
+
+    fn is_repeat(&self, id: &Id, may_be_replayed: bool) -> bool {
+        let ids = self.0.lock();
+        ids.running.contains_key(id) || (may_be_replayed && ids.done.contains(id))
+    }
+
+    fn finish(&self, id: &Id) -> Option<CancellationToken> {
+        let mut ids = self.0.lock();
+        let running = ids.running.remove(id)?;
+        if ids.done.len() == REMEMBERED_IDS {
+            ids.done.pop_front();
+        }
+        ids.done.push_back(id.clone());
+        Some(running)
+    }
+}
+
+/// Says whether Sluice answers this request, which the agent then never sees.
+pub(super) async fn take(session: &Arc<Session>, request: &Frame, via: Via<'_>) -> bool {
+    let (id, task) = (request.id(), meta::related_task(request).map(String::from));
+    // Without a session, each stream counts its ids from the start.
+    let ids_are_unique = session.scope == Scope::Own || session.route.is_hosted();
+    let is_sampling = request.method() == Method::CreateMessage;
+    if is_sampling && ids_are_unique && session.served.is_repeat(&id, via.replays || task.is_some()) {
+        return true;
+    }
+    let own_trace = traceparent(request, &HeaderMap::new());
+    let owner = owner(session, via.call, task.as_deref(), own_trace.as_deref());
+    let mut claim = match Handling::of(request.method(), session, owner.as_ref()) {
+        Handling::Pass => return false,
+        Handling::Answer(result) => {
+            reply_now(session, build::result(request.raw_id(), &in_task(&result, task.as_deref()))).await;
+            return true;
+        }
+        Handling::Sample(claim) => claim,
+    };
+    claim.traceparent = own_trace.or(claim.traceparent.take());
+    if ids_are_unique {
+        session.served.0.lock().running.insert(id.clone(), claim.cancel.clone());
+    }
+    let agent = Caller {
+        session: session.clone(),
+        task: task.or_else(|| Some(owner.as_ref()?.task.get()?.id.clone())),
+        owner,
+        number: claim.number,
+    };
+    let request = request.clone();
+    spawn_reply(session, via.call.cloned(), async move {
+        let door = if agent.task.is_some() { Door::Task } else { Door::Request };
+        let outcome = claim.redeem(door, request.body().unwrap_or("null").into(), &agent).await;
+        let is_withdrawn = ids_are_unique && agent.session.served.finish(&id).is_none();
+        (!is_withdrawn).then(|| match outcome {
+            Ok(answer) => build::result(request.raw_id(), &in_task(&answer, agent.task.as_deref())),
+            Err(refusal) => build::error_object(request.raw_id(), &refusal.error()),
+        })
+    })
+    .await;
+    true
+}
+
+pub(super) async fn reply_now(session: &Arc<Session>, response: Frame) {
+    spawn_reply(session, None, std::future::ready(Some(response))).await;
+}
+
+/// Waits only while the server has too many requests unanswered, which slows that server alone.
+async fn spawn_reply(
+    session: &Arc<Session>,
+    call: Option<Arc<Call>>,
+    response: impl Future<Output = Option<Frame>> + Send + 'static,
+) {
+    let place = session.route.replies.clone().acquire_owned().await;
+    let session = session.clone();
+    session.route.tasks.clone().spawn(async move {
+        let _place = place;
+        let Some(response) = response.await else { return };
+        let headers = session.headers(call.as_ref());
+        for _ in 0..REPLY_ATTEMPTS {
+            let sent = session.ended.run_until_cancelled(session.route.accepted(session.upstream.send(&response, &headers)));
+            match sent.await {
+                Some(Err(_)) => continue,
+                Some(Ok(reply)) if !reply.head.status.is_success() => {
+                    tracing::warn!(server = %session.route.name, status = %reply.head.status, "the server did not accept a response");
+                }
+                _ => {}
+            }
+            return;
+        }
+    });
+}
+
+/// The call whose stream, task or trace carried a request.
+fn owner(
+    session: &Session,
+    carrier: Option<&Arc<Call>>,
+    task: Option<&str>,
+    traceparent: Option<&str>,
+) -> Option<Arc<Call>> {
+    let calls = session.calls.lock();
+    if let Some(carrier) = carrier {
+        let of_task = (carrier.method == Method::TaskResult).then(|| calls.task(&carrier.subject)).flatten();
+        return of_task.or_else(|| Some(carrier.clone()));
+    }
+    task.and_then(|task| calls.task(task)).or_else(|| {
+        let trace_id = meta::trace_id(traceparent?)?;
+        let mut in_trace = calls.iter().filter(|call| call.trace_id.as_deref() == Some(trace_id));
+        in_trace.next().filter(|_| in_trace.next().is_none()).cloned()
+    })
+}
+
+/// Every message of a legacy task must name it.
+fn in_task(object: &str, task: Option<&str>) -> String {
+    let meta =
+        task.map(|id| json::object([(meta::RELATED_TASK, json::object([("taskId", json::quote(id))]))]));
+    meta.map_or_else(|| object.into(), |meta| Object::or_empty(Some(object)).with(&[("_meta", Some(&meta))]))
+}
+
+/// The agent, by way of a call that a sampling request may belong to.
+struct Caller {
+    session: Arc<Session>,
+    owner: Option<Arc<Call>>,
+    task: Option<String>,
+    number: u64,
+}
+
+impl Caller {
+    fn outbox(&self) -> Option<Outbox> {
+        let can_carry = |call: &&Arc<Call>| match (&self.owner, &self.task) {
+            (_, Some(task)) if call.method == Method::TaskResult => call.subject == *task,
+            (Some(owner), _) => owner.number == call.number,
+            (None, _) => call.method.is_call() && call.number < self.number,
+        };
+        let own = self.session.calls.lock().iter().filter(can_carry).find_map(|call| call.outbox());
+        own.or_else(|| self.session.listener.outbox())
+    }
+}
+
+#[async_trait]
+impl Agent for Caller {
+    async fn ask(&self, ask: Ask) -> Result<Reply, Gone> {
+        let out = self
+            .outbox()
+            .filter(|_| self.session.can_show_forms.load(Ordering::Relaxed))
+            .ok_or(Gone::Unable)?;
+        self.session
+            .questions
+            .ask(Ask { params: in_task(&ask.params, self.task.as_deref()), ..ask }, out)
+            .await
+    }
+}

@@ -1,0 +1,60 @@
+//! For `sluice check --connect`: greets a server the way an agent would.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use futures::StreamExt;
+use http::HeaderMap;
+use serde_json::json;
+
+use super::Proxy;
+use super::round_trip::Resumer;
+use super::route::Route;
+use crate::mcp::json::Object;
+use crate::mcp::{Frame, Kind, Method, build, headers, meta};
+
+/// `npx` may have a package to download first.
+const PATIENCE: Duration = Duration::from_secs(30);
+const LEGACY_VERSION: &str = "2025-11-25";
+const MODERN_VERSION: &str = "2026-07-28";
+
+impl Proxy {
+    /// The protocol version in which the server answers.
+    pub async fn probe(&self, server: &str) -> anyhow::Result<String> {
+        let route = self.routes.get(server).context("is not configured")?;
+        let client = json!({"name": "sluice-check", "version": env!("CARGO_PKG_VERSION")});
+        let handshake = json!({"protocolVersion": LEGACY_VERSION, "capabilities": {}, "clientInfo": client});
+        let legacy =
+            ask(route, build::request("1", Method::Initialize, &handshake.to_string()), HeaderMap::new())
+                .await?;
+        let said = |key| {
+            Object::or_empty(legacy.body()).string(key).unwrap_or_default().replace(char::is_control, " ")
+        };
+        if legacy.kind() == Kind::Result {
+            return Ok(said("protocolVersion"));
+        }
+        let params = json!({"_meta": {meta::PROTOCOL_VERSION: MODERN_VERSION, meta::CAPABILITIES: {}}});
+        let (discover, mut mirrored) =
+            (build::request("2", Method::Discover, &params.to_string()), HeaderMap::new());
+        headers::mirror(&discover, &mut mirrored);
+        match ask(route, discover, mirrored).await?.kind() {
+            Kind::Result => Ok(MODERN_VERSION.into()),
+            _ => Err(anyhow!(said("message"))),
+        }
+    }
+}
+
+async fn ask(route: &Arc<Route>, request: Frame, headers: HeaderMap) -> anyhow::Result<Frame> {
+    let outputs = route.post(request.clone(), headers.into(), Resumer::Sluice);
+    let mut responses = outputs.filter_map(|output| {
+        std::future::ready(
+            output.into_event(Some(&request)).and_then(|event| event.frame).filter(Frame::is_response),
+        )
+    });
+    tokio::time::timeout(PATIENCE, responses.next())
+        .await
+        .ok()
+        .flatten()
+        .with_context(|| format!("gave no answer in {PATIENCE:?}"))
+}

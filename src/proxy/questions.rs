@@ -1,0 +1,82 @@
+//! Sluice's own requests to a legacy agent. Their ids cannot be guessed and their responses end
+//! here, so a server can neither see nor answer them.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::output::{Outbox, Output};
+use super::session::Session;
+use crate::mcp::{Frame, Id, Kind, Method, build, json};
+use crate::sampling::{Ask, Gone, Reply};
+
+const PREFIX: &str = "sluice-ask-";
+
+/// A key for a question of Sluice's own, in any era.
+pub(super) fn new_key() -> String {
+    format!("{PREFIX}{}", build::token())
+}
+
+pub(super) fn is_own(key: &str) -> bool {
+    key.starts_with(PREFIX)
+}
+
+#[derive(Default)]
+pub(super) struct Questions(Mutex<HashMap<String, oneshot::Sender<Frame>>>);
+
+impl Questions {
+    /// Dropping the future withdraws the question.
+    pub(super) async fn ask(&self, ask: Ask, out: Outbox) -> Result<Reply, Gone> {
+        let (sender, response) = oneshot::channel();
+        let open = Open { questions: self, key: new_key(), out };
+        self.0.lock().insert(open.key.clone(), sender);
+        if !open
+            .out
+            .send(Output::Event(build::request(&json::quote(&open.key), ask.method, &ask.params).into()))
+            .await
+        {
+            return Err(Gone::Unable);
+        }
+        let response = response.await.map_err(|_| Gone::Left)?;
+        response
+            .body()
+            .filter(|_| response.kind() == Kind::Result)
+            .map(|result| Reply(result.into()))
+            .ok_or(Gone::Unable)
+    }
+
+    /// Says whether the message is a response to Sluice, however late.
+    pub(super) fn answer(&self, message: &Frame) -> bool {
+        let Id::Text(key) = message.id() else { return false };
+        if !message.is_response() || !is_own(&key) {
+            return false;
+        }
+        if let Some(waiting) = self.0.lock().remove(&key) {
+            let _ = waiting.send(message.clone());
+        }
+        true
+    }
+}
+
+struct Open<'a> {
+    questions: &'a Questions,
+    key: String,
+    out: Outbox,
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        if self.questions.0.lock().remove(&self.key).is_some() {
+            self.out.try_send(Output::Event(build::cancelled(&json::quote(&self.key)).into()));
+        }
+    }
+}
+
+impl Session {
+    /// Says whether the agent has a stream to be pinged on. Its response counts as a sign of life.
+    pub(super) fn ping_agent(&self) -> bool {
+        let ping = build::request(&json::quote(&new_key()), Method::Ping, "{}");
+        self.any_outbox().is_some_and(|out| out.try_send(Output::Event(ping.into())))
+    }
+}

@@ -1,0 +1,203 @@
+//! One server, and the agent's sessions with it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Context;
+use http::{HeaderMap, HeaderValue, StatusCode};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+
+use super::Front;
+use super::output::Rejection;
+use super::parked::Parked;
+use super::session::{Scope, Session};
+use crate::config::{Endpoint, Limits, Server};
+use crate::gate::Gate;
+use crate::mcp::headers::SESSION;
+use crate::sampling::Name;
+use crate::telemetry::ServerTraffic;
+use crate::transport::{Launch, Remote, Sharing, Upstream};
+
+/// Room for refusals on their way to a server whose `limits.waiting` is used up.
+const SPARE_REPLIES: usize = 256;
+
+pub(super) struct Route {
+    pub(super) name: Name,
+    pub(super) front: Front,
+    pub(super) gate: Arc<Gate>,
+    pub(super) limits: Limits,
+    pub(super) traffic: ServerTraffic,
+    pub(super) tasks: TaskTracker,
+    pub(super) parked: Parked,
+    /// A place for each request of the server's that Sluice is answering.
+    pub(super) replies: Arc<Semaphore>,
+    server: Arc<Server>,
+    connector: Connector,
+    open_calls: Arc<Semaphore>,
+    session_places: Arc<Semaphore>,
+    sessions: Mutex<HashMap<HeaderValue, Arc<Session>>>,
+    shared: Mutex<Option<Arc<Session>>>,
+    closing: AtomicBool,
+}
+
+enum Connector {
+    Remote(Arc<Remote>),
+    Command(Launch),
+}
+
+impl Route {
+    pub(super) fn new(
+        gate: Arc<Gate>,
+        name: &Name,
+        front: Front,
+        tasks: TaskTracker,
+    ) -> anyhow::Result<Self> {
+        let config = gate.config.now();
+        let (server, limits) =
+            (config.servers.get(name).context("is not configured")?.clone(), config.limits);
+        let (connector, sessions) = match &server.endpoint {
+            Endpoint::Remote(remote) => {
+                (Connector::Remote(Remote::new(remote, limits.message_bytes.0)?.into()), limits.sessions)
+            }
+            Endpoint::Command(command) => {
+                let launch = Launch::new(name, command, &config.secret_variables(), limits.message_bytes.0)?;
+                (Connector::Command(launch), limits.processes)
+            }
+        };
+        Ok(Self {
+            name: name.clone(),
+            traffic: gate.metrics.traffic(name),
+            parked: Parked::new(limits),
+            replies: Semaphore::new(limits.waiting as usize + SPARE_REPLIES).into(),
+            open_calls: Semaphore::new(limits.open_calls as usize).into(),
+            session_places: Semaphore::new(sessions as usize).into(),
+            sessions: Mutex::default(),
+            shared: Mutex::default(),
+            closing: AtomicBool::new(false),
+            front,
+            gate,
+            limits,
+            tasks,
+            server,
+            connector,
+        })
+    }
+
+    pub(super) fn server(&self) -> Arc<Server> {
+        self.server.clone()
+    }
+
+    /// Whether the server is a child process, for which Sluice does what an HTTP server would.
+    pub(super) fn is_hosted(&self) -> bool {
+        matches!(self.connector, Connector::Command(_))
+    }
+
+    pub(super) fn place_for_call(&self) -> Result<OwnedSemaphorePermit, Rejection> {
+        if self.closing.load(Ordering::Relaxed) {
+            return Err(Rejection::new(
+                crate::mcp::code::INTERNAL,
+                "Sluice is shutting down, and did not send this request.",
+            ));
+        }
+        let over_limit = |_| Rejection::over_limit("open requests", "openCalls", self.limits.open_calls);
+        self.open_calls.clone().try_acquire_owned().map_err(over_limit)
+    }
+
+    /// The session that a message names, or the shared one if it names none.
+    pub(super) fn session(self: &Arc<Self>, headers: &HeaderMap) -> Result<Arc<Session>, Rejection> {
+        let Some(id) = headers.get(SESSION) else { return self.shared_session() };
+        if let Some(session) = self.sessions.lock().get(id) {
+            return Ok(session.clone());
+        }
+        if self.is_hosted() {
+            return Err(Rejection::invalid(
+                StatusCode::NOT_FOUND,
+                "Sluice: this session has ended. Initialize again.",
+            ));
+        }
+        // The server may know it, since Sluice may have restarted. If not, its 404 ends it.
+        let session = self.new_session()?;
+        self.register(&session, id);
+        Ok(session)
+    }
+
+    pub(super) fn shared_session(self: &Arc<Self>) -> Result<Arc<Session>, Rejection> {
+        let mut shared = self.shared.lock();
+        if let Some(session) = &*shared {
+            return Ok(session.clone());
+        }
+        let sharing = if self.front == Front::Http { Sharing::ManyClients } else { Sharing::OneClient };
+        let session = Session::new(self.clone(), self.connect(sharing)?, Scope::Shared, None);
+        Ok(shared.insert(session).clone())
+    }
+
+    pub(super) fn new_session(self: &Arc<Self>) -> Result<Arc<Session>, Rejection> {
+        let place = self.session_places.clone().try_acquire_owned().map_err(|_| match self.is_hosted() {
+            true => Rejection::over_limit("sessions, each a process,", "processes", self.limits.processes),
+            false => Rejection::over_limit("sessions", "sessions", self.limits.sessions),
+        })?;
+        Ok(Session::new(self.clone(), self.connect(Sharing::OneClient)?, Scope::Own, Some(place)))
+    }
+
+    pub(super) fn register(&self, session: &Arc<Session>, id: &HeaderValue) {
+        // A copy, so that the id does not keep a connection's read buffer alive.
+        let id = HeaderValue::from_bytes(id.as_bytes()).unwrap_or_else(|_| id.clone());
+        let id = session.id.get_or_init(|| id).clone();
+        let replaced = self.sessions.lock().insert(id, session.clone());
+        if let Some(replaced) = replaced {
+            replaced.end();
+        }
+    }
+
+    pub(super) fn forget(&self, session: &Arc<Session>) {
+        self.shared.lock().take_if(|shared| Arc::ptr_eq(shared, session));
+        let mut sessions = self.sessions.lock();
+        if let Some(id) =
+            session.id.get().filter(|id| sessions.get(*id).is_some_and(|known| Arc::ptr_eq(known, session)))
+        {
+            sessions.remove(id);
+        }
+    }
+
+    pub(super) fn sweep(&self) {
+        let now = Instant::now();
+        self.parked.sweep(now);
+        self.all_sessions().iter().for_each(|session| session.sweep(now));
+    }
+
+    pub(super) fn stop_intake(&self) {
+        self.closing.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.all_sessions().iter().any(|session| session.is_busy())
+    }
+
+    /// An HTTP agent's sessions with a remote server stay open there, for the next Sluice to adopt.
+    pub(super) fn close(&self) {
+        self.stop_intake();
+        self.parked.clear();
+        for session in self.all_sessions() {
+            if self.front == Front::Stdio { session.end_on_both_sides() } else { session.end() }
+        }
+    }
+
+    fn all_sessions(&self) -> Vec<Arc<Session>> {
+        let shared = self.shared.lock().clone();
+        self.sessions.lock().values().cloned().chain(shared).collect()
+    }
+
+    fn connect(&self, sharing: Sharing) -> Result<Arc<dyn Upstream>, Rejection> {
+        match &self.connector {
+            Connector::Remote(remote) => Ok(remote.clone()),
+            Connector::Command(launch) => match launch.start(sharing, &self.tasks) {
+                Ok(child) => Ok(Arc::new(child)),
+                Err(fault) => Err(Rejection::of(&self.name, &fault)),
+            },
+        }
+    }
+}

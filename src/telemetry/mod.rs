@@ -1,0 +1,7 @@
+//! Logs, metrics and the admin endpoint.
+
+pub mod admin;
+pub mod logs;
+mod metrics;
+
+pub use metrics::{Metrics, ServerTraffic};

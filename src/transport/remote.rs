@@ -1,0 +1,190 @@
+//! A server on Streamable HTTP. The session is in the headers, so one of these serves them all.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::header::{self, HeaderName};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+use url::Url;
+
+use super::client::{self, Client, root_cause};
+use super::{Body, Fault, Reply, Upstream, remote_reply};
+use crate::config;
+use crate::mcp::headers::LAST_EVENT_ID;
+use crate::mcp::{Frame, Method};
+
+const MAX_REDIRECTS: usize = 3;
+
+pub struct Remote {
+    client: Client,
+    url: Url,
+    uri: Uri,
+    headers: HeaderMap,
+    token: Option<TokenFile>,
+    limit: usize,
+}
+
+impl Remote {
+    pub fn new(config: &config::Remote, limit: usize) -> anyhow::Result<Self> {
+        let url = config.url.resolve_url().context("url")?;
+        let token = config.token_file.clone().map(|path| TokenFile { path, last: Mutex::default() });
+        token.as_ref().map(TokenFile::header).transpose().map_err(anyhow::Error::msg)?;
+        Ok(Self {
+            client: client::for_url(&url, config.ca_file.as_deref())?,
+            uri: url.as_str().parse().context("url")?,
+            headers: config::resolve_headers(&config.headers)?,
+            url,
+            token,
+            limit,
+        })
+    }
+
+    fn headers(&self, of_agent: &HeaderMap) -> Result<HeaderMap, Fault> {
+        let mut headers = HeaderMap::with_capacity(of_agent.len() + self.headers.len() + 4);
+        for (name, value) in of_agent.iter().filter(|(name, _)| is_passed_on(name)) {
+            headers.append(name, value.clone());
+        }
+        for (name, value) in &self.headers {
+            headers.insert(name, value.clone());
+        }
+        if let Some(token) = &self.token {
+            headers.insert(header::AUTHORIZATION, token.header().map_err(Fault::Unreachable)?);
+        }
+        // Sluice cannot look into a compressed body.
+        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        Ok(headers)
+    }
+
+    /// Follows redirects within the origin. One that left it would carry the credentials away, and
+    /// one that was handed to the agent would lead round Sluice.
+    async fn request(
+        &self,
+        method: http::Method,
+        of_agent: &HeaderMap,
+        extra: Option<(HeaderName, HeaderValue)>,
+        body: &Bytes,
+    ) -> Result<Response<Incoming>, Fault> {
+        let mut moved: Option<(Url, Uri)> = None;
+        for _ in 0..=MAX_REDIRECTS {
+            let (url, uri) = moved.as_ref().map_or((&self.url, &self.uri), |(url, uri)| (url, uri));
+            let mut request = Request::new(Full::new(body.clone()));
+            (*request.method_mut(), *request.uri_mut()) = (method.clone(), uri.clone());
+            *request.headers_mut() = self.headers(of_agent)?;
+            request.headers_mut().extend(extra.clone());
+            let response = self.client.request(request).await.map_err(|error| match error.is_connect() {
+                true => Fault::Unreachable(root_cause(&error)),
+                false => Fault::Broken(root_cause(&error)),
+            })?;
+            if !response.status().is_redirection() {
+                return Ok(response);
+            }
+            let location =
+                response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
+            let target = location.and_then(|location| url.join(location).ok());
+            let target = target.filter(|target| target.origin() == self.url.origin());
+            let target = target.and_then(|url| url.as_str().parse().ok().map(|uri| (url, uri)));
+            let elsewhere =
+                || Fault::Unsupported("redirects to another origin; set its url to the final address".into());
+            moved = Some(target.ok_or_else(elsewhere)?);
+        }
+        Err(Fault::Unsupported(format!("redirects more than {MAX_REDIRECTS} times")))
+    }
+
+    /// The test that the specification gives for the transport of 2024-11-05.
+    async fn speaks_old_sse(&self, headers: &HeaderMap) -> bool {
+        let first_event = async {
+            let mut response = self.request(http::Method::GET, headers, None, &Bytes::new()).await.ok()?;
+            response.body_mut().frame().await?.ok()?.into_data().ok()
+        };
+        let first_event =
+            timeout(Duration::from_secs(2), first_event).await.ok().flatten().unwrap_or_default();
+        String::from_utf8_lossy(&first_event).lines().any(|line| line.replace(' ', "") == "event:endpoint")
+    }
+}
+
+#[async_trait]
+impl Upstream for Remote {
+    async fn send(&self, frame: &Frame, headers: &HeaderMap) -> Result<Reply, Fault> {
+        let json = (header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let response = self.request(http::Method::POST, headers, Some(json), frame.bytes()).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            // A token of the agent's own is the agent's to renew, so it must see that 401.
+            let configured = self.token.is_some() || self.headers.contains_key(header::AUTHORIZATION);
+            if configured || !headers.contains_key(header::AUTHORIZATION) {
+                return Err(Fault::Unsupported(unauthorized(configured, response.headers())));
+            }
+        }
+        let reply = remote_reply::read(response, self.limit).await?;
+        let not_here =
+            matches!(reply.head.status.as_u16(), 400 | 404 | 405) && matches!(reply.body, Body::Rejected(_));
+        if not_here && frame.method() == Method::Initialize && Box::pin(self.speaks_old_sse(headers)).await {
+            let advice = "speaks only the old HTTP+SSE transport; use its Streamable HTTP URL (often /mcp), or run it over stdio";
+            return Err(Fault::Unsupported(advice.into()));
+        }
+        Ok(reply)
+    }
+
+    async fn listen(&self, headers: &HeaderMap, after: Option<&HeaderValue>) -> Result<Reply, Fault> {
+        let after = after.map(|id| (LAST_EVENT_ID, id.clone()));
+        remote_reply::read(self.request(http::Method::GET, headers, after, &Bytes::new()).await?, self.limit)
+            .await
+    }
+
+    async fn close(&self, headers: &HeaderMap) -> Result<Reply, Fault> {
+        remote_reply::read(
+            self.request(http::Method::DELETE, headers, None, &Bytes::new()).await?,
+            self.limit,
+        )
+        .await
+    }
+}
+
+fn unauthorized(configured: bool, headers: &HeaderMap) -> String {
+    let challenge =
+        headers.get(header::WWW_AUTHENTICATE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let cause = match (configured, challenge.contains("resource_metadata")) {
+        (true, _) => "rejected the configured credentials (HTTP 401)",
+        (false, true) => "wants an interactive OAuth login, which cannot pass through a proxy",
+        (false, false) => "wants credentials (HTTP 401)",
+    };
+    format!("{cause}; get a token beforehand, and set it in the server's `headers` or `tokenFile`")
+}
+
+/// Sluice checks Host and Origin itself, and a server would reject the agent's as foreign.
+fn is_passed_on(name: &HeaderName) -> bool {
+    !remote_reply::is_hop_by_hop(name)
+        && !matches!(name.as_str(), "host" | "origin" | "expect" | "last-event-id")
+}
+
+struct TokenFile {
+    path: PathBuf,
+    last: Mutex<Option<(Instant, HeaderValue)>>,
+}
+
+impl TokenFile {
+    /// Short enough to follow a rotation at once, and long enough to cost nothing under load.
+    const FRESH_FOR: Duration = Duration::from_millis(100);
+
+    fn header(&self) -> Result<HeaderValue, String> {
+        let mut last = self.last.lock();
+        if let Some((_, header)) = last.as_ref().filter(|(read, _)| read.elapsed() < Self::FRESH_FOR) {
+            return Ok(header.clone());
+        }
+        let fault = |cause: &dyn std::fmt::Display| {
+            format!("its tokenFile {} cannot be used: {cause}", self.path.display())
+        };
+        let token = std::fs::read_to_string(&self.path).map_err(|error| fault(&error))?;
+        let mut header =
+            HeaderValue::try_from(format!("Bearer {}", token.trim())).map_err(|error| fault(&error))?;
+        header.set_sensitive(true);
+        Ok(last.insert((Instant::now(), header)).1.clone())
+    }
+}

@@ -1,0 +1,226 @@
+//! Server-sent events, decoded as they arrive.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use http::HeaderValue;
+
+use super::{Event, Fault};
+use crate::mcp::{Message, Outline, Remains, Unreadable};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub struct Decoder {
+    limit: usize,
+    /// The event so far, if it began in an earlier chunk.
+    partial: BytesMut,
+    /// Set while the rest of an oversized event goes by.
+    oversized: Option<Outline>,
+    line_is_empty: bool,
+    after_cr: bool,
+    /// Whether the last line ended in CRLF, so that the next CR is likely to have an LF too.
+    uses_crlf: bool,
+    /// The event's blank line has had its CR, and waits for that LF.
+    closing: bool,
+    started: bool,
+    ready: VecDeque<Result<Event, Fault>>,
+}
+
+impl Decoder {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            limit,
+            partial: BytesMut::new(),
+            oversized: None,
+            line_is_empty: true,
+            after_cr: false,
+            uses_crlf: false,
+            closing: false,
+            started: false,
+            ready: VecDeque::new(),
+        }
+    }
+
+    pub fn feed(&mut self, mut chunk: Bytes) {
+        while !chunk.is_empty() {
+            match self.find_end(&chunk) {
+                Some(end) => self.complete(chunk.split_to(end)),
+                None => return self.keep(&chunk),
+            }
+        }
+    }
+
+    /// The stream has ended. As SSE requires, an event without its blank line is dropped.
+    pub fn finish(&mut self) {
+        if std::mem::take(&mut self.closing) {
+            self.complete(Bytes::new());
+        }
+    }
+
+    pub fn take(&mut self) -> Option<Result<Event, Fault>> {
+        self.ready.pop_front()
+    }
+
+    /// Where in `chunk` the current event ends.
+    fn find_end(&mut self, chunk: &[u8]) -> Option<usize> {
+        let mut at = 0;
+        loop {
+            if self.after_cr {
+                self.uses_crlf = *chunk.get(at)? == b'\n';
+                self.after_cr = false;
+                at += usize::from(self.uses_crlf);
+                if std::mem::take(&mut self.closing) {
+                    return Some(at);
+                }
+            }
+            let found = memchr::memchr2(b'\n', b'\r', &chunk[at..]);
+            self.line_is_empty &= found.unwrap_or(chunk.len() - at) == 0;
+            at += found? + 1;
+            self.after_cr = chunk[at - 1] == b'\r';
+            if std::mem::replace(&mut self.line_is_empty, true) {
+                self.closing = self.after_cr && (self.uses_crlf || at < chunk.len());
+                if !self.closing {
+                    return Some(at);
+                }
+            }
+        }
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
+        // The allowance is for the event's own fields.
+        if self.oversized.is_none() && self.partial.len() + bytes.len() <= self.limit + 1024 {
+            return self.partial.extend_from_slice(bytes);
+        }
+        let outline = self.oversized.get_or_insert_default();
+        outline.feed(&std::mem::take(&mut self.partial));
+        outline.feed(bytes);
+    }
+
+    fn complete(&mut self, last: Bytes) {
+        let mut wire = last;
+        if !self.partial.is_empty() || self.oversized.is_some() || wire.len() > self.limit {
+            self.keep(&wire);
+            wire = std::mem::take(&mut self.partial).freeze();
+        }
+        if !std::mem::replace(&mut self.started, true) && wire.starts_with(BYTE_ORDER_MARK) {
+            wire.advance(BYTE_ORDER_MARK.len());
+        }
+        match self.oversized.take() {
+            Some(outline) => self.fail(Unreadable::TooLarge(self.limit), outline.finish()),
+            None => self.read(wire),
+        }
+    }
+
+    fn read(&mut self, wire: Bytes) {
+        let (mut event, data) = fields(wire);
+        // Some servers keep a stream alive with plain text.
+        if !data.contains(&b'{') {
+            let event = if data.trim_ascii().is_empty() { event } else { Event { wire: None, ..event } };
+            return self.ready.push_back(Ok(event));
+        }
+        match Message::parse(data.clone()) {
+            Ok(Message::One(frame)) => {
+                event.frame = Some(frame);
+                self.ready.push_back(Ok(event));
+            }
+            Ok(Message::Batch(mut frames)) => {
+                let last = frames.pop().map(|frame| event.replaced(frame));
+                self.ready.extend(frames.into_iter().map(Event::from).chain(last).map(Ok));
+            }
+            Err(cause) => self.fail(cause, Outline::of(&data)),
+        }
+    }
+
+    fn fail(&mut self, cause: Unreadable, remains: Remains) {
+        self.ready.push_back(Err(Fault::Unreadable(cause, remains)));
+    }
+}
+
+/// An event's id and retry, and its data. It keeps its own bytes only if every client would find the
+/// same data in them: some also break lines at U+2028, and some do not at a lone CR.
+fn fields(wire: Bytes) -> (Event, Bytes) {
+    let mut event = Event::default();
+    let mut data: Vec<&[u8]> = Vec::new();
+    let (mut plain, mut lone_cr, mut start) = (true, false, 0);
+    for end in memchr::memchr2_iter(b'\n', b'\r', &wire) {
+        let line = &wire[std::mem::replace(&mut start, end + 1)..end];
+        lone_cr |= wire[end] == b'\r' && wire.get(end + 1) != Some(&b'\n');
+        let (name, value) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
+        let value = value.strip_prefix(b": ").or(value.strip_prefix(b":")).unwrap_or(value);
+        match name {
+            b"data" => data.push(value),
+            _ if !value.iter().all(|byte| (b' '..=b'~').contains(byte)) => plain = false,
+            b"id" => event.id = HeaderValue::from_bytes(value).ok().filter(|id| !id.is_empty()),
+            b"retry" => {
+                event.retry =
+                    str::from_utf8(value).ok().and_then(|ms| ms.parse().ok()).map(Duration::from_millis)
+            }
+            b"" | b"event" => {}
+            _ => plain = false,
+        }
+    }
+    let (data, lines) = match data.as_slice() {
+        [line] => (wire.slice_ref(line), 1),
+        lines => (lines.join(&b'\n').into(), lines.len()),
+    };
+    event.wire = (plain && !(lone_cr && lines > 1)).then_some(wire);
+    (event, data)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PING: &str = r#"{"id":1,"method":"ping"}"#;
+
+    fn decode(limit: usize, stream: &str) -> Vec<Result<Event, Fault>> {
+        let mut decoder = Decoder::new(limit);
+        stream.bytes().for_each(|byte| decoder.feed(vec![byte].into()));
+        decoder.finish();
+        std::iter::from_fn(|| decoder.take()).collect()
+    }
+
+    fn relay(stream: &str) -> String {
+        let events = decode(1024, stream).into_iter().flat_map(|event| event.unwrap().into_sse());
+        String::from_utf8(events.collect()).unwrap()
+    }
+
+    #[test]
+    fn id_and_retry_are_read_from_an_empty_first_event() {
+        let event = decode(1024, "\u{feff}id: a1\r\nretry: 250\r\ndata:\r\n\r\n").remove(0).unwrap();
+        assert!(event.frame.is_none());
+        assert_eq!(
+            (event.id.unwrap(), event.retry),
+            ("a1".parse().unwrap(), Some(Duration::from_millis(250)))
+        );
+    }
+
+    #[test]
+    fn an_event_that_ends_in_cr_does_not_wait_for_the_next() {
+        let mut decoder = Decoder::new(1024);
+        decoder.feed(format!("data: {PING}\r\r").into());
+        assert!(decoder.take().unwrap().unwrap().frame.is_some());
+    }
+
+    #[test]
+    fn lines_that_only_some_clients_would_read_as_data_are_left_out() {
+        let clean = format!("event: message\ndata: {PING}\n\n");
+        assert_eq!(relay(&format!(": \u{2028}data: hidden\ndata: {PING}\n\n")), clean);
+        assert_eq!(
+            relay(&format!("data: {PING}\n\n\u{feff}data: hidden\n\n")),
+            format!("data: {PING}\n\n\n")
+        );
+        assert_eq!(relay(":\rdata: {\"id\":1,\ndata: \"method\":\"ping\"}\n\n"), clean.replace(',', ", "));
+    }
+
+    #[test]
+    fn an_oversized_event_is_one_fault_and_the_stream_goes_on() {
+        let large = format!(r#"{{"result":{{"text":"{}"}},"id":4}}"#, "x".repeat(4000));
+        let events = decode(1024, &format!("data: {large}\n\ndata: {PING}\n\n"));
+        let [Err(Fault::Unreadable(Unreadable::TooLarge(1024), remains)), Ok(_)] = events.as_slice() else {
+            panic!("{events:?}");
+        };
+        assert_eq!(*remains, Remains::Response("4".into()));
+    }
+}
