@@ -1,0 +1,77 @@
+//! Real parts to start, and scripted peers for the faults that real ones will not show on demand.
+
+pub(crate) mod agent;
+pub(crate) mod messages;
+pub(crate) mod nats;
+pub(crate) mod peers;
+pub(crate) mod process;
+pub(crate) mod provider;
+pub(crate) mod server;
+pub(crate) mod sluice;
+pub(crate) mod stage;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub(crate) async fn within<T>(what: &str, work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, work).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+/// For what gives no signal of its own, such as a metric or a process's end.
+pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let mut tries = tokio::time::interval(Duration::from_millis(20));
+    within(what, async {
+        while !holds().await {
+            tries.tick().await;
+        }
+    })
+    .await;
+}
+
+pub(crate) fn in_repo(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Something that `scripts/setup` installs. A test that lacks it fails.
+pub(crate) fn tool(path: &str) -> PathBuf {
+    let path = std::env::var_os("SLUICE_TOOLS").map_or_else(|| in_repo(".tools"), PathBuf::from).join(path);
+    assert!(path.exists(), "{} is missing; run scripts/setup", path.display());
+    path
+}
+
+pub(crate) fn http() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap()
+}
+
+/// Serves on a free loopback port until the test ends, and returns the URL.
+pub(crate) async fn serve(router: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let listener = axum::serve::ListenerExt::tap_io(listener, |socket| socket.set_nodelay(true).unwrap());
+    tokio::spawn(axum::serve(listener, router).into_future());
+    url
+}
+
+/// A loopback port that refuses connections for as long as the socket is held.
+pub(crate) fn closed_port() -> (tokio::net::TcpSocket, u16) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let port = socket.local_addr().unwrap().port();
+    (socket, port)
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+#[track_caller]
+pub(crate) fn assert_lacks(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(!text.contains(part), "did not expect {part:?} in:\n{text}");
+}

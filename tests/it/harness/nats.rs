@@ -1,0 +1,115 @@
+//! A real NATS server, and the test as one of its workers.
+
+use async_nats::{Client, Subject, Subscriber};
+use futures::StreamExt;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::net::TcpSocket;
+use tokio::process::Command;
+
+use super::process::Process;
+use super::{closed_port, tool, within};
+
+pub(crate) struct Nats {
+    pub(crate) url: String,
+    pub(crate) process: Process,
+    folder: TempDir,
+    /// Keeps the port ours across a restart.
+    _port: TcpSocket,
+}
+
+impl Nats {
+    pub(crate) async fn start() -> Self {
+        Self::with("").await
+    }
+
+    /// `settings` are lines of the server's own config.
+    pub(crate) async fn with(settings: &str) -> Self {
+        let (folder, (socket, port)) = (TempDir::new().unwrap(), closed_port());
+        let store = format!("jetstream {{ store_dir: {:?} }}", folder.path().join("store"));
+        std::fs::write(
+            folder.path().join("nats.conf"),
+            format!("listen: 127.0.0.1:{port}\n{store}\n{settings}"),
+        )
+        .unwrap();
+        Self {
+            url: format!("nats://127.0.0.1:{port}"),
+            process: launch(&folder).await,
+            folder,
+            _port: socket,
+        }
+    }
+
+    pub(crate) async fn restart(&mut self) {
+        self.process = launch(&self.folder).await;
+    }
+
+    pub(crate) async fn client(&self) -> Client {
+        async_nats::connect(&self.url).await.unwrap()
+    }
+
+    pub(crate) async fn worker(&self, subject: &str) -> Worker {
+        let client = self.client().await;
+        let offers = client.queue_subscribe(subject.to_owned(), "sluice".into()).await.unwrap();
+        // The server's "no responders" proves that it has the subscription.
+        client.request("nobody", "".into()).await.unwrap_err();
+        Worker { client, offers }
+    }
+}
+
+async fn launch(folder: &TempDir) -> Process {
+    let process =
+        Process::start(Command::new(tool("bin/nats-server")).arg("-c").arg(folder.path().join("nats.conf")));
+    process.line_with("Server is ready").await;
+    process
+}
+
+pub(crate) struct Worker {
+    client: Client,
+    offers: Subscriber,
+}
+
+pub(crate) struct Offer {
+    pub(crate) job: Value,
+    pub(crate) subject: Subject,
+    pub(crate) reply_to: Subject,
+    pub(crate) traceparent: Option<String>,
+    client: Client,
+}
+
+impl Worker {
+    pub(crate) async fn next(&mut self) -> Offer {
+        let message = within("a job", self.offers.next()).await.unwrap();
+        let traceparent =
+            message.headers.as_ref().and_then(|headers| headers.get("traceparent")).map(ToString::to_string);
+        let job = serde_json::from_slice(&message.payload).unwrap();
+        Offer {
+            job,
+            subject: message.subject,
+            reply_to: message.reply.unwrap(),
+            traceparent,
+            client: self.client.clone(),
+        }
+    }
+}
+
+impl Offer {
+    /// Sends the reply as a request, and says whether the sidecar wanted it.
+    pub(crate) async fn reply(&self, reply: Value) -> bool {
+        let answer = self.client.request(self.reply_to.clone(), reply.to_string().into()).await;
+        answer.is_ok_and(|answer| answer.payload == r#"{"ok":true}"#)
+    }
+
+    pub(crate) async fn tell(&self, reply: Value) {
+        self.client.publish(self.reply_to.clone(), reply.to_string().into()).await.unwrap();
+    }
+
+    pub(crate) async fn working(&self) -> bool {
+        self.reply(json!({"status": "working"})).await
+    }
+
+    pub(crate) async fn answer(&self, text: &str) -> bool {
+        let answer = json!({"role": "assistant", "content": {"type": "text", "text": text}, "model": "test"});
+        self.reply(json!({"answer": answer, "usage": {"inputTokens": 3, "outputTokens": 2}})).await
+    }
+}

@@ -1,0 +1,73 @@
+//! Clients and servers on the real SDKs, as `tests/peers/README.md` gives them, and the real model.
+
+use serde_json::Value;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+use super::process::Process;
+use super::{in_repo, tool};
+
+/// The command of a script under `tests/peers`.
+pub(crate) fn command(script: &str) -> Vec<String> {
+    let runtime = match script {
+        _ if script.ends_with(".mjs") => "bin/node",
+        _ if script.ends_with("py1.py") || script.contains("langchain") => "py1/bin/python",
+        _ => "py2/bin/python",
+    };
+    [tool(runtime), in_repo("tests/peers").join(script)].map(|path| path.to_str().unwrap().to_owned()).into()
+}
+
+/// The config keys that run a server as a child.
+pub(crate) fn stdio_server(name: &str) -> String {
+    let command = command(&format!("servers/{name}"));
+    format!("command: '{}', args: ['{}', stdio]", command[0], command[1])
+}
+
+/// A server on HTTP, and its URL.
+pub(crate) async fn http_server(name: &str) -> (Process, String) {
+    let command = command(&format!("servers/{name}"));
+    let process = Process::start(Command::new(&command[0]).args(&command[1..]).arg("http"));
+    let url = process.line_with("listening http://").await.replace("listening ", "");
+    (process, url)
+}
+
+/// Runs cases with a client, which bounds each of them, and returns their results.
+pub(crate) async fn client(name: &str, cases: Value) -> Vec<Value> {
+    let command = command(&format!("clients/{name}"));
+    let (process, mut stdin, mut stdout) =
+        Process::start_piped(Command::new(&command[0]).args(&command[1..]));
+    stdin.write_all(cases.to_string().as_bytes()).await.unwrap();
+    drop(stdin);
+    let mut results = String::new();
+    stdout.read_to_string(&mut results).await.unwrap();
+    serde_json::from_str(&results)
+        .unwrap_or_else(|_| panic!("{name} gave {results:?}:\n{}", process.output()))
+}
+
+/// `llama-server` with SmolLM2-135M-Instruct, and its URL.
+pub(crate) async fn model() -> (Process, String) {
+    let mut command = Command::new(tool("bin/llama-server"));
+    command.arg("--model").arg(tool("models/smollm2.gguf")).args(["--host", "127.0.0.1", "--port", "0"]);
+    // One thread, because its threads spin while they wait for each other, and other tests are running.
+    let process = Process::start(command.args([
+        "--ctx-size",
+        "2048",
+        "--threads",
+        "1",
+        "--temp",
+        "0",
+        "--offline",
+        "--no-webui",
+    ]));
+    let line = process.line_with("server is listening on http://").await;
+    let url = line.split_whitespace().find(|word| word.starts_with("http://")).unwrap().to_owned();
+    (process, url)
+}
+
+/// A worker from `examples`, once it is subscribed.
+pub(crate) async fn python_worker(script: &str, nats_url: &str) -> Process {
+    let process =
+        Process::start(Command::new(tool("py2/bin/python")).arg(in_repo(script)).env("NATS_URL", nats_url));
+    process.line_with("serving sluice.").await;
+    process
+}

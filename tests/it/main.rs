@@ -1,0 +1,11 @@
+//! Tests of the whole program. Each starts the real binary on free loopback ports.
+//!
+//! `real` needs the SDKs and the model that `scripts/setup` installs. `slow` waits for the
+//! protocol's own timers. `scripts/test quick` leaves out both.
+
+#![expect(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod harness;
+
+mod gate;
+mod real;

@@ -1,0 +1,3 @@
+//! Real SDKs on both sides of Sluice.
+
+mod main_job;
