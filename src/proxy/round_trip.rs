@@ -190,7 +190,10 @@ impl Trip<'_> {
 
     async fn reopen(&self, after: &HeaderValue) -> Result<(Head, Events), Fault> {
         let mut headers = self.headers.clone();
-        headers.extend(self.session.id.get().map(|id| (SESSION, id.clone())));
+        // The stream of `initialize` began before there was a session.
+        if let Some(id) = self.session.id.get() {
+            headers.insert(SESSION, id.clone());
+        }
         match self.session.upstream.listen(&headers, Some(after)).await? {
             Reply { head, body: Body::Events(events) } => Ok((head, events)),
             Reply { head, .. } => {

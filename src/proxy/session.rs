@@ -145,7 +145,9 @@ impl Session {
         let call = on_behalf_of.cloned().or_else(|| self.calls.lock().iter().next_back().cloned());
         let of_call = call.map(|call| headers::lasting(&call.headers()));
         let mut headers = of_call.or_else(|| self.accepted.lock().clone()).unwrap_or_default();
-        headers.extend(self.id.get().map(|id| (SESSION, id.clone())));
+        if let Some(id) = self.id.get() {
+            headers.insert(SESSION, id.clone());
+        }
         headers
     }
 

@@ -181,6 +181,7 @@ fn http_server(
 ) -> axum::Router {
     let opened = Arc::new(opened);
     let handle = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
+        assert_eq!(headers.len(), headers.keys_len(), "a header is repeated: {headers:?}");
         if method == Method::GET
             && headers.contains_key("mcp-session-id")
             && !headers.contains_key("last-event-id")
