@@ -84,7 +84,7 @@ impl Drop for Process {
         if std::thread::panicking() {
             let lines = self.lines.borrow();
             eprintln!("--- {} wrote:", self.name);
-            lines.iter().skip(lines.len().saturating_sub(30)).for_each(|line| eprintln!("{line:.500}"));
+            lines.iter().skip(lines.len().saturating_sub(8)).for_each(|line| eprintln!("{line:.500}"));
         }
     }
 }

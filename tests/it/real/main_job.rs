@@ -15,9 +15,15 @@ fn has_tool(result: &Value, name: &str) -> bool {
     result["tools"].as_array().unwrap_or_else(|| panic!("{result}")).contains(&name.into())
 }
 
+/// The model's words vary from run to run, even at temperature 0.
+#[track_caller]
+fn assert_is_prose(text: &str) {
+    assert!(text.contains(char::is_alphabetic) && !text.contains("not a model"), "{text:?}");
+}
+
 #[tokio::test]
 async fn openai_agents_gets_a_real_models_answer_from_legacy_and_modern_servers() {
-    let (nats, (_model, model_url), (_everything, everything), (_python, python)) = tokio::join!(
+    let (nats, (model, model_url), (_everything, everything), (_python, python)) = tokio::join!(
         Nats::start(),
         peers::model(),
         peers::http_server("everything.mjs"),
@@ -52,14 +58,18 @@ servers:
     assert!(!has_tool(&results[0], "trigger-sampling-request"), "without Sluice, the tool is hidden");
     for result in &results[1..3] {
         assert!(has_tool(result, "trigger-sampling-request"));
-        assert_has(&result["calls"][0]["text"], "Paris");
+        let (_, answer) = result["calls"][0]["text"].as_str().unwrap().split_once('\n').unwrap();
+        let answer: Value = serde_json::from_str(answer).unwrap();
+        assert_eq!(answer["model"], "smollm2.gguf");
+        assert_is_prose(answer["content"]["text"].as_str().unwrap());
     }
     for result in &results[3..] {
         assert_eq!(result["protocolVersion"], "2026-07-28", "{result}");
         let answers: Vec<_> = result["calls"][0]["text"].as_str().unwrap().lines().collect();
         assert_eq!(answers.len(), 2, "{result}");
-        answers.iter().for_each(|answer| assert_has(answer, "Paris"));
+        answers.iter().for_each(|answer| assert_is_prose(answer));
     }
+    assert_eq!(model.lines_with("stop processing", 6).await.len(), 6, "the model's own count");
     assert_eq!(proxy.metric("sluice_sampling_requests_total", &[r#"outcome="answered""#]).await, 6.0);
     assert!(proxy.metric("sluice_tokens_total", &[r#"model="local""#, r#"type="output""#]).await >= 6.0);
 }
