@@ -74,7 +74,11 @@ impl fmt::Display for Faults {
 pub(super) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
     let word = word.to_lowercase();
-    let likeness = |name: &&str| (strsim::jaro_winkler(&word, &name.to_lowercase()) * 100.0) as u32;
+    let likeness = |name: &&str| {
+        let name = name.to_lowercase();
+        let holds_it = if name.len() > 3 && word.contains(&name) { 0.8 } else { 0.0 };
+        (strsim::jaro_winkler(&word, &name).max(holds_it) * 100.0) as u32
+    };
     match known.iter().copied().max_by_key(likeness) {
         Some(nearest) if likeness(&nearest) >= 75 => format!("did you mean `{nearest}`?"),
         Some(_) => format!("expected one of: {}", known.join(", ")),

@@ -17,6 +17,7 @@ use super::parked::Parked;
 use super::session::{Scope, Session};
 use crate::config::{Endpoint, Limits, Server};
 use crate::gate::Gate;
+use crate::mcp::code;
 use crate::mcp::headers::SESSION;
 use crate::sampling::Name;
 use crate::telemetry::ServerTraffic;
@@ -97,12 +98,7 @@ impl Route {
     }
 
     pub(super) fn place_for_call(&self) -> Result<OwnedSemaphorePermit, Rejection> {
-        if self.closing.load(Ordering::Relaxed) {
-            return Err(Rejection::new(
-                crate::mcp::code::INTERNAL,
-                "Sluice is shutting down, and did not send this request.",
-            ));
-        }
+        self.check_intake()?;
         let over_limit = |_| Rejection::over_limit("open requests", "openCalls", self.limits.open_calls);
         self.open_calls.clone().try_acquire_owned().map_err(over_limit)
     }
@@ -191,7 +187,17 @@ impl Route {
         self.sessions.lock().values().cloned().chain(shared).collect()
     }
 
+    fn check_intake(&self) -> Result<(), Rejection> {
+        match self.closing.load(Ordering::Relaxed) {
+            true => {
+                Err(Rejection::new(code::INTERNAL, "Sluice is shutting down, and did not send this request."))
+            }
+            false => Ok(()),
+        }
+    }
+
     fn connect(&self, sharing: Sharing) -> Result<Arc<dyn Upstream>, Rejection> {
+        self.check_intake()?;
         match &self.connector {
             Connector::Remote(remote) => Ok(remote.clone()),
             Connector::Command(launch) => match launch.start(sharing, &self.tasks) {

@@ -7,5 +7,14 @@
 
 mod harness;
 
+mod asking;
+mod config;
 mod gate;
+mod project;
+mod quota;
 mod real;
+mod relay;
+mod rounds;
+mod slow;
+mod tasks;
+mod workers;

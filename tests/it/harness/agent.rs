@@ -140,16 +140,21 @@ async fn deliver(mut response: Response, inbox: mpsc::UnboundedSender<String>) {
         let body = response.text().await.unwrap();
         return drop((!body.is_empty()).then(|| inbox.send(body)));
     }
-    let (mut line, mut data) = (Vec::new(), Vec::<String>::new());
+    let (mut line, mut data, mut last) = (Vec::new(), Vec::<String>::new(), 0);
     while let Ok(Some(chunk)) = response.chunk().await {
         for byte in chunk {
-            if byte != b'\n' {
-                line.push(byte);
-                continue;
+            match (std::mem::replace(&mut last, byte), byte) {
+                (b'\r', b'\n') => continue,
+                (_, b'\r' | b'\n') => {}
+                _ => {
+                    line.push(byte);
+                    continue;
+                }
             }
             let text = String::from_utf8(std::mem::take(&mut line)).unwrap();
-            data.extend(text.trim_end().strip_prefix("data: ").map(String::from));
-            if text.trim_end().is_empty() && !data.is_empty() {
+            let value = text.strip_prefix("data: ").or(text.strip_prefix("data:"));
+            data.extend(value.filter(|value| !value.is_empty()).map(String::from));
+            if text.is_empty() && !data.is_empty() {
                 let _ = inbox.send(std::mem::take(&mut data).join("\n"));
             }
         }

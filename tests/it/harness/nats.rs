@@ -78,6 +78,11 @@ pub(crate) struct Offer {
 }
 
 impl Worker {
+    /// For a subscription that only watches.
+    pub(crate) async fn until(&mut self, payload: &str) {
+        while within(payload, self.offers.next()).await.unwrap().payload != payload {}
+    }
+
     pub(crate) async fn next(&mut self) -> Offer {
         let message = within("a job", self.offers.next()).await.unwrap();
         let traceparent =

@@ -192,7 +192,10 @@ fn http_server(
         }
         let (text, (response, given)) = (String::from_utf8(body.into()).unwrap(), oneshot::channel());
         let json: Value = serde_json::from_str(&text).unwrap_or_default();
-        let waits = method == Method::GET || (json.get("id").is_some() && json.get("method").is_some());
+        // Some valid JSON, such as half of a surrogate pair, is more than `Value` can hold.
+        let is_request = (json.is_null() && !text.is_empty())
+            || (json.get("id").is_some() && json.get("method").is_some());
+        let waits = method == Method::GET || is_request;
         let (response, stream) = (Mutex::new(Some(response)), Mutex::default());
         let _ = to_test.unbounded_send(Received {
             json,

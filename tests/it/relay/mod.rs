@@ -1,0 +1,10 @@
+//! Putting Sluice in the path changes nothing but sampling.
+
+mod auth;
+mod cancellation;
+mod children;
+mod evasion;
+mod fidelity;
+mod limits;
+mod resumption;
+mod sessions;

@@ -1,0 +1,3 @@
+//! Tests that wait for the protocol's own timers.
+
+mod workers;
