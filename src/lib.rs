@@ -11,10 +11,12 @@ pub mod config;
 pub mod telemetry;
 
 pub mod broker;
+pub mod store;
 pub mod transport;
 
 pub mod gate;
 
+pub mod keeper;
 pub mod model;
 pub mod proxy;
 

@@ -1,15 +1,18 @@
 //! `sluice check`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use async_nats::Client;
+use futures::future::join_all;
 use tokio::time::Instant;
 
-use super::workers;
+use super::Operator;
+use super::sidecar::Sidecar;
 use crate::broker::{self, Kind};
-use crate::config::{Config, Live, Server, USER_APPROVER};
+use crate::config::{Config, Live, Server, Source, Template, USER_APPROVER};
+use crate::keeper::Policy;
 use crate::proxy::{Front, Proxy};
 use crate::sampling::{Content, Message, Mode, Name, Offer, Prompt, Role, Stage, Who};
 use crate::telemetry::Metrics;
@@ -36,38 +39,39 @@ pub fn describe(config: &Config) -> Vec<String> {
     config.servers.values().map(describe).collect()
 }
 
-/// Tries the broker, the workers and the servers, as the proxy would. No model is called.
-pub async fn connect(config: Config) -> anyhow::Result<Vec<Finding>> {
-    let live = Live::fixed(config);
-    let (config, mut findings) = (live.now(), Vec::new());
-    let gate = Arc::new(workers::gate(&live, &Metrics::new()?).await?);
-    if let Some(nats) = &config.nats {
-        let client = broker::probe(nats).await;
-        findings.push((
-            "broker".into(),
-            client
-                .as_ref()
-                .map(|client| format!("NATS {}", client.server_info().version))
-                .map_err(|error| anyhow!("{error:#}")),
-        ));
-        let mut asked = BTreeSet::new();
-        for (client, server) in
-            client.iter().flat_map(|client| config.servers.values().map(move |server| (client, server)))
-        {
-            let who = Who {
-                namespace: gate.namespace.clone(),
-                agent: gate.agent.clone(),
-                server: server.name.clone(),
-            };
-            for (kind, name) in needed_workers(server) {
-                let what = format!("{} {name}", if kind == Kind::Model { "model" } else { "approver" });
-                if asked.insert(what.clone()) {
-                    findings.push((what, find_worker(client, kind, name, &who).await));
-                }
-            }
+/// The settings, or every fault of the config and of its policy file.
+pub fn load(source: &Source) -> anyhow::Result<Config> {
+    let config = source.load();
+    let policy_file = config.as_ref().map_or_else(|faults| &faults.policy_file, |config| &config.policy_file);
+    match (policy_file.as_deref().map(Policy::load).transpose(), config) {
+        (Err(of_policy), Err(of_config)) => bail!("{of_config}\n{of_policy:#}"),
+        (policy, config) => policy.and(Ok(config?)),
+    }
+}
+
+/// Tries the broker, the keeper, the workers and the servers. No model is called.
+pub async fn connect(source: &Source) -> anyhow::Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    match Operator::connect(source.load()?).await {
+        Err(error) => findings.push(("broker".into(), Err(error))),
+        Ok(operator) => {
+            findings.extend(
+                operator
+                    .client
+                    .as_ref()
+                    .map(|client| ("broker".into(), Ok(format!("NATS {}", client.server_info().version)))),
+            );
+            let (status, workers) = tokio::join!(operator.keeper.status(), operator.workers());
+            findings.push((
+                "keeper".into(),
+                status.map(|status| status.store).map_err(|fault| anyhow!(fault.detail())),
+            ));
+            findings.extend(workers);
         }
     }
-    for name in config.servers.keys() {
+    let (live, _) = Live::new(source.load()?);
+    let gate = Sidecar::start(&live, &Metrics::new()?).await?.gate;
+    for name in live.now().servers.keys() {
         let greeted = async {
             let proxy = Proxy::new(gate.clone(), std::slice::from_ref(name), Front::Stdio)?;
             let version = proxy.probe(name).await;
@@ -77,6 +81,30 @@ pub async fn connect(config: Config) -> anyhow::Result<Vec<Finding>> {
         findings.push((format!("server {name}"), greeted.await));
     }
     Ok(findings)
+}
+
+impl Operator {
+    /// Whether each model and approver that a server needs has a worker.
+    pub async fn workers(&self) -> Vec<Finding> {
+        let label =
+            |kind, name: &Name| format!("{} {name}", if kind == Kind::Model { "model" } else { "approver" });
+        let needs = self.config.servers.values().flat_map(|server| {
+            needed_workers(server).map(move |(kind, name)| (label(kind, name), (kind, name, server)))
+        });
+        let find = async |(what, (kind, name, server)): (String, (Kind, &Name, &Arc<Server>))| {
+            let own = |name: &Template| name.resolve_name().unwrap_or_else(|_| Name::nearest("default"));
+            let who = Who {
+                namespace: own(&self.config.namespace),
+                agent: own(&self.config.agent),
+                server: server.name.clone(),
+            };
+            match &self.client {
+                Some(client) => (what, find_worker(client, kind, name, &who).await),
+                None => (what, Ok("runs inside each proxy".into())),
+            }
+        };
+        join_all(needs.collect::<BTreeMap<_, _>>().into_iter().map(find)).await
+    }
 }
 
 fn needed_workers(server: &Server) -> impl Iterator<Item = (Kind, &Name)> {

@@ -1,10 +1,13 @@
 //! All the wiring: which parts run in which role, and how they start and stop.
 
 pub mod check;
+mod models;
+mod operator;
 pub mod proxy;
+mod reload;
 pub mod serve;
 mod shutdown;
-mod workers;
+mod sidecar;
 
 use std::net::SocketAddr;
 
@@ -14,6 +17,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use operator::Operator;
 pub use shutdown::Shutdown;
 
 use crate::telemetry::Metrics;

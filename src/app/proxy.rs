@@ -11,8 +11,11 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Shutdown, bind, start_admin, workers};
-use crate::config::{Config, Live, Source};
+use super::reload::Reloader;
+use super::sidecar::Sidecar;
+use super::{Shutdown, bind, start_admin};
+use crate::config::{Config, Source};
+use crate::gate::Gate;
 use crate::proxy::{Front, Proxy, http, stdio};
 use crate::sampling::{Mode, Name};
 use crate::telemetry::Metrics;
@@ -22,24 +25,32 @@ const DEFAULT_ADMIN: ([u8; 4], u16) = ([127, 0, 0, 1], 9642);
 /// For last responses to be written, and for requests that were piped in to finish. An agent waits
 /// about this long between closing stdin and sending SIGTERM.
 const LAST_WORDS: Duration = Duration::from_secs(2);
+const LAST_ROWS: Duration = Duration::from_secs(3);
+const FIRST_CONTROLS: Duration = Duration::from_millis(500);
 const STDOUT_BUFFER: usize = 1 << 20;
 
 pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Result<()> {
-    let live = Live::fixed(source.load()?);
-    let config = live.now();
-    let servers = chosen_servers(&config, source.flags.server.as_ref(), front)?;
-    let metrics = Metrics::new()?;
-    let proxy = Arc::new(Proxy::new(workers::gate(&live, &metrics).await?.into(), &servers, front)?);
+    let only = source.flags.server.clone();
+    let (reloader, live) = Reloader::load(source)?;
+    let (config, metrics) = (live.now(), Metrics::new()?);
+    let sidecar = Sidecar::start(&live, &metrics).await?;
+    let gate = &sidecar.gate;
+    let servers = chosen_servers(&config, gate, only.as_ref(), front)?;
+    let proxy = Arc::new(Proxy::new(gate.clone(), &servers, front)?);
+    // An override of a server's mode decides what the first `initialize` declares.
+    let _ = timeout(FIRST_CONTROLS, gate.controls.first_asked()).await;
     let listener = (front == Front::Http).then(|| bind("listen", config.listen)).transpose()?;
 
     let begun = shutdown.begun.clone();
     let awaited = Arc::new(move || begun.is_cancelled().then_some("shutting down"));
     let admin = config.admin.or((front == Front::Http).then(|| SocketAddr::from(DEFAULT_ADMIN)));
-    let admin = admin.map(|address| start_admin(address, metrics, awaited)).transpose()?;
+    let admin = admin.map(|address| start_admin(address, metrics.clone(), awaited)).transpose()?;
     let address = listener.as_ref().map(tokio::net::TcpListener::local_addr).transpose()?;
     for server in servers.iter().filter_map(|name| config.servers.get(name)) {
-        let (url, mode) =
-            (address.map(|address| format!("http://{address}/mcp/{}", server.name)), server.rules.mode);
+        let (url, mode) = (
+            address.map(|address| format!("http://{address}/mcp/{}", server.name)),
+            gate.mode(&server.name, &server.rules),
+        );
         let hint =
             (mode == Mode::Off).then_some("to answer its sampling requests, set --sampling and --model");
         tracing::info!(server = %server.name, url, sampling = %mode, hint, "relaying");
@@ -51,23 +62,40 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
             Some(listener) => serve_http(&proxy, listener, &shutdown).await,
             None => serve_stdio(&proxy, &shutdown).await?,
         }
+        let _ = timeout(LAST_ROWS, gate.spool.emptied()).await;
+        if let rows @ 1.. = gate.spool.backlog() {
+            tracing::error!(rows, "stopping with audit rows that the keeper never got");
+        }
         Ok(())
     };
+    let reload = reloader.follow(&metrics, async |config: &Arc<Config>| {
+        let put_in_force = sidecar.prepare(config)?;
+        proxy.reload(config, &chosen_servers(config, gate, only.as_ref(), front)?)?;
+        put_in_force();
+        Ok(())
+    });
     tokio::select! {
+        () = reload => Ok(()),
         served = served => served,
         () = proxy.keep_house() => Ok(()),
     }
 }
 
-fn chosen_servers(config: &Config, only: Option<&Name>, front: Front) -> anyhow::Result<Vec<Name>> {
-    let all: Vec<_> = config.servers.keys().cloned().collect();
+fn chosen_servers(
+    config: &Config,
+    gate: &Gate,
+    only: Option<&Name>,
+    front: Front,
+) -> anyhow::Result<Vec<Name>> {
     ensure!(
-        !all.is_empty(),
+        !config.servers.is_empty(),
         "no server is configured; give --upstream URL, a command after `--`, or a file with -c"
     );
+    let all: Vec<_> = config.servers.keys().filter(|name| config.allows(&gate.who(name))).cloned().collect();
+    ensure!(!all.is_empty(), "`agents` lists no server for {}/{}", gate.namespace, gate.agent);
     match only {
         Some(name) if all.contains(name) => Ok(vec![name.clone()]),
-        Some(name) => bail!("no server is named `{name}`; there are: {}", all.join(", ")),
+        Some(name) => bail!("this agent has no server named `{name}`; it has: {}", all.join(", ")),
         None if front == Front::Stdio && all.len() > 1 => {
             bail!("--stdio wraps one server; choose with --server among: {}", all.join(", "))
         }

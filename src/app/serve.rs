@@ -1,18 +1,33 @@
 //! `sluice serve`: the roles that sidecars reach over NATS.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use async_nats::Client;
+use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::{Shutdown, start_admin, workers};
-use crate::broker::{self, Kind, Pace, Worker};
-use crate::config::{Provider, Source};
+use super::models::Models;
+use super::reload::Reloader;
+use super::{Shutdown, start_admin};
+use crate::broker::{self, Kind, Pace, Party, Worker};
+use crate::config::{Config, Provider, Source};
+use crate::keeper::{self, Terms};
+use crate::sampling::{Keeper, Name};
+use crate::store::JetStream;
 use crate::telemetry::Metrics;
+
+const HEALTH_CHECK: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Role {
+    /// Holds the stop switch, policy, budgets and the audit record, in JetStream
+    Keeper,
     /// Answers model jobs. The only role that reads provider keys
     Model,
 }
@@ -24,44 +39,133 @@ pub async fn run(
     admin: Option<SocketAddr>,
     shutdown: Shutdown,
 ) -> anyhow::Result<()> {
-    let config = source.load()?;
+    let (reloader, live) = Reloader::load(source)?;
+    let config = live.now();
     let nats = config.nats.as_ref().context(
         "`sluice serve` needs `nats` or --nats; without a broker, `sluice proxy` runs the workers itself",
     )?;
-    let (metrics, tasks) = (Metrics::new()?, TaskTracker::new());
-    let client = broker::connect(nats, metrics.broker_connected()?).await?;
+    let runs = |role| roles.is_empty() || roles.contains(&role);
+    let terms = runs(Role::Keeper)
+        .then(|| Terms::new(config.clone()))
+        .transpose()?
+        .map(|terms| watch::Sender::new(Arc::new(terms)));
+    let first_models = runs(Role::Model).then(|| Models::default().updated(&config, |_| true)).transpose()?;
+    let has_models = first_models.as_ref().is_some_and(|models| !models.0.is_empty());
+    ensure!(
+        has_models || !roles.contains(&Role::Model),
+        "no model is configured for a worker to serve; add one under `models`, or pass --model"
+    );
 
-    if roles.is_empty() || roles.contains(&Role::Model) {
-        let services = workers::models(&config, |_| true)?;
-        ensure!(
-            !services.is_empty(),
-            "no model is configured for a worker to serve; add one under `models`, or pass --model"
-        );
-        for (name, service) in services {
-            let is_free = config.models.get(&name).is_some_and(|model| model.provider == Provider::Echo);
-            let pace = if is_free { Pace::Quick } else { Pace::Slow };
-            Worker { client: client.clone(), kind: Kind::Model, name, pace, service }
-                .start(shutdown.begun.clone(), &tasks)
-                .await?;
-        }
-    }
-
-    let (broker, begun) = (client.clone(), shutdown.begun.clone());
-    let awaited = move || match begun.is_cancelled() {
-        true => Some("shutting down"),
-        false => (!broker::is_connected(&broker)).then_some("not connected to NATS"),
+    let (metrics, tasks, stop) = (Metrics::new()?, TaskTracker::new(), shutdown.begun.clone());
+    let party = if terms.is_some() { Party::Keeper } else { Party::Worker };
+    let client = broker::connect(nats, &party, metrics.broker_connected()?).await?;
+    let mut workers = ModelWorkers {
+        client: client.clone(),
+        tasks: tasks.clone(),
+        stop: stop.clone(),
+        models: Models::default(),
+        serving: HashMap::new(),
     };
-    let admin = admin.map(|address| start_admin(address, metrics, Arc::new(awaited))).transpose()?;
-    tracing::info!(admin, "started");
-    // Subscriptions go ahead of the flush, which waits for the first connection.
-    if shutdown.begun.run_until_cancelled(client.flush()).await.is_some() {
-        tracing::info!(admin, "ready");
+    workers.replace(first_models.unwrap_or_default()).await?;
+    let mut keeper = None;
+    if let Some(terms) = &terms {
+        let (store, in_charge) = (JetStream::new(client.clone(), nats.replicas), watch::Sender::new(false));
+        let started = keeper.insert(keeper::start(
+            Arc::new(store),
+            terms.subscribe(),
+            in_charge.subscribe(),
+            metrics.keeper()?,
+        ));
+        broker::serve_keeper(client.clone(), started.clone(), in_charge, stop.clone(), &tasks).await?;
     }
-    shutdown.begun.cancelled().await;
+
+    let store_is_open = Arc::new(AtomicBool::new(keeper.is_none()));
+    let (broker, begun, is_open) = (client.clone(), stop.clone(), store_is_open.clone());
+    let awaited = move || {
+        let lacks = [
+            (begun.is_cancelled(), "shutting down"),
+            (!broker::is_connected(&broker), "not connected to NATS"),
+            (!is_open.load(Ordering::Relaxed), "the store is not open"),
+        ];
+        lacks.into_iter().find_map(|(is_so, what)| is_so.then_some(what))
+    };
+    let admin = admin.map(|address| start_admin(address, metrics.clone(), Arc::new(awaited))).transpose()?;
+    tracing::info!(admin, "started");
+
+    let reload = reloader.follow(&metrics, async |config: &Arc<Config>| {
+        let new_terms = terms.as_ref().map(|_| Terms::new(config.clone())).transpose()?;
+        if runs(Role::Model) {
+            workers.replace(workers.models.updated(config, |_| true)?).await?;
+        }
+        terms.as_ref().zip(new_terms).map(|(terms, new)| terms.send_replace(new.into()));
+        Ok(())
+    });
+    stop.run_until_cancelled(async {
+        tokio::join!(reload, watch_health(&client, keeper, &store_is_open, admin))
+    })
+    .await;
     tasks.close();
     shutdown.drain(tasks.wait()).await;
     if broker::is_connected(&client) {
         shutdown.drain(client.flush()).await;
     }
     Ok(())
+}
+
+/// Says once that the process is ready, and then keeps trying the store.
+async fn watch_health(
+    client: &Client,
+    keeper: Option<Keeper>,
+    store_is_open: &AtomicBool,
+    admin: Option<String>,
+) {
+    // Subscriptions go ahead of the flush, which waits for the first connection.
+    let _ = client.flush().await;
+    let mut was_ready = false;
+    loop {
+        let is_open = match &keeper {
+            Some(keeper) => keeper.status().await.is_ok(),
+            None => true,
+        };
+        store_is_open.store(is_open, Ordering::Relaxed);
+        if is_open && !std::mem::replace(&mut was_ready, true) {
+            tracing::info!(admin, "ready");
+        }
+        tokio::time::sleep(if was_ready { HEALTH_CHECK } else { HEALTH_CHECK / 10 }).await;
+    }
+}
+
+struct ModelWorkers {
+    client: Client,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+    models: Models,
+    /// Dropping one ends its subscription, and lets its jobs finish.
+    serving: HashMap<Name, DropGuard>,
+}
+
+impl ModelWorkers {
+    /// A changed model's new subscription begins before its old one ends.
+    async fn replace(&mut self, models: Models) -> anyhow::Result<()> {
+        for (name, (settings, service)) in &models.0 {
+            if self.models.0.get(name).is_none_or(|(old, _)| old != settings) {
+                let (pace, stop) = (
+                    if settings.provider == Provider::Echo { Pace::Quick } else { Pace::Slow },
+                    self.stop.child_token(),
+                );
+                let worker = Worker {
+                    client: self.client.clone(),
+                    kind: Kind::Model,
+                    name: name.clone(),
+                    pace,
+                    service: service.clone(),
+                };
+                worker.start(stop.clone(), &self.tasks).await?;
+                self.serving.insert(name.clone(), stop.drop_guard());
+            }
+        }
+        self.serving.retain(|name, _| models.0.contains_key(name));
+        self.models = models;
+        Ok(())
+    }
 }

@@ -5,12 +5,12 @@ use async_nats::connection::State;
 use async_nats::{Auth, AuthError, Client, ConnectOptions, Event, ServerAddr};
 use prometheus::IntGauge;
 
-use super::BEAT;
+use super::{BEAT, Party};
 use crate::config::Nats;
 
 /// Returns at once, and keeps connecting for as long as the process lives: ordinary MCP traffic must
 /// flow while the broker is down.
-pub async fn connect(nats: &Nats, connected: IntGauge) -> anyhow::Result<Client> {
+pub async fn connect(nats: &Nats, party: &Party, connected: IntGauge) -> anyhow::Result<Client> {
     let addresses = nats.addresses().context("nats.url")?;
     let broker = hosts(&addresses);
     let on_event = move |event| {
@@ -25,15 +25,16 @@ pub async fn connect(nats: &Nats, connected: IntGauge) -> anyhow::Result<Client>
         std::future::ready(())
     };
     let pause = |attempts: usize| Duration::from_millis(50 * attempts.saturating_sub(1).min(20) as u64);
-    let options = options(nats, &addresses).await?.retry_on_initial_connect().reconnect_delay_callback(pause);
+    let options =
+        options(nats, party, &addresses).await?.retry_on_initial_connect().reconnect_delay_callback(pause);
     Ok(options.event_callback(on_event).connect(addresses).await?)
 }
 
 /// Connects once, or says why not.
-pub async fn probe(nats: &Nats) -> anyhow::Result<Client> {
+pub async fn probe(nats: &Nats, party: &Party) -> anyhow::Result<Client> {
     let addresses = nats.addresses().context("nats.url")?;
     let broker = hosts(&addresses);
-    let client = match options(nats, &addresses).await?.connect(addresses).await {
+    let client = match options(nats, party, &addresses).await?.connect(addresses).await {
         Ok(client) => client,
         Err(error) => bail!("cannot connect to NATS at {broker}: {error}"),
     };
@@ -47,7 +48,7 @@ pub fn is_connected(client: &Client) -> bool {
     client.connection_state() == State::Connected
 }
 
-async fn options(nats: &Nats, addresses: &[ServerAddr]) -> anyhow::Result<ConnectOptions> {
+async fn options(nats: &Nats, party: &Party, addresses: &[ServerAddr]) -> anyhow::Result<ConnectOptions> {
     let in_url = addresses.iter().find_map(|address| Some((address.username()?, address.password())));
     let mut options =
         match (&nats.creds_file, &nats.token_file, nats.user.as_ref().zip(nats.password.as_ref()), in_url) {
@@ -76,7 +77,7 @@ async fn options(nats: &Nats, addresses: &[ServerAddr]) -> anyhow::Result<Connec
         options = options.add_client_certificate(cert, key).require_tls(true);
     }
     // At the default of a minute, a frozen node would go unnoticed for several.
-    Ok(options.name("sluice").ping_interval(BEAT))
+    Ok(options.name("sluice").custom_inbox_prefix(party.inbox()).ping_interval(BEAT))
 }
 
 fn token_from(path: &std::path::Path) -> Result<Auth, AuthError> {
@@ -90,7 +91,7 @@ fn unescape(part: &str) -> String {
 }
 
 /// For messages: the addresses without their passwords.
-fn hosts(addresses: &[ServerAddr]) -> String {
+pub fn hosts(addresses: &[ServerAddr]) -> String {
     addresses
         .iter()
         .map(|address| format!("{}:{}", address.host(), address.port()))

@@ -4,14 +4,17 @@
 //! has gone. The waiting sidecar is the only arbiter.
 
 mod connect;
+mod keeper;
 mod offer;
 mod serve;
+mod succession;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use connect::{connect, is_connected, probe};
+pub use connect::{connect, hosts, is_connected, probe};
+pub use keeper::{control_changes, keeper, serve_keeper};
 pub use offer::{is_served, workers};
 pub use serve::{Pace, Worker};
 
@@ -20,6 +23,31 @@ use crate::sampling::{Name, Who};
 /// How often a worker says that it is still at work, and how long an offer stands.
 const BEAT: Duration = Duration::from_secs(2);
 const TRACEPARENT: &str = "traceparent";
+
+const QUEUE_GROUP: &str = "sluice";
+
+/// Whose connection it is. Each has replies sent under a prefix of its own, so that plain subject
+/// rights can keep them apart.
+#[derive(Clone)]
+pub enum Party {
+    /// Of this namespace and agent.
+    Sidecar(Name, Name),
+    Operator,
+    Keeper,
+    Worker,
+}
+
+impl Party {
+    fn inbox(&self) -> String {
+        match self {
+            Self::Sidecar(namespace, agent) => format!("sluice.reply.{namespace}.{agent}.keeper"),
+            Self::Operator => "sluice.inbox.operator".into(),
+            Self::Keeper => "sluice.inbox.keeper".into(),
+            // The default of every NATS client, and so of users' own workers.
+            Self::Worker => "_INBOX".into(),
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

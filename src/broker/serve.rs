@@ -11,10 +11,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::{Service, ServiceExt};
 
-use super::{BEAT, Kind, Status, TRACEPARENT, Wanted, encode};
+use super::{BEAT, Kind, QUEUE_GROUP, Status, TRACEPARENT, Wanted, encode};
 use crate::sampling::{Job, Name, Offer, Taken, Undelivered, Who, Workers};
-
-const QUEUE_GROUP: &str = "sluice";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {

@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
+use jiff::Timestamp;
 
+use super::audit::Audit;
+use super::usage::Usage;
 use crate::app::serve::Role;
-use crate::config::{Address, Flags, Protocol, Source};
-use crate::sampling::{Mode, Name};
+use crate::config::{Address, Flags, Period, Protocol, Source};
+use crate::sampling::{Mode, Name, Scope};
 
 const PROXY_EXAMPLES: &str = "\
 Examples:
@@ -61,8 +64,93 @@ pub(super) enum Command {
         #[command(flatten)]
         settings: ProxySettings,
     },
+    /// Show the store, the workers, the stops and how full each budget is
+    Status {
+        #[command(flatten)]
+        settings: Settings,
+        /// One JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// List sampling requests and changes of the controls
+    #[command(
+        after_help = "Examples:\n  sluice audit --outcome refused --since 2h\n  sluice audit --server docs --follow"
+    )]
+    Audit {
+        #[command(flatten)]
+        settings: Settings,
+        #[command(flatten)]
+        audit: Audit,
+    },
+    /// Add up requests, tokens and cost over a period
+    #[command(after_help = "Example:\n  sluice usage --month 2027-01 --by label:costCenter,model --csv")]
+    Usage {
+        #[command(flatten)]
+        settings: Settings,
+        #[command(flatten)]
+        usage: Usage,
+    },
+    /// Refuse servers' sampling requests, and end those under way. Tool calls go on
+    #[command(
+        after_help = "Example:\n  sluice stop --namespace support --server docs --reason 'runaway loop'"
+    )]
+    Stop(Switch),
+    /// Lift the stop that has exactly this scope or, with --all, every stop
+    Resume(Switch),
+    /// Override a server's `sampling` mode, or go back to the file's
+    #[command(after_help = "Examples:\n  sluice mode approve --server docs --for 2h\n  sluice mode --clear --server docs", mut_arg("server", |server| server.required(true)))]
+    Mode {
+        #[arg(ignore_case = true, required_unless_present = "clear")]
+        mode: Option<Mode>,
+        /// Remove the override
+        #[arg(long, conflicts_with_all = ["mode", "period"])]
+        clear: bool,
+        /// Remove it after this long, such as 2h
+        #[arg(long = "for", value_name = "PERIOD")]
+        period: Option<Period>,
+        #[command(flatten)]
+        scope: ScopeArgs,
+        /// Why, for the audit record
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        #[command(flatten)]
+        settings: Settings,
+    },
     /// Print the JSON Schema of the config file
-    Schema,
+    Schema {
+        /// Print the Cedar schema of policies instead
+        #[arg(long)]
+        cedar: bool,
+    },
+}
+
+/// These have no variables, since the `SLUICE_AGENT` of a sidecar's shell must not narrow a stop.
+#[derive(Args)]
+pub(super) struct ScopeArgs {
+    /// Only this namespace
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<Name>,
+    /// Only the agent of this name
+    #[arg(long, value_name = "NAME")]
+    agent: Option<Name>,
+    /// Only this server
+    #[arg(long, value_name = "NAME")]
+    server: Option<Name>,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("scope").args(["all", "namespace", "agent", "server"]).multiple(true).required(true))]
+pub(super) struct Switch {
+    /// Everything
+    #[arg(long, conflicts_with_all = ["namespace", "agent", "server"])]
+    all: bool,
+    #[command(flatten)]
+    pub(super) scope: ScopeArgs,
+    /// Why, for the audit record
+    #[arg(long, value_name = "TEXT")]
+    pub(super) reason: Option<String>,
+    #[command(flatten)]
+    pub(super) settings: Settings,
 }
 
 #[derive(Args)]
@@ -181,4 +269,27 @@ impl From<ProxySettings> for Source {
             },
         }
     }
+}
+
+impl From<ScopeArgs> for Scope {
+    fn from(ScopeArgs { namespace, agent, server }: ScopeArgs) -> Self {
+        Self { namespace, agent, server }
+    }
+}
+
+/// A time, a day, or a length of time before now.
+pub(super) fn parse_time(text: &str) -> Result<Timestamp, String> {
+    let in_utc = || {
+        text.parse::<jiff::civil::DateTime>()
+            .ok()?
+            .to_zoned(jiff::tz::TimeZone::UTC)
+            .ok()
+            .map(|time| time.timestamp())
+    };
+    let ago = || Timestamp::now().checked_sub(text.parse::<Period>().ok()?.0).ok();
+    text.parse()
+        .ok()
+        .or_else(in_utc)
+        .or_else(ago)
+        .ok_or_else(|| "write a time as 2h, 7d, 2027-01-31 or 2027-01-31T09:00Z".into())
 }

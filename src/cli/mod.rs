@@ -1,6 +1,10 @@
 //! The commands.
 
 mod args;
+mod audit;
+mod controls;
+mod table;
+mod usage;
 
 use std::io::{Write, stdout};
 use std::process::ExitCode;
@@ -9,10 +13,11 @@ use anyhow::ensure;
 use clap::Parser;
 use tokio::runtime::Builder;
 
-use self::args::{Cli, Command};
-use crate::app::{self, Shutdown};
+use self::args::{Cli, Command, Settings};
+use crate::app::{self, Operator, Shutdown};
 use crate::config::{self, Source};
 use crate::proxy::Front;
+use crate::sampling::{Action, KeeperFault};
 use crate::telemetry::logs;
 
 pub fn main() -> ExitCode {
@@ -24,7 +29,8 @@ pub fn main() -> ExitCode {
     {
         return ExitCode::SUCCESS;
     }
-    format!("{error:#}").lines().for_each(|line| eprintln!("sluice: {line}"));
+    let message = error.downcast_ref().map_or_else(|| format!("{error:#}"), KeeperFault::detail);
+    message.lines().for_each(|line| eprintln!("sluice: {line}"));
     ExitCode::FAILURE
 }
 
@@ -62,19 +68,48 @@ async fn execute(command: Command) -> anyhow::Result<()> {
                 .await
         }
         Command::Check { settings, connect } => check(&settings.into(), connect).await,
-        Command::Schema => Ok(writeln!(stdout(), "{:#}", config::schema())?),
+        Command::Status { settings, json } => controls::status(&reach(settings).await?, json).await,
+        Command::Audit { settings, audit } => audit.run(&reach(settings).await?.keeper).await,
+        Command::Usage { settings, usage } => usage.run(&reach(settings).await?.keeper).await,
+        Command::Stop(switch) => {
+            controls::change(&reach(switch.settings).await?, Action::Stop, switch.scope.into(), switch.reason)
+                .await
+        }
+        Command::Resume(switch) => {
+            controls::change(
+                &reach(switch.settings).await?,
+                Action::Resume,
+                switch.scope.into(),
+                switch.reason,
+            )
+            .await
+        }
+        Command::Mode { mode, period, scope, reason, settings, .. } => {
+            let until = period.map(|period| jiff::Timestamp::now().checked_add(period.0)).transpose()?;
+            let action = mode.map_or(Action::ClearMode, |sampling| Action::SetMode { sampling, until });
+            controls::change(&reach(settings).await?, action, scope.into(), reason).await
+        }
+        Command::Schema { cedar: true } => Ok(write!(stdout(), "{}", crate::keeper::POLICY_SCHEMA)?),
+        Command::Schema { cedar: false } => Ok(writeln!(stdout(), "{:#}", config::schema())?),
     }
 }
 
+/// Says which store it is, since stopping the wrong one would look like success.
+async fn reach(settings: Settings) -> anyhow::Result<Operator> {
+    let operator = Operator::connect(Source::from(settings).load()?).await?;
+    eprintln!("Using {}.", operator.reached);
+    Ok(operator)
+}
+
 async fn check(source: &Source, connect: bool) -> anyhow::Result<()> {
-    let (config, mut out) = (source.load()?, stdout());
+    let (config, mut out) = (app::check::load(source)?, stdout());
     ensure!(
         source.file.is_some() || !config.servers.is_empty(),
         "there is nothing to check; name a file with -c"
     );
     app::check::describe(&config).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     writeln!(out, "ok    settings")?;
-    let findings = if connect { app::check::connect(config).await? } else { Vec::new() };
+    let findings = if connect { app::check::connect(source).await? } else { Vec::new() };
     for (what, outcome) in &findings {
         match outcome {
             Ok(found) => writeln!(out, "ok    {what}: {found}")?,

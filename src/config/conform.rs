@@ -63,8 +63,10 @@ impl Conform<'_> {
             self.faults.locate(&child, node.referenced.line());
             self.value(&child, node, schema)
         };
-        // Collected twice, so that one bad item does not hide the faults of the next.
-        items.iter().enumerate().map(read).collect::<Vec<_>>().into_iter().collect()
+        let items: Vec<_> = items.iter().enumerate().map(read).collect();
+        // A section with a fault leaves a gap, so that the others are still checked, at their own lines.
+        let gap = is_section(schema).then_some(Json::Null);
+        items.into_iter().map(|item| item.or(gap.clone())).collect()
     }
 }
 

@@ -9,6 +9,8 @@ pub struct Faults {
     /// The line of each key that was written, by dotted path.
     lines: HashMap<String, u64>,
     found: Vec<(Option<u64>, String)>,
+    /// So that its faults can be reported in the same go.
+    pub policy_file: Option<PathBuf>,
 }
 
 impl Faults {

@@ -1,6 +1,7 @@
 //! The file as it is written. Doc comments here are the descriptions in its JSON Schema.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,10 +11,11 @@ use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 
 use super::conform::Conform;
+use super::faults::suggest;
 use super::rules::RuleKeys;
 use super::server::ServerKeys;
 use super::values::{Address, Period, Size};
-use super::{Config, Faults, Model, Nats, Template, yaml};
+use super::{Budget, Config, Faults, Model, Nats, Template, yaml};
 use crate::sampling::Name;
 
 /// Settings for every role of Sluice.
@@ -34,6 +36,8 @@ pub(super) struct File {
     allowed_hosts: Vec<String>,
     /// Where the proxy serves /metrics, /healthz and /readyz. Default: 127.0.0.1:9642.
     pub(super) admin: Option<Address>,
+    /// Where the keeper's SQLite file is, without a broker. Default: the user's state directory.
+    state_dir: Option<PathBuf>,
     /// The broker. Without one, workers run inside the proxy.
     pub(super) nats: Option<Nats>,
     limits: Limits,
@@ -43,6 +47,39 @@ pub(super) struct File {
     pub(super) servers: IndexMap<Name, ServerKeys>,
     /// The models that may answer, by name.
     pub(super) models: IndexMap<Name, Model>,
+    /// By namespace/agent. When this is present, an agent gets only the servers listed for it.
+    agents: Option<IndexMap<String, Access>>,
+    /// Limits on what servers may use. A request must fit in every one that matches it.
+    #[schemars(with = "Vec<Budget>")]
+    pub(super) budgets: Vec<Option<Budget>>,
+    /// Cedar policies for `call_model`. Without a file, every request is permitted.
+    policy_file: Option<PathBuf>,
+    retention: Retention,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Access {
+    pub servers: Vec<Name>,
+    /// For policies, audit rows and `sluice usage --by label:KEY`.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
+pub struct Retention {
+    /// How long rows and changes of the controls are kept. Default: 90d.
+    pub audit: Period,
+    /// How long daily totals are kept. Default: 400d.
+    pub usage: Period,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { audit: Period(Duration::from_hours(24 * 90)), usage: Period(Duration::from_hours(24 * 400)) }
+    }
 }
 
 /// Past a limit, the request concerned gets an error at once, and the rest carry on.
@@ -109,6 +146,10 @@ impl File {
             model.check(&format!("models.{name}"), self.nats.is_some(), faults);
         }
         self.defaults.check("defaults", &self, faults);
+        for (index, budget) in self.budgets.iter().enumerate() {
+            budget.iter().for_each(|budget| budget.check(index, &self, faults));
+        }
+        self.check_agents(faults);
         let server = |(name, keys): (&Name, &ServerKeys)| {
             Some((name.clone(), Arc::new(keys.resolve(name, &self, folder, faults)?)))
         };
@@ -123,6 +164,40 @@ impl File {
             limits: self.limits,
             servers,
             models: self.models,
+            state_dir: self.state_dir.map(|path| within(folder, &path)),
+            agents: self.agents,
+            budgets: self.budgets.into_iter().flatten().collect(),
+            policy_file: self.policy_file.map(|path| within(folder, &path)),
+            retention: self.retention,
+        }
+    }
+
+    pub(super) fn check_model_name(&self, key: &str, model: &Name, faults: &mut Faults) {
+        if !self.models.contains_key(model) && !faults.was_written(&format!("models.{model}")) {
+            faults.add(
+                key,
+                format!(
+                    "no model is named `{model}`; {}",
+                    suggest(model, self.models.keys().map(|name| &**name))
+                ),
+            );
+        }
+    }
+
+    fn check_agents(&self, faults: &mut Faults) {
+        for (agent, access) in self.agents.iter().flatten() {
+            let key = format!("agents.{agent}");
+            if !agent.split_once('/').is_some_and(|(namespace, agent)| {
+                namespace.parse::<Name>().and(agent.parse::<Name>()).is_ok()
+            }) {
+                faults.add(&key, "must be two names with a slash between them, as in support/triage");
+            }
+            for server in &access.servers {
+                if !self.servers.contains_key(server) && !faults.was_written(&format!("servers.{server}")) {
+                    let hint = suggest(server, self.servers.keys().map(|name| &**name));
+                    faults.add(&format!("{key}.servers"), format!("no server is named `{server}`; {hint}"));
+                }
+            }
         }
     }
 }
@@ -133,4 +208,12 @@ fn identity(key: &str, written: Option<Template>, faults: &mut Faults) -> Templa
         faults.add(key, fault);
     }
     name
+}
+
+/// A path of the file: from the file's own folder, or from the home directory after `~/`.
+pub(super) fn within(folder: &Path, path: &Path) -> PathBuf {
+    path.strip_prefix("~")
+        .ok()
+        .zip(std::env::home_dir())
+        .map_or_else(|| folder.join(path), |(rest, home)| home.join(rest))
 }

@@ -1,5 +1,6 @@
 //! Settings from a file, flags and the environment, checked before anything starts.
 
+mod budget;
 mod conform;
 mod faults;
 mod file;
@@ -17,11 +18,13 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::Context;
 use indexmap::IndexMap;
 use tokio::sync::watch;
 
+pub use budget::{Budget, Per, Window};
 pub use faults::Faults;
-pub use file::{Limits, schema};
+pub use file::{Access, Limits, Retention, schema};
 pub use flags::Flags;
 pub use model::{Model, Provider};
 pub use nats::Nats;
@@ -31,7 +34,7 @@ pub use template::{Template, resolve_headers};
 pub use values::{Address, Period, Size};
 
 use self::file::File;
-use crate::sampling::Name;
+use crate::sampling::{Name, Who};
 
 #[derive(Debug, PartialEq)]
 pub struct Config {
@@ -44,6 +47,11 @@ pub struct Config {
     pub limits: Limits,
     pub servers: IndexMap<Name, Arc<Server>>,
     pub models: IndexMap<Name, Model>,
+    state_dir: Option<PathBuf>,
+    agents: Option<IndexMap<String, Access>>,
+    pub budgets: Vec<Budget>,
+    pub policy_file: Option<PathBuf>,
+    pub retention: Retention,
 }
 
 /// Where settings come from.
@@ -55,10 +63,13 @@ pub struct Source {
 
 impl Source {
     pub fn load(&self) -> Result<Config, Faults> {
-        let Some(path) = &self.file else { return Config::parse("", None, &self.flags) };
-        let text = std::fs::read_to_string(path)
-            .map_err(|error| Faults::in_file(Some(path)).with(format!("cannot be read: {error}")))?;
-        Config::parse(&text, Some(path), &self.flags)
+        Config::parse(&self.text()?, self.file.as_deref(), &self.flags)
+    }
+
+    pub fn text(&self) -> Result<String, Faults> {
+        let Some(path) = &self.file else { return Ok(String::new()) };
+        std::fs::read_to_string(path)
+            .map_err(|error| Faults::in_file(Some(path)).with(format!("cannot be read: {error}")))
     }
 }
 
@@ -69,7 +80,48 @@ impl Config {
         let Some(mut file) = File::read(text, &mut faults) else { return Err(faults) };
         flags.apply(&mut file, &mut faults);
         let config = file.resolve(path.and_then(Path::parent).unwrap_or(Path::new("")), &mut faults);
-        if faults.is_empty() { Ok(config) } else { Err(faults) }
+        if faults.is_empty() {
+            return Ok(config);
+        }
+        faults.policy_file = config.policy_file;
+        Err(faults)
+    }
+
+    pub fn state_dir(&self) -> anyhow::Result<PathBuf> {
+        let of_user = || {
+            let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+            Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("sluice"))
+        };
+        self.state_dir.clone().or_else(of_user).context("this user has no home directory; set `stateDir`")
+    }
+
+    pub fn access(&self, namespace: &Name, agent: &Name) -> Option<&Access> {
+        self.agents.as_ref()?.get(&format!("{namespace}/{agent}"))
+    }
+
+    /// Whether `agents` lets this agent use this server.
+    pub fn allows(&self, who: &Who) -> bool {
+        self.agents.is_none()
+            || self
+                .access(&who.namespace, &who.agent)
+                .is_some_and(|access| access.servers.contains(&who.server))
+    }
+
+    /// Takes from `running` the keys that a running process cannot change, and names those that differed.
+    pub fn keep_fixed_keys(&mut self, running: &Self) -> Vec<&'static str> {
+        fn keep<T: Clone + PartialEq>(key: &'static str, new: &mut T, running: &T) -> Option<&'static str> {
+            (std::mem::replace(new, running.clone()) != *running).then_some(key)
+        }
+        let differed = [
+            keep("namespace", &mut self.namespace, &running.namespace),
+            keep("agent", &mut self.agent, &running.agent),
+            keep("listen", &mut self.listen, &running.listen),
+            keep("admin", &mut self.admin, &running.admin),
+            keep("nats", &mut self.nats, &running.nats),
+            keep("stateDir", &mut self.state_dir, &running.state_dir),
+            keep("limits", &mut self.limits, &running.limits),
+        ];
+        differed.into_iter().flatten().collect()
     }
 
     /// The variables that may hold a key or a password, which no server's process may inherit.
@@ -87,8 +139,10 @@ impl Config {
 pub struct Live(watch::Receiver<Arc<Config>>);
 
 impl Live {
-    pub fn fixed(config: Config) -> Self {
-        Self(watch::channel(Arc::new(config)).1)
+    /// With the means to replace them.
+    pub fn new(config: Config) -> (Self, watch::Sender<Arc<Config>>) {
+        let (replace, current) = watch::channel(Arc::new(config));
+        (Self(current), replace)
     }
 
     pub fn now(&self) -> Arc<Config> {

@@ -3,6 +3,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Faults, Template};
+use crate::sampling::Price;
 
 /// Where providers' own tools look for a key.
 pub(super) const KEY_VARIABLES: [&str; 5] =
@@ -24,10 +25,25 @@ pub struct Model {
     /// Headers for every request to the provider.
     #[serde(default)]
     pub headers: IndexMap<String, Template>,
+    /// USD for a million tokens. A model without a price cannot run under a `usd` budget.
+    pub price: Option<Price>,
+    /// How this model ranks when a server states priorities.
+    #[serde(default)]
+    pub scores: Scores,
     /// Calls that one worker process makes at once. Default: 64.
     #[serde(default = "default_concurrency")]
     #[schemars(range(min = 1))]
     pub concurrency: u32,
+}
+
+/// From 0 to 1, where more is better. Default: 0.5.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Scores {
+    #[schemars(range(max = 1))]
+    pub speed: Option<f64>,
+    #[schemars(range(max = 1))]
+    pub intelligence: Option<f64>,
 }
 
 fn default_concurrency() -> u32 {
@@ -62,6 +78,8 @@ impl Model {
             base_url: None,
             api_key: None,
             headers: IndexMap::new(),
+            price: None,
+            scores: Scores::default(),
             concurrency: default_concurrency(),
         }
     }

@@ -5,6 +5,7 @@ use async_nats::ServerAddr;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::file::within;
 use super::{Faults, Template};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -24,6 +25,9 @@ pub struct Nats {
     /// A PEM client certificate, with `keyFile`.
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
+    /// Copies of the keeper's streams. Default: 3 in a cluster, and otherwise 1.
+    #[schemars(range(min = 1, max = 5))]
+    pub replicas: Option<u32>,
 }
 
 impl Nats {
@@ -37,6 +41,7 @@ impl Nats {
             ca_file: None,
             cert_file: None,
             key_file: None,
+            replicas: None,
         }
     }
 
@@ -73,7 +78,7 @@ impl Nats {
             &mut self.cert_file,
             &mut self.key_file,
         ];
-        files.into_iter().flatten().for_each(|path| *path = folder.join(&path));
+        files.into_iter().flatten().for_each(|path| *path = within(folder, path));
         self
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::faults::{Faults, suggest};
+use super::Faults;
 use super::file::File;
 use super::values::Period;
 use crate::sampling::{Mode, Name};
@@ -26,6 +26,12 @@ pub struct Rules {
     pub max_elicitations_per_call: u32,
     pub roots: Option<Vec<String>>,
     pub protocol: Protocol,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        RuleKeys::default().resolve("", &File::default(), &mut Faults::default())
+    }
 }
 
 impl Rules {
@@ -81,10 +87,7 @@ impl RuleKeys {
     /// Checks the keys that are written at `key`.
     pub(super) fn check(&self, key: &str, file: &File, faults: &mut Faults) {
         for model in self.models.iter().flatten() {
-            if !file.models.contains_key(model) && !faults.was_written(&format!("models.{model}")) {
-                let hint = suggest(model, file.models.keys().map(|name| &**name));
-                faults.add(&format!("{key}.models"), format!("no model is named `{model}`; {hint}"));
-            }
+            file.check_model_name(&format!("{key}.models"), model, faults);
         }
         let mode = self.sampling.or(file.defaults.sampling);
         if mode == Some(Mode::Auto) && self.approvers.as_ref().is_some_and(|approvers| !approvers.is_empty())

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::file::File;
+use super::file::{File, within};
 use super::rules::RuleKeys;
 use super::{Faults, Rules, Template};
 use crate::sampling::Name;
@@ -91,7 +91,7 @@ impl ServerKeys {
     }
 
     fn endpoint(&self, key: &str, folder: &Path, faults: &mut Faults) -> Option<Endpoint> {
-        let path = |path: &Option<PathBuf>| path.as_ref().map(|path| folder.join(path));
+        let path = |path: &Option<PathBuf>| path.as_ref().map(|path| within(folder, path));
         let written = |faults: &Faults, name: &str| faults.was_written(&format!("{key}.{name}"));
         if self.transport.as_ref().is_some_and(|transport| transport.eq_ignore_ascii_case("sse")) {
             faults.add(

@@ -1,9 +1,12 @@
 //! The one path from a request to an answer or a refusal. It knows no transport.
 
+mod admit;
 mod content;
+mod controls;
 mod model_call;
 mod passage;
 mod review;
+mod spool;
 mod user;
 
 use std::collections::HashMap;
@@ -12,9 +15,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+pub use self::controls::ControlsView;
 use self::passage::Passage;
-use crate::config::Live;
-use crate::sampling::{Agent, Decision, ModelReply, Name, Outcome, Reason, Refusal, Request, Workers};
+pub use self::spool::Spool;
+use crate::config::{Live, Rules};
+use crate::sampling::{
+    Agent, Decision, Keeper, Mode, ModelReply, Name, Outcome, Reason, Refusal, Request, Who, Workers,
+};
 use crate::telemetry::Metrics;
 
 pub struct Gate {
@@ -23,6 +30,9 @@ pub struct Gate {
     pub agent: Name,
     pub approvers: Workers<Decision>,
     pub models: Workers<ModelReply>,
+    pub keeper: Keeper,
+    pub controls: ControlsView,
+    pub spool: Spool,
     pub metrics: Metrics,
     pub waiting: Waiting,
 }
@@ -32,19 +42,29 @@ impl Gate {
     /// request is still recorded.
     pub async fn run(&self, request: Request, agent: &dyn Agent, cancel: CancellationToken) -> Outcome {
         let config = self.config.now();
-        let Some(server) = config.servers.get(&request.server) else {
-            return Err(Refusal::new(Reason::Off, "this server is no longer configured"));
-        };
-        let mut passage = Passage::begin(self, &config, &server.rules, &request, agent);
-        let deadline = passage.deadline;
+        // A server that a reload has removed may still have calls open.
+        let removed = Rules::default();
+        let rules = config.servers.get(&request.server).map_or(&removed, |server| &server.rules);
+        let mut passage = Passage::begin(self, &config, rules, &request, agent);
+        let (deadline, who) = (passage.deadline, passage.row.who.clone());
         let ended = tokio::select! {
             biased;
             () = cancel.cancelled() => Some(Err(Refusal::new(Reason::Cancelled, "its call ended or was cancelled"))),
+            refusal = self.controls.halted(&who) => Some(Err(refusal)),
             outcome = passage.steps() => Some(outcome),
             () = tokio::time::sleep_until(deadline) => None,
         };
         let outcome = ended.unwrap_or_else(|| Err(passage.timed_out()));
-        passage.close(outcome)
+        passage.close(outcome).await
+    }
+
+    /// An operator's override, or else the file's mode.
+    pub fn mode(&self, server: &Name, rules: &Rules) -> Mode {
+        self.controls.mode(&self.who(server)).filter(|_| !rules.models.is_empty()).unwrap_or(rules.mode)
+    }
+
+    pub fn who(&self, server: &Name) -> Who {
+        Who { namespace: self.namespace.clone(), agent: self.agent.clone(), server: server.clone() }
     }
 }
 

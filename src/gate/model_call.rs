@@ -4,54 +4,108 @@ use std::sync::Arc;
 
 use tower::ServiceExt;
 
+use super::admit::Billed;
 use super::content;
 use super::passage::Passage;
-use crate::sampling::{Completion, ModelReply, Name, Outcome, Prompt, Reason, Refusal, Undelivered};
+use crate::sampling::{
+    Answer, Completion, Grant, ModelReply, Name, Outcome, Prompt, Reason, Refusal, Taken, Undelivered, Usage,
+};
 
 /// Each time that a worker takes the job may be billed.
 const MAX_TAKES: usize = 3;
 
+enum Failed {
+    /// Its worker went silent, so the same model is worth another try.
+    Lost,
+    /// The server's next model is worth a try.
+    Model(Refusal),
+    Request(Refusal),
+}
+
 impl Passage<'_> {
-    pub(super) async fn call_model(&mut self, prompt: &Prompt, model: &Name) -> Outcome {
-        let failed =
-            |cause: &str| Refusal::new(Reason::ModelError, format!("model `{model}` failed: {cause}"));
-        self.row.model = Some(model.clone());
-        self.awaited = format!("model `{model}`");
-        let mut offer = self.offer(model, Arc::new(guarded(prompt, &self.request.server)), model);
-        for _ in 0..MAX_TAKES {
-            match self.gate.models.clone().oneshot(offer.clone()).await {
-                Ok(ModelReply::Done(Completion { mut answer, usage })) => {
-                    let usage = usage.unwrap_or_default();
-                    (self.row.input_tokens, self.row.output_tokens) =
-                        (usage.input_tokens, usage.output_tokens);
-                    if answer.model.is_empty() {
-                        answer.model = model.to_string();
-                    }
-                    return content::check_answer(answer).ok_or_else(|| failed("its answer is not text"));
+    /// What `admit` would say of the prompt that a model would get.
+    pub(super) async fn would_admit(&mut self, prompt: &Prompt) -> Result<Option<Grant>, Refusal> {
+        self.dry_run(&guarded(prompt, &self.request.server)).await
+    }
+
+    /// Every attempt passes `admit`, and has a reservation of its own.
+    pub(super) async fn call_model(&mut self, prompt: &Prompt) -> Outcome {
+        let (metrics, server) = (&self.gate.metrics, &self.request.server);
+        let (prompt, mut models) = (Arc::new(guarded(prompt, server)), self.rules.models.clone());
+        let (mut orphan, mut takes, mut first_failure) = (None, 0, None);
+        loop {
+            let taken = Taken::default();
+            let admitted = metrics.stage(server, "admit", self.admit(&prompt, &models, taken.clone())).await;
+            // If no other model may run, the cause is the first one's failure.
+            let model = admitted.map_err(|refusal| {
+                first_failure.clone().filter(|_| refusal.reason == Reason::Policy).unwrap_or(refusal)
+            })?;
+            let mut offer = self.offer(&model, prompt.clone(), &model);
+            offer.taken = taken;
+            self.awaited = format!("model `{model}`");
+            if let Some((_, id)) = orphan.take().filter(|(earlier, _)| *earlier == model) {
+                (offer.job.id, offer.orphaned) = (id, true);
+                self.awaited.push_str(", whose worker took the job and went silent");
+            }
+            let id = offer.job.id.clone();
+            let reply = metrics.stage(server, "model", self.gate.models.clone().oneshot(offer)).await;
+            match self.read_reply(&model, reply) {
+                Ok(answer) => return Ok(answer),
+                Err(Failed::Lost) if takes + 1 < MAX_TAKES => {
+                    (orphan, takes) = (Some((model, id)), takes + 1)
                 }
-                Ok(ModelReply::Failed(failure)) => {
-                    tracing::warn!(id = self.row.id, %model, kind = %failure.kind, "the model call failed");
-                    return Err(failed(failure.kind.for_server()));
-                }
-                Err(Undelivered::Lost) => {
-                    self.awaited = format!("model `{model}`, whose worker took the job and went silent");
-                    offer.orphaned = true;
-                }
-                Err(Undelivered::NoWorker) => {
-                    return Err(Refusal::new(
-                        Reason::NoWorker,
-                        format!("no worker for model `{model}` is running"),
+                Err(Failed::Lost) => {
+                    return Err(failed(
+                        &model,
+                        &format!("{MAX_TAKES} workers in turn took the job and went silent"),
                     ));
                 }
-                Err(Undelivered::Malformed) => {
-                    return Err(failed("its worker replied with neither an answer nor an error"));
+                Err(Failed::Request(refusal)) => return Err(refusal),
+                Err(Failed::Model(refusal)) => {
+                    models.retain(|other| *other != model);
+                    let first = first_failure.get_or_insert(refusal);
+                    if models.is_empty() {
+                        return Err(first.clone());
+                    }
                 }
-                Err(Undelivered::TooLarge(limit)) => return Err(Refusal::over_payload(limit)),
-                Err(Undelivered::BrokerDown) => return Err(Refusal::broker_down()),
             }
         }
-        Err(failed(&format!("{MAX_TAKES} workers in turn took the job and went silent")))
     }
+
+    fn read_reply(&mut self, model: &Name, reply: Result<ModelReply, Undelivered>) -> Result<Answer, Failed> {
+        self.account(match &reply {
+            Ok(ModelReply::Done(Completion { usage, .. })) => Billed::For(usage.unwrap_or_default()),
+            Ok(ModelReply::Failed(failure)) if !failure.billed => Billed::Nothing,
+            _ => Billed::For(Usage::default()),
+        });
+        Err(match reply {
+            Ok(ModelReply::Done(Completion { mut answer, .. })) => {
+                if answer.model.is_empty() {
+                    answer.model = model.to_string();
+                }
+                return content::check_answer(answer)
+                    .ok_or_else(|| Failed::Model(failed(model, "its answer is not text")));
+            }
+            Ok(ModelReply::Failed(failure)) => {
+                tracing::warn!(id = self.row.id, %model, kind = %failure.kind, "the model call failed");
+                Failed::Model(failed(model, failure.kind.for_server()))
+            }
+            Err(Undelivered::Lost) => Failed::Lost,
+            Err(Undelivered::NoWorker) => Failed::Model(Refusal::new(
+                Reason::NoWorker,
+                format!("no worker for model `{model}` is running"),
+            )),
+            Err(Undelivered::Malformed) => {
+                Failed::Model(failed(model, "its worker replied with neither an answer nor an error"))
+            }
+            Err(Undelivered::TooLarge(limit)) => Failed::Request(Refusal::over_payload(limit)),
+            Err(Undelivered::BrokerDown) => Failed::Request(Refusal::broker_down()),
+        })
+    }
+}
+
+fn failed(model: &Name, cause: &str) -> Refusal {
+    Refusal::new(Reason::ModelError, format!("model `{model}` failed: {cause}"))
 }
 
 /// Added here and not by workers, so that every model gets it once and no approver can edit it away.

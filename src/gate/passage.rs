@@ -1,19 +1,23 @@
 //! One request on its way through the gate.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
+use super::admit::{Attempt, Billed, STORE_PATIENCE};
 use super::{Gate, content};
 use crate::config::{Config, Rules};
-use crate::mcp::{build, meta};
+use crate::mcp::meta;
 use crate::sampling::{
-    Agent, Ending, Mode, Name, Offer, Outcome, Prompt, Reason, Refusal, Request, Row, Standing, Who,
+    Agent, Charge, Closing, KeeperFault, Mode, Name, Offer, Outcome, Prompt, Reason, Refusal, Request, Row,
+    Standing, Usage,
 };
 
 /// A peer chooses the tool's name, so its length in rows and jobs is bounded.
 const MAX_TOOL_LENGTH: usize = 256;
+/// A refusal waits only briefly for its row, which is stored later all the same.
+const REFUSAL_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Passage<'a> {
     pub(super) gate: &'a Gate,
@@ -26,6 +30,10 @@ pub(super) struct Passage<'a> {
     pub(super) awaited: String,
     /// Filled in as the steps go, so that it is true wherever they end.
     pub(super) row: Row,
+    pub(super) attempts: u32,
+    pub(super) attempt: Option<Attempt>,
+    /// What the last attempt that has ended used.
+    pub(super) charge: Option<Charge>,
     started: Instant,
 }
 
@@ -37,15 +45,16 @@ impl<'a> Passage<'a> {
         self.check_call()?;
         let mut prompt = self.check_content()?;
         let _place = self.gate.waiting.enter(server, self.config.limits.waiting)?;
-        let model = self.choose_model()?;
         if self.row.mode == Mode::Approve {
-            prompt = metrics.stage(server, "approval", self.approve(prompt, &model)).await?;
+            // So that nobody is asked in vain.
+            let grant = metrics.stage(server, "admit", self.would_admit(&prompt)).await?;
+            prompt = metrics.stage(server, "approval", self.approve(prompt, grant)).await?;
         }
-        let answer = metrics.stage(server, "model", self.call_model(&prompt, &model)).await?;
+        let answer = self.call_model(&prompt).await?;
         if self.rules.reviewers.is_empty() {
             return Ok(answer);
         }
-        metrics.stage(server, "review", self.review(prompt, answer, &model)).await
+        metrics.stage(server, "review", self.review(prompt, answer)).await
     }
 
     pub(super) fn begin(
@@ -56,27 +65,9 @@ impl<'a> Passage<'a> {
         agent: &'a dyn Agent,
     ) -> Self {
         let row = Row {
-            id: build::token(),
-            time: Timestamp::now(),
-            who: Who {
-                namespace: gate.namespace.clone(),
-                agent: gate.agent.clone(),
-                server: request.server.clone(),
-            },
             tool: request.tools.first().map(|tool| tool.chars().take(MAX_TOOL_LENGTH).collect()),
-            door: request.door,
-            mode: rules.mode,
-            outcome: Ending::Refused,
-            reason: None,
-            messages: None,
-            max_tokens_requested: None,
-            max_tokens_applied: None,
-            model: None,
-            input_tokens: None,
-            output_tokens: None,
-            decisions: Vec::new(),
-            duration_ms: 0,
             trace_id: request.traceparent.as_deref().and_then(meta::trace_id).map(String::from),
+            ..Row::new(gate.who(&request.server), request.door, gate.mode(&request.server, rules))
         };
         let started = Instant::now();
         Self {
@@ -88,14 +79,17 @@ impl<'a> Passage<'a> {
             deadline: started + rules.timeout,
             awaited: String::new(),
             row,
+            attempts: 0,
+            attempt: None,
+            charge: None,
             started,
         }
     }
 
     fn check_mode(&self) -> Result<(), Refusal> {
         match self.row.mode {
-            Mode::Off => Err(Refusal::new(Reason::Off, "sampling is off for this server")),
-            Mode::Auto | Mode::Approve => Ok(()),
+            Mode::Off => Err(Refusal::off()),
+            Mode::Auto | Mode::Approve => self.gate.controls.stop(&self.row.who).map_or(Ok(()), Err),
         }
     }
 
@@ -127,14 +121,6 @@ impl<'a> Passage<'a> {
         Ok(Arc::new(prompt))
     }
 
-    fn choose_model(&self) -> Result<Name, Refusal> {
-        self.rules
-            .models
-            .first()
-            .cloned()
-            .ok_or_else(|| Refusal::new(Reason::NoWorker, "this server has no model"))
-    }
-
     pub(super) fn offer(&self, to: &Name, prompt: Arc<Prompt>, model: &Name) -> Offer {
         let mut offer = Offer::new(to.clone(), self.row.who.clone(), model.clone(), prompt, self.deadline);
         offer.job.tool = self.row.tool.clone().unwrap_or_default();
@@ -149,11 +135,34 @@ impl<'a> Passage<'a> {
         )
     }
 
-    pub(super) fn close(mut self, outcome: Outcome) -> Outcome {
-        let (took, refusal, row) = (self.started.elapsed(), outcome.as_ref().err(), &mut self.row);
-        row.outcome = if refusal.is_some() { Ending::Refused } else { Ending::Answered };
-        row.reason = refusal.map(|refusal| refusal.reason);
-        row.duration_ms = took.as_millis() as u64;
+    /// Settles the request and stores its row. No answer is released before that.
+    pub(super) async fn close(mut self, mut outcome: Outcome) -> Outcome {
+        self.account(Billed::For(Usage::default()));
+        self.row.end(outcome.as_ref().err().map(|refusal| refusal.reason));
+        self.row.duration_ms = self.started.elapsed().as_millis() as u64;
+        let spool = &self.gate.spool;
+        let stored = spool.add(Closing { row: self.row.clone(), last: self.charge, again: false });
+        let patience = match &outcome {
+            Ok(_) => STORE_PATIENCE,
+            Err(_) if spool.fault().is_some() => Duration::ZERO,
+            Err(_) => REFUSAL_PATIENCE,
+        };
+        let is_stored = matches!(
+            self.gate.metrics.stage(&self.request.server, "close", timeout(patience, stored)).await,
+            Ok(Ok(()))
+        );
+        if outcome.is_ok() && !is_stored {
+            let refusal = Refusal::from(spool.fault().unwrap_or(KeeperFault::Silent));
+            spool.mark_refused(&self.row.id, refusal.reason);
+            self.row.end(Some(refusal.reason));
+            outcome = Err(refusal);
+        }
+        self.report(outcome.as_ref().err());
+        outcome
+    }
+
+    fn report(&self, refusal: Option<&Refusal>) {
+        let (row, took) = (&self.row, self.started.elapsed());
         self.gate.metrics.count(row, took);
         tracing::info!(
             id = row.id,
@@ -165,10 +174,10 @@ impl<'a> Passage<'a> {
             model = row.model.as_deref(),
             input_tokens = row.input_tokens,
             output_tokens = row.output_tokens,
+            cost_usd = row.cost_usd.map(f64::from),
             duration_ms = row.duration_ms,
             trace_id = row.trace_id,
             "sampling request"
         );
-        outcome
     }
 }

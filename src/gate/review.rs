@@ -9,7 +9,8 @@ use super::passage::Passage;
 use super::{content, user};
 use crate::config::USER_APPROVER;
 use crate::sampling::{
-    Answer, Decided, Decision, Name, Outcome, Prompt, Reason, Refusal, Stage, Undelivered, Verdict,
+    Answer, Decided, Decision, Grant, Name, Outcome, Prompt, Reason, Refusal, Stage, Undelivered, Usd,
+    Verdict,
 };
 
 /// Ends a circle of approvers that escalate to each other.
@@ -18,13 +19,14 @@ const MAX_NOTE_LENGTH: usize = 500;
 const MAX_BY_LENGTH: usize = 128;
 
 /// What is under review: a prompt, or an answer beside its prompt.
-struct Case<'m> {
-    model: &'m Name,
+struct Case {
+    model: Name,
+    max_cost: Option<Usd>,
     prompt: Arc<Prompt>,
     answer: Option<Answer>,
 }
 
-impl Case<'_> {
+impl Case {
     fn stage(&self) -> Stage {
         if self.answer.is_some() { Stage::Answer } else { Stage::Prompt }
     }
@@ -35,24 +37,32 @@ impl Case<'_> {
 }
 
 impl Passage<'_> {
+    /// `grant` is what would be granted now, if that is known.
     pub(super) async fn approve(
         &mut self,
         prompt: Arc<Prompt>,
-        model: &Name,
+        grant: Option<Grant>,
     ) -> Result<Arc<Prompt>, Refusal> {
-        let mut case = Case { model, prompt, answer: None };
+        let (model, max_cost) = grant.map(|grant| (grant.model, grant.max_cost)).unzip();
+        let mut case =
+            Case { model: self.model_or_first(model), max_cost: max_cost.flatten(), prompt, answer: None };
         self.hear(&self.rules.approvers, &mut case).await?;
         Ok(case.prompt)
     }
 
-    pub(super) async fn review(&mut self, prompt: Arc<Prompt>, answer: Answer, model: &Name) -> Outcome {
-        let mut case = Case { model, prompt, answer: Some(answer) };
+    pub(super) async fn review(&mut self, prompt: Arc<Prompt>, answer: Answer) -> Outcome {
+        let model = self.model_or_first(self.row.model.clone());
+        let mut case = Case { model, max_cost: self.row.cost_usd, prompt, answer: Some(answer) };
         self.hear(&self.rules.reviewers, &mut case).await?;
         case.answer.take().ok_or_else(|| case.denied("the answer was withdrawn".into()))
     }
 
+    fn model_or_first(&self, model: Option<Name>) -> Name {
+        model.or_else(|| self.rules.models.first().cloned()).unwrap_or_else(|| Name::nearest("none"))
+    }
+
     /// Each in turn must allow the case.
-    async fn hear(&mut self, approvers: &[Name], case: &mut Case<'_>) -> Result<(), Refusal> {
+    async fn hear(&mut self, approvers: &[Name], case: &mut Case) -> Result<(), Refusal> {
         let mut turns: VecDeque<(Name, Option<String>)> =
             approvers.iter().map(|name| (name.clone(), None)).collect();
         let mut escalations = 0;
@@ -91,14 +101,15 @@ impl Passage<'_> {
     async fn consult(
         &mut self,
         approver: &Name,
-        case: &Case<'_>,
+        case: &Case,
         why: Option<String>,
     ) -> Result<Decision, Refusal> {
         self.awaited = format!("approver `{approver}`");
         if &**approver == USER_APPROVER && case.answer.is_none() {
             return user::ask(self.agent, &self.request.server, &case.prompt, why.is_some()).await;
         }
-        let mut offer = self.offer(approver, case.prompt.clone(), case.model);
+        let mut offer = self.offer(approver, case.prompt.clone(), &case.model);
+        offer.job.max_cost_usd = case.max_cost;
         (offer.job.stage, offer.job.answer, offer.job.why) = (Some(case.stage()), case.answer.clone(), why);
         loop {
             match self.gate.approvers.clone().oneshot(offer.clone()).await {
@@ -123,12 +134,7 @@ impl Passage<'_> {
     }
 
     /// Says whether the case changed. An edit passes the same rules as the original.
-    fn apply_edit(
-        &mut self,
-        approver: &Name,
-        decision: &Decision,
-        case: &mut Case<'_>,
-    ) -> Result<bool, Refusal> {
+    fn apply_edit(&mut self, approver: &Name, decision: &Decision, case: &mut Case) -> Result<bool, Refusal> {
         match (&case.answer, &decision.request, &decision.answer) {
             (None, Some(edit), _) => {
                 let edit = content::read(edit.get()).and_then(|prompt| self.accept(prompt));

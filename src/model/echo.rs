@@ -17,5 +17,12 @@ pub(super) fn complete(prompt: &Prompt) -> Completion {
         model: "echo".into(),
         stop_reason: Some(if repeated.len() < last.len() { "maxTokens" } else { "endTurn" }.into()),
     };
-    Completion { answer, usage: Some(Usage { input_tokens: tokens(&last), output_tokens: tokens(repeated) }) }
+    Completion {
+        answer,
+        usage: Some(Usage {
+            input_tokens: tokens(&last),
+            output_tokens: tokens(repeated),
+            ..Usage::default()
+        }),
+    }
 }

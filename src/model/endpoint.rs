@@ -47,7 +47,7 @@ impl Endpoint {
     }
 
     async fn post(&self, offer: &Offer) -> Result<Completion, Failure> {
-        let failure = |kind, error: String| Failure { error, kind };
+        let failure = |kind, error: String| Failure { error, kind, billed: kind == FailureKind::Provider };
         let body = openai::encode(&self.model, &offer.job.request, self.is_providers_own);
         let mut request = Request::new(Full::from(body.to_string()));
         (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, self.uri.clone());

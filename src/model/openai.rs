@@ -41,6 +41,7 @@ pub(super) fn decode(body: &[u8]) -> Option<Completion> {
     let usage = Usage {
         input_tokens: reply["usage"]["prompt_tokens"].as_u64(),
         output_tokens: reply["usage"]["completion_tokens"].as_u64(),
+        ..Usage::default()
     };
     Some(Completion { answer, usage: Some(usage) })
 }

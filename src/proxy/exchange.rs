@@ -25,7 +25,7 @@ pub(super) async fn serve(
 ) -> Result<(), Rejection> {
     let _timer = route.traffic.request(request.method());
     let server = route.server();
-    let (mut request, era) = declared(&server.rules).apply(request);
+    let (mut request, era) = declared(route, &server.rules).apply(request);
     if server.rules.protocol == Protocol::Legacy
         && (era == Era::Modern || request.method() == Method::Discover)
     {
@@ -151,8 +151,11 @@ pub(super) async fn conclude(hold: Hold, mut response: Response, out: &Outbox) -
     Ok(())
 }
 
-fn declared(rules: &Rules) -> Declared {
-    Declared { sampling: (rules.mode != Mode::Off).then_some("{}"), roots: rules.roots.is_some() }
+fn declared(route: &Route, rules: &Rules) -> Declared {
+    Declared {
+        sampling: (route.gate.mode(&route.name, rules) != Mode::Off).then_some("{}"),
+        roots: rules.roots.is_some(),
+    }
 }
 
 /// The error on which clients that speak both eras fall back to `initialize`.

@@ -45,7 +45,7 @@ impl Route {
 
     pub(super) async fn delete(self: &Arc<Self>, headers: &HeaderMap) -> Result<Output, Rejection> {
         let session = self.session_of_stream(headers)?;
-        let reply = self.accepted(session.upstream.close(headers)).await?;
+        let reply = self.accepted(session.upstream().close(headers)).await?;
         // With 405 the server keeps its side, but the agent has left all the same.
         if session.scope == Scope::Own
             && !matches!(reply.head.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
@@ -81,7 +81,8 @@ impl Route {
             true => Ok(Reply { head: StatusCode::ACCEPTED.into(), body: Body::Empty }),
             false => {
                 // A child is told first, while it is still known by which id; a remote server may be slow.
-                let mut sent = Box::pin(self.accepted(session.upstream.send(message, headers)));
+                let upstream = session.upstream();
+                let mut sent = Box::pin(self.accepted(upstream.send(message, headers)));
                 let early = futures::poll!(&mut sent);
                 call.iter().for_each(|call| session.end_call(call));
                 if let std::task::Poll::Ready(reply) = early { reply } else { sent.await }
@@ -109,7 +110,7 @@ impl Route {
         // Sluice holds the server's stream, so the server must vouch for other credentials first.
         if !self.is_hosted() && !session.has_accepted(headers) {
             let ping = build::request(&build::fresh_id(), Method::Ping, "{}");
-            let reply = self.accepted(session.upstream.send(&ping, headers)).await?;
+            let reply = self.accepted(session.upstream().send(&ping, headers)).await?;
             if !reply.head.status.is_success() {
                 if reply.head.status == StatusCode::NOT_FOUND {
                     session.end();
@@ -138,7 +139,7 @@ impl Route {
             return Ok(());
         }
         let reply = session
-            .upstream
+            .upstream()
             .listen(headers, after)
             .await
             .map_err(|fault| Rejection::of(&self.name, &fault))?;

@@ -35,7 +35,7 @@ pub async fn handle(proxy: &Proxy, request: Request<Incoming>) -> Response<Body>
 async fn dispatch(proxy: &Proxy, request: Request<Incoming>) -> Result<Response<Body>, Rejection> {
     let (parts, body) = request.into_parts();
     origin::check(&parts.headers, &proxy.gate.config.now().allowed_hosts)?;
-    let route = find_route(proxy, parts.uri.path())?;
+    let route = &find_route(proxy, parts.uri.path())?;
     match parts.method {
         Method::POST => Ok(match read_message(route, &parts.headers, body).await? {
             Ok(Message::One(message)) => {
@@ -55,14 +55,15 @@ async fn dispatch(proxy: &Proxy, request: Request<Incoming>) -> Result<Response<
     }
 }
 
-fn find_route<'p>(proxy: &'p Proxy, path: &str) -> Result<&'p Arc<Route>, Rejection> {
+fn find_route(proxy: &Proxy, path: &str) -> Result<Arc<Route>, Rejection> {
+    let routes = proxy.routes.read();
     let route = match path.trim_end_matches('/').strip_prefix("/mcp") {
-        Some("") if proxy.routes.len() == 1 => proxy.routes.values().next(),
-        Some(rest) => rest.strip_prefix('/').and_then(|name| proxy.routes.get(name)),
+        Some("") if routes.len() == 1 => routes.values().next(),
+        Some(rest) => rest.strip_prefix('/').and_then(|name| routes.get(name)),
         None => None,
     };
-    route.ok_or_else(|| {
-        let mut paths: Vec<_> = proxy.routes.keys().map(|name| format!("/mcp/{name}")).collect();
+    route.cloned().ok_or_else(|| {
+        let mut paths: Vec<_> = routes.keys().map(|name| format!("/mcp/{name}")).collect();
         paths.sort();
         Rejection::invalid(
             StatusCode::NOT_FOUND,

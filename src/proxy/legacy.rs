@@ -115,8 +115,9 @@ async fn spawn_reply(
         let _place = place;
         let Some(response) = response.await else { return };
         let headers = session.headers(call.as_ref());
+        let upstream = session.upstream();
         for _ in 0..REPLY_ATTEMPTS {
-            let sent = session.ended.run_until_cancelled(session.route.accepted(session.upstream.send(&response, &headers)));
+            let sent = session.ended.run_until_cancelled(session.route.accepted(upstream.send(&response, &headers)));
             match sent.await {
                 Some(Err(_)) => continue,
                 Some(Ok(reply)) if !reply.head.status.is_success() => {

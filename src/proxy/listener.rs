@@ -163,7 +163,7 @@ impl Session {
             let (began, headers, after) =
                 (Instant::now(), self.headers(None), listener.shared.lock().after.clone());
             let connection = async {
-                match self.upstream.listen(&headers, after.as_ref()).await {
+                match self.upstream().listen(&headers, after.as_ref()).await {
                     Ok(Reply { body: Body::Events(events), .. }) => {
                         listener.state.send_replace(State::Settled);
                         self.read(events, after.is_some()).await;

@@ -25,6 +25,7 @@ mod round_trip;
 mod rounds;
 mod route;
 mod session;
+mod setup;
 pub mod stdio;
 mod tasks;
 
@@ -32,11 +33,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use parking_lot::{Mutex, RwLock};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tokio_util::task::TaskTracker;
 
 use self::route::Route;
+use self::setup::Setup;
+use crate::config::Config;
 use crate::gate::Gate;
 use crate::sampling::Name;
 
@@ -49,20 +53,59 @@ pub enum Front {
 
 pub struct Proxy {
     gate: Arc<Gate>,
-    routes: HashMap<Name, Arc<Route>>,
+    front: Front,
+    routes: RwLock<HashMap<Name, Arc<Route>>>,
+    /// Of servers that a reload has removed, until their open calls have ended.
+    retired: Mutex<Vec<Arc<Route>>>,
     tasks: TaskTracker,
 }
 
 impl Proxy {
     /// Starts no process and opens no connection until the agent asks for something.
     pub fn new(gate: Arc<Gate>, servers: &[Name], front: Front) -> anyhow::Result<Self> {
-        let tasks = TaskTracker::new();
-        let route = |name: &Name| {
-            let route = Route::new(gate.clone(), name, front, tasks.clone())
-                .with_context(|| format!("servers.{name}"))?;
-            anyhow::Ok((name.clone(), Arc::new(route)))
+        let proxy = Self {
+            gate,
+            front,
+            routes: RwLock::default(),
+            retired: Mutex::default(),
+            tasks: TaskTracker::new(),
         };
-        Ok(Self { routes: servers.iter().map(route).collect::<Result<_, _>>()?, gate, tasks })
+        proxy.reload(&proxy.gate.config.now(), servers)?;
+        Ok(proxy)
+    }
+
+    /// Serves `servers` as `config` has them, or changes nothing. Open calls and sessions go on.
+    pub fn reload(&self, config: &Config, servers: &[Name]) -> anyhow::Result<()> {
+        let (old, mut new, mut updates) = (self.routes.read().clone(), HashMap::new(), Vec::new());
+        for server in servers.iter().filter_map(|name| config.servers.get(name)) {
+            let setup = Setup::new(server, config).with_context(|| format!("servers.{}", server.name))?;
+            let route = match old.get(&server.name).filter(|route| route.is_hosted() == setup.is_hosted()) {
+                Some(route) => {
+                    updates.push((route, setup));
+                    route.clone()
+                }
+                None => {
+                    ensure!(
+                        self.front == Front::Http || old.is_empty(),
+                        "with --stdio, a change of server or of its transport needs a restart"
+                    );
+                    Arc::new(Route::new(self.gate.clone(), setup, self.front, self.tasks.clone()))
+                }
+            };
+            new.insert(server.name.clone(), route);
+        }
+        updates.into_iter().for_each(|(route, setup)| route.update(setup));
+        let is_gone =
+            |route: &&Arc<Route>| !new.get(&route.name).is_some_and(|kept| Arc::ptr_eq(kept, route));
+        self.retired
+            .lock()
+            .extend(old.values().filter(is_gone).inspect(|route| route.stop_intake()).cloned());
+        *self.routes.write() = new;
+        Ok(())
+    }
+
+    fn all_routes(&self) -> Vec<Arc<Route>> {
+        self.routes.read().values().chain(self.retired.lock().iter()).cloned().collect()
     }
 
     /// Sends keep-alives, and expires what the agent has left behind. It never returns. One timer
@@ -72,21 +115,23 @@ impl Proxy {
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             seconds.tick().await;
-            self.routes.values().for_each(|route| route.sweep());
+            self.all_routes().iter().for_each(|route| route.sweep());
+            let idle: Vec<_> = self.retired.lock().extract_if(.., |route| !route.is_busy()).collect();
+            idle.iter().for_each(|route| route.close());
         }
     }
 
     /// Refuses new requests, and returns when those that are open have ended.
     pub async fn drain(&self) {
-        self.routes.values().for_each(|route| route.stop_intake());
-        while self.routes.values().any(|route| route.is_busy()) {
+        self.all_routes().iter().for_each(|route| route.stop_intake());
+        while self.all_routes().iter().any(|route| route.is_busy()) {
             sleep(Duration::from_millis(20)).await;
         }
     }
 
     /// Ends every session, and waits until requests are recorded and children are gone.
     pub async fn close(&self) {
-        self.routes.values().for_each(|route| route.close());
+        self.all_routes().iter().for_each(|route| route.close());
         self.tasks.close();
         self.tasks.wait().await;
     }

@@ -22,7 +22,7 @@ const MODERN_VERSION: &str = "2026-07-28";
 impl Proxy {
     /// The protocol version in which the server answers.
     pub async fn probe(&self, server: &str) -> anyhow::Result<String> {
-        let route = self.routes.get(server).context("is not configured")?;
+        let route = &self.routes.read().get(server).cloned().context("is not configured")?;
         let client = json!({"name": "sluice-check", "version": env!("CARGO_PKG_VERSION")});
         let handshake = json!({"protocolVersion": LEGACY_VERSION, "capabilities": {}, "clientInfo": client});
         let legacy =

@@ -86,7 +86,7 @@ impl Trip<'_> {
     /// `None` if the agent is to resume the stream. The request is never sent twice.
     pub(super) async fn run(&self, request: &Frame) -> Result<Option<Response>, Fault> {
         let began = (request.method() == Method::Initialize).then(Instant::now);
-        let Reply { mut head, body } = self.session.upstream.send(request, self.headers).await?;
+        let Reply { mut head, body } = self.session.upstream().send(request, self.headers).await?;
         self.session.observe(head.status, self.headers);
         if let Some(began) = began.filter(|_| head.status.is_success()) {
             self.name_session(&mut head, began.elapsed());
@@ -194,7 +194,7 @@ impl Trip<'_> {
         if let Some(id) = self.session.id.get() {
             headers.insert(SESSION, id.clone());
         }
-        match self.session.upstream.listen(&headers, Some(after)).await? {
+        match self.session.upstream().listen(&headers, Some(after)).await? {
             Reply { head, body: Body::Events(events) } => Ok((head, events)),
             Reply { head, .. } => {
                 Err(Fault::Broken(format!("its stream cannot be resumed (HTTP {})", head.status)))

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Context;
 use http::{HeaderMap, HeaderValue, StatusCode};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
@@ -15,13 +14,14 @@ use super::Front;
 use super::output::Rejection;
 use super::parked::Parked;
 use super::session::{Scope, Session};
-use crate::config::{Endpoint, Limits, Server};
+use super::setup::{Connector, Setup};
+use crate::config::{Limits, Server};
 use crate::gate::Gate;
-use crate::mcp::code;
 use crate::mcp::headers::SESSION;
+use crate::mcp::{Method, code};
 use crate::sampling::Name;
 use crate::telemetry::ServerTraffic;
-use crate::transport::{Launch, Remote, Sharing, Upstream};
+use crate::transport::{Sharing, Upstream};
 
 /// Room for refusals on their way to a server whose `limits.waiting` is used up.
 const SPARE_REPLIES: usize = 256;
@@ -36,8 +36,10 @@ pub(super) struct Route {
     pub(super) parked: Parked,
     /// A place for each request of the server's that Sluice is answering.
     pub(super) replies: Arc<Semaphore>,
-    server: Arc<Server>,
-    connector: Connector,
+    setup: RwLock<Setup>,
+    is_hosted: bool,
+    /// The shared child runs an old command, and is replaced once it is idle.
+    shared_is_outdated: AtomicBool,
     open_calls: Arc<Semaphore>,
     session_places: Arc<Semaphore>,
     sessions: Mutex<HashMap<HeaderValue, Arc<Session>>>,
@@ -45,31 +47,12 @@ pub(super) struct Route {
     closing: AtomicBool,
 }
 
-enum Connector {
-    Remote(Arc<Remote>),
-    Command(Launch),
-}
-
 impl Route {
-    pub(super) fn new(
-        gate: Arc<Gate>,
-        name: &Name,
-        front: Front,
-        tasks: TaskTracker,
-    ) -> anyhow::Result<Self> {
-        let config = gate.config.now();
-        let (server, limits) =
-            (config.servers.get(name).context("is not configured")?.clone(), config.limits);
-        let (connector, sessions) = match &server.endpoint {
-            Endpoint::Remote(remote) => {
-                (Connector::Remote(Remote::new(remote, limits.message_bytes.0)?.into()), limits.sessions)
-            }
-            Endpoint::Command(command) => {
-                let launch = Launch::new(name, command, &config.secret_variables(), limits.message_bytes.0)?;
-                (Connector::Command(launch), limits.processes)
-            }
-        };
-        Ok(Self {
+    pub(super) fn new(gate: Arc<Gate>, setup: Setup, front: Front, tasks: TaskTracker) -> Self {
+        let (name, limits, is_hosted) =
+            (&setup.server.name.clone(), gate.config.now().limits, setup.is_hosted());
+        let sessions = if is_hosted { limits.processes } else { limits.sessions };
+        Self {
             name: name.clone(),
             traffic: gate.metrics.traffic(name),
             parked: Parked::new(limits),
@@ -83,18 +66,31 @@ impl Route {
             gate,
             limits,
             tasks,
-            server,
-            connector,
-        })
+            is_hosted,
+            setup: RwLock::new(setup),
+            shared_is_outdated: AtomicBool::new(false),
+        }
+    }
+
+    /// A remote server's sessions follow at once. A child keeps its command until its session ends.
+    pub(super) fn update(&self, new: Setup) {
+        let old = std::mem::replace(&mut *self.setup.write(), new);
+        if self.is_hosted && old.server.endpoint != self.server().endpoint {
+            self.shared_is_outdated.store(true, Ordering::Relaxed);
+        }
     }
 
     pub(super) fn server(&self) -> Arc<Server> {
-        self.server.clone()
+        self.setup.read().server.clone()
+    }
+
+    pub(super) fn remote(&self) -> Option<Arc<dyn Upstream>> {
+        if let Connector::Remote(remote) = &self.setup.read().connector { Some(remote.clone()) } else { None }
     }
 
     /// Whether the server is a child process, for which Sluice does what an HTTP server would.
     pub(super) fn is_hosted(&self) -> bool {
-        matches!(self.connector, Connector::Command(_))
+        self.is_hosted
     }
 
     pub(super) fn place_for_call(&self) -> Result<OwnedSemaphorePermit, Rejection> {
@@ -162,6 +158,14 @@ impl Route {
     pub(super) fn sweep(&self) {
         let now = Instant::now();
         self.parked.sweep(now);
+        let shared = self.shared.lock().clone();
+        if shared
+            .as_ref()
+            .is_none_or(|shared| shared.calls.lock().iter().all(|call| call.method == Method::Listen))
+            && self.shared_is_outdated.swap(false, Ordering::Relaxed)
+        {
+            shared.iter().for_each(Session::end);
+        }
         self.all_sessions().iter().for_each(|session| session.sweep(now));
     }
 
@@ -198,7 +202,7 @@ impl Route {
 
     fn connect(&self, sharing: Sharing) -> Result<Arc<dyn Upstream>, Rejection> {
         self.check_intake()?;
-        match &self.connector {
+        match &self.setup.read().connector {
             Connector::Remote(remote) => Ok(remote.clone()),
             Connector::Command(launch) => match launch.start(sharing, &self.tasks) {
                 Ok(child) => Ok(Arc::new(child)),

@@ -36,7 +36,7 @@ pub(super) enum Scope {
 
 pub(super) struct Session {
     pub(super) route: Arc<Route>,
-    pub(super) upstream: Arc<dyn Upstream>,
+    upstream: Arc<dyn Upstream>,
     pub(super) scope: Scope,
     pub(super) id: OnceLock<HeaderValue>,
     pub(super) calls: Mutex<Calls>,
@@ -117,6 +117,10 @@ impl Session {
         Hold { session: self.clone(), call }
     }
 
+    pub(super) fn upstream(&self) -> Arc<dyn Upstream> {
+        self.route.remote().unwrap_or_else(|| self.upstream.clone())
+    }
+
     pub(super) fn end_call(&self, call: &Call) {
         self.calls.lock().end(call, &self.route.server().rules);
     }
@@ -178,7 +182,7 @@ impl Session {
     }
 
     fn close_upstream(&self) {
-        let (upstream, headers) = (self.upstream.clone(), self.headers(None));
+        let (upstream, headers) = (self.upstream(), self.headers(None));
         self.route
             .tasks
             .spawn(timeout(Duration::from_secs(2), async move { drop(upstream.close(&headers).await) }));

@@ -51,7 +51,7 @@ pub async fn serve(
     stdout: Sender<Bytes>,
     tasks: TaskTracker,
 ) -> anyhow::Result<()> {
-    let route = proxy.routes.values().next().context("no server is configured")?.clone();
+    let route = proxy.routes.read().values().next().context("no server is configured")?.clone();
     let limit = route.limits.message_bytes.0;
     let (session, handshake, tool_params) = Default::default();
     let client = Arc::new(Client { route, stdout, tasks, session, handshake, tool_params });

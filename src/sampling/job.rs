@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 use tower::util::BoxCloneSyncService;
 
-use super::{Answer, Name, Prompt, Who};
+use super::{Answer, Name, Prompt, Tokens, Usd, Who};
 
 /// Workers of one kind, in this process or behind NATS.
 pub type Workers<Reply> = BoxCloneSyncService<Offer, Reply, Undelivered>;
@@ -40,6 +40,7 @@ impl Offer {
             stage: None,
             answer: None,
             why: None,
+            max_cost_usd: None,
         };
         Self { to, job, deadline, traceparent: None, taken: Taken::default(), orphaned: false }
     }
@@ -76,6 +77,8 @@ pub struct Job {
     pub answer: Option<Answer>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cost_usd: Option<Usd>,
 }
 
 impl Job {
@@ -130,6 +133,13 @@ pub struct Failure {
     pub error: String,
     #[serde(default)]
     pub kind: FailureKind,
+    /// Unless a worker is sure that it was not, the call is charged its worst case.
+    #[serde(default = "may_be_billed")]
+    pub billed: bool,
+}
+
+fn may_be_billed() -> bool {
+    true
 }
 
 #[derive(
@@ -178,6 +188,25 @@ pub struct Usage {
     pub input_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cached_input_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_write_tokens: Option<u64>,
+}
+
+impl Usage {
+    pub fn is_exact(&self) -> bool {
+        self.input_tokens.is_some() && self.output_tokens.is_some()
+    }
+
+    pub fn or(&self, worst: Tokens) -> Tokens {
+        Tokens {
+            input: self.input_tokens.unwrap_or(worst.input),
+            output: self.output_tokens.unwrap_or(worst.output),
+            cached: self.cached_input_tokens.unwrap_or(0),
+            cache_write: self.cache_write_tokens.unwrap_or(0),
+        }
+    }
 }
 
 /// Why an offer got no final reply.

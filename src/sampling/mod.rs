@@ -1,20 +1,25 @@
-//! The words that doors, the gate and workers share. Nothing here knows a transport.
+//! The words that doors, the gate, workers and the keeper share. Nothing here knows a transport.
 
 mod agent;
+mod controls;
 mod job;
+mod keeper;
+mod money;
 mod name;
 mod prompt;
 mod refusal;
+mod reports;
 mod request;
 mod row;
 
-pub use agent::{Agent, Ask, Gone, Reply};
-pub use job::{
-    Completion, Decision, Failure, FailureKind, Job, ModelReply, Offer, Stage, Taken, Undelivered, Usage,
-    Verdict, Workers,
-};
-pub use name::{Name, Who};
-pub use prompt::{Answer, Block, Content, Message, ModelPreferences, Prompt, Role};
-pub use refusal::{Reason, Refusal};
-pub use request::{Door, Mode, Outcome, Request, Standing};
-pub use row::{Decided, Ending, Row};
+pub use agent::*;
+pub use controls::*;
+pub use job::*;
+pub use keeper::*;
+pub use money::*;
+pub use name::*;
+pub use prompt::*;
+pub use refusal::*;
+pub use reports::*;
+pub use request::*;
+pub use row::*;

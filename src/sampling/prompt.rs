@@ -25,6 +25,24 @@ pub struct Prompt {
     pub tool_choice: Option<Value>,
 }
 
+impl Prompt {
+    /// Tokens that a chat template adds to each message, and to the whole.
+    const PER_MESSAGE: u64 = 16;
+    const PER_PROMPT: u64 = 64;
+
+    /// The UTF-8 size of all that a model reads.
+    pub fn bytes(&self) -> u64 {
+        let size = |block: &Block| if let Block::Text { text } = block { text.len() + 1 } else { 0 };
+        let messages: usize = self.messages.iter().flat_map(|message| &message.content.0).map(size).sum();
+        (messages + self.system_prompt.as_ref().map_or(0, String::len)) as u64
+    }
+
+    /// No tokenizer makes more than a token of a byte.
+    pub fn worst_input_tokens(&self) -> u64 {
+        self.bytes() + Self::PER_MESSAGE * self.messages.len() as u64 + Self::PER_PROMPT
+    }
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ModelPreferences {

@@ -1,14 +1,26 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::KeeperFault;
 use crate::mcp::code;
 
 /// The code of a refusal. Public: servers, rows and metrics all show it.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr, strum::Display,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::Display,
+    clap::ValueEnum,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[value(rename_all = "snake_case")]
 pub enum Reason {
     Off,
     NoCall,
@@ -19,6 +31,9 @@ pub enum Reason {
     TooLarge,
     Denied,
     NoApprover,
+    Stopped,
+    Policy,
+    Budget,
     NoWorker,
     ModelError,
     AnswerDenied,
@@ -26,6 +41,8 @@ pub enum Reason {
     Cancelled,
     Overloaded,
     Unavailable,
+    /// Only in rows: the sidecar was never heard from again.
+    Lost,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,8 +60,12 @@ impl Refusal {
         Self { reason, cause: cause.into(), note: None }
     }
 
+    pub fn off() -> Self {
+        Self::new(Reason::Off, "sampling is off for this server")
+    }
+
     pub fn broker_down() -> Self {
-        Self::new(Reason::Unavailable, "Sluice is not connected to its NATS broker")
+        KeeperFault::BrokerDown.into()
     }
 
     pub fn over_payload(limit: usize) -> Self {
@@ -73,5 +94,14 @@ impl Refusal {
         let text = format!("{} Reason: {}. The tool may have partly run.", self.sentence(), self.reason);
         json!({"resultType": "complete", "content": [{"type": "text", "text": text}], "isError": true})
             .to_string()
+    }
+}
+
+impl From<KeeperFault> for Refusal {
+    fn from(fault: KeeperFault) -> Self {
+        Self::new(
+            if fault == KeeperFault::Overloaded { Reason::Overloaded } else { Reason::Unavailable },
+            fault.to_string(),
+        )
     }
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    TextEncoder,
+    CounterVec, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
+    IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
 use crate::mcp::Method;
-use crate::sampling::{Name, Row};
+use crate::sampling::{BudgetUse, Name, Row, Tokens, Usd};
 
 /// From a relayed call on loopback to a person's review.
 const SECONDS: [f64; 14] =
@@ -23,6 +23,10 @@ pub struct Metrics {
     sampling_duration: HistogramVec,
     sampling_waiting: IntGaugeVec,
     tokens: IntCounterVec,
+    cost: CounterVec,
+    pub audit_backlog: IntGauge,
+    pub audit_dropped: IntCounter,
+    pub config_stale: IntGauge,
     mcp_requests: IntCounterVec,
     mcp_duration: HistogramVec,
 }
@@ -57,6 +61,28 @@ impl Metrics {
                 "sluice_tokens_total",
                 "Tokens that servers have used.",
                 &["server", "model", "type"],
+            )?,
+            cost: add(
+                &registry,
+                CounterVec::new(
+                    Opts::new("sluice_cost_usd_total", "What servers have spent on models."),
+                    &["server", "model"],
+                ),
+            )?,
+            audit_backlog: add(
+                &registry,
+                IntGauge::new("sluice_audit_backlog", "Audit rows that wait for the keeper."),
+            )?,
+            audit_dropped: add(
+                &registry,
+                IntCounter::new(
+                    "sluice_audit_dropped_total",
+                    "Audit rows lost because too many were waiting.",
+                ),
+            )?,
+            config_stale: add(
+                &registry,
+                IntGauge::new("sluice_config_stale", "1 while the settings on disk are not all in force."),
             )?,
             mcp_requests: counter(
                 "sluice_mcp_requests_total",
@@ -105,11 +131,29 @@ impl Metrics {
             .with_label_values(&[server, row.outcome.into(), row.reason.map_or("", Into::into)])
             .inc();
         self.sampling_duration.with_label_values(&[server, "total"]).observe(took.as_secs_f64());
-        for (kind, tokens) in [("input", row.input_tokens), ("output", row.output_tokens)] {
-            if let (Some(model), Some(tokens)) = (&row.model, tokens) {
-                self.tokens.with_label_values(&[server, model, kind]).inc_by(tokens);
-            }
+    }
+
+    pub fn spend(&self, server: &str, model: &str, tokens: Tokens, cost: Option<Usd>) {
+        self.tokens.with_label_values(&[server, model, "input"]).inc_by(tokens.input);
+        self.tokens.with_label_values(&[server, model, "output"]).inc_by(tokens.output);
+        if let Some(cost) = cost {
+            self.cost.with_label_values(&[server, model]).inc_by(cost.into());
         }
+    }
+
+    /// Present only in a process that has a keeper.
+    pub fn keeper(&self) -> prometheus::Result<KeeperMetrics> {
+        let used = Opts::new(
+            "sluice_budget_used_ratio",
+            "How much of a budget is used, by whoever has used most of theirs.",
+        );
+        let writes = HistogramOpts::new("sluice_store_write_duration_seconds", "Time to store one batch.")
+            .buckets(SECONDS.into());
+        Ok(KeeperMetrics {
+            budget_used: add(&self.registry, GaugeVec::new(used, &["budget"]))?,
+            stops: add(&self.registry, IntGauge::new("sluice_stops", "Stops in force."))?,
+            writes: add(&self.registry, Histogram::with_opts(writes))?,
+        })
     }
 
     pub fn render(&self) -> prometheus::Result<String> {
@@ -144,5 +188,27 @@ impl ServerTraffic {
         });
         requests.inc();
         duration.start_timer()
+    }
+}
+
+pub struct KeeperMetrics {
+    budget_used: GaugeVec,
+    stops: IntGauge,
+    writes: Histogram,
+}
+
+impl KeeperMetrics {
+    /// `uses` has the fullest first.
+    pub fn show(&self, uses: &[BudgetUse], stops: usize) {
+        self.budget_used.reset();
+        uses.iter()
+            .rev()
+            .for_each(|used| self.budget_used.with_label_values(&[&*used.name]).set(used.ratio()));
+        self.stops.set(stops as i64);
+    }
+
+    pub async fn write<T>(&self, write: impl Future<Output = T>) -> T {
+        let _timer = self.writes.start_timer();
+        write.await
     }
 }

@@ -4,4 +4,4 @@ pub mod admin;
 pub mod logs;
 mod metrics;
 
-pub use metrics::{Metrics, ServerTraffic};
+pub use metrics::{KeeperMetrics, Metrics, ServerTraffic};

@@ -153,8 +153,13 @@ async fn flags_alone_put_sluice_in_front_of_a_server() {
     let mut command =
         config.command(&["proxy", "--sampling", "auto", "--model", "echo", "--upstream", &server.url]);
     let sluice = Sluice::start(command.env_remove("SLUICE_CONFIG")).await;
-    let mut stage =
-        Stage { agent: crate::harness::agent::Agent::http(sluice.url("default")), server, sluice, config };
+    let mut stage = Stage {
+        agent: crate::harness::agent::Agent::http(sluice.url("default")),
+        server,
+        sluice,
+        config,
+        keeper: None,
+    };
     stage.handshake(json!({})).await;
     assert_answered(&stage.sampled(prompt("hi")).await, &echoed("hi"));
 }

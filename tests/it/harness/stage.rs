@@ -30,6 +30,8 @@ pub(crate) struct Stage {
     pub(crate) server: Server,
     pub(crate) sluice: Sluice,
     pub(crate) config: Config,
+    /// Started with the stage if the file names a broker.
+    pub(crate) keeper: Option<Sluice>,
 }
 
 impl Stage {
@@ -38,7 +40,8 @@ impl Stage {
         eprintln!("{pair:?}: {rules}");
         let server = Server::start(pair.1).await;
         let config = Config::new(&Self::file(&server, rules, rest));
-        Self::with(pair.0, server, config).await
+        let keeper = if rest.contains("nats:") { Some(config.serve(&["keeper"]).await) } else { None };
+        Self { keeper, ..Self::with(pair.0, server, config).await }
     }
 
     pub(crate) fn file(server: &Server, rules: &str, rest: &str) -> String {
@@ -57,7 +60,7 @@ impl Stage {
                 (Agent::stdio(stdin, stdout), Sluice::when_ready(process).await)
             }
         };
-        Self { agent, server, sluice, config }
+        Self { agent, server, sluice, config, keeper: None }
     }
 
     /// A legacy session with an agent that can show forms.

@@ -42,7 +42,8 @@ servers:
         peers::stdio_server("everything.mjs"),
         peers::stdio_server("py2.py"),
     ));
-    let (_worker, proxy) = tokio::join!(config.serve(&["model"]), config.proxy());
+    let (_keeper, _worker, proxy) =
+        tokio::join!(config.serve(&["keeper"]), config.serve(&["model"]), config.proxy());
 
     let trigger = json!([{"tool": "trigger-sampling-request", "arguments": {"prompt": QUESTION}}]);
     let ask_twice = json!([{"tool": "ask", "arguments": {"prompt": QUESTION, "times": 2}}]);

@@ -1,0 +1,125 @@
+//! Connects the gate to its workers and its keeper: over NATS, or directly in the same process.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::{StreamExt, stream};
+use tokio::sync::watch;
+
+use super::models::{Models, in_process};
+use crate::broker::{self, Kind, Party};
+use crate::config::{Config, Live};
+use crate::gate::{ControlsView, Gate, Spool, Waiting};
+use crate::keeper::{self, Terms};
+use crate::sampling::{Keeper, Name};
+use crate::store::Sqlite;
+use crate::telemetry::Metrics;
+
+/// Over NATS a change is broadcast, and this only covers one that was missed.
+const CONTROLS_OVER_NATS: Duration = Duration::from_secs(5);
+/// Processes that share a SQLite file have no other way to hear of a stop.
+const CONTROLS_EMBEDDED: Duration = Duration::from_millis(400);
+
+pub(super) struct Sidecar {
+    pub(super) gate: Arc<Gate>,
+    embedded: Option<Embedded>,
+}
+
+/// The settings of the services that run inside the proxy.
+struct Embedded {
+    models: watch::Sender<Models>,
+    terms: watch::Sender<Arc<Terms>>,
+}
+
+impl Sidecar {
+    pub(super) async fn start(live: &Live, metrics: &Metrics) -> anyhow::Result<Self> {
+        let config = live.now();
+        let namespace = config.namespace.resolve_name().context("namespace")?;
+        let agent = config.agent.resolve_name().context("agent")?;
+        let mut embedded = None;
+        let (approvers, models, keeper, changes, period) = match &config.nats {
+            Some(nats) => {
+                let client = broker::connect(
+                    nats,
+                    &Party::Sidecar(namespace.clone(), agent.clone()),
+                    metrics.broker_connected()?,
+                )
+                .await?;
+                let (approvers, models) = (
+                    broker::workers(client.clone(), Kind::Review),
+                    broker::workers(client.clone(), Kind::Model),
+                );
+                (
+                    approvers,
+                    models,
+                    broker::keeper(client.clone()),
+                    broker::control_changes(&client).await?,
+                    CONTROLS_OVER_NATS,
+                )
+            }
+            None => {
+                let (models, terms) = Embedded::settings(&Models::default(), &config)?;
+                let services = embedded.insert(Embedded {
+                    models: watch::Sender::new(models),
+                    terms: watch::Sender::new(terms),
+                });
+                let models = in_process(services.models.subscribe(), |models, name| {
+                    Some(models.0.get(name)?.1.clone())
+                });
+                let approvers = in_process(services.models.subscribe(), |_, _| None);
+                (
+                    approvers,
+                    models,
+                    embedded_keeper(services.terms.subscribe(), metrics)?,
+                    stream::pending().boxed(),
+                    CONTROLS_EMBEDDED,
+                )
+            }
+        };
+        let gate = Gate {
+            controls: ControlsView::follow(keeper.clone(), namespace.clone(), agent.clone(), changes, period),
+            spool: Spool::start(keeper.clone(), namespace.clone(), agent.clone(), metrics.clone()),
+            config: live.clone(),
+            metrics: metrics.clone(),
+            waiting: Waiting::default(),
+            namespace,
+            agent,
+            approvers,
+            models,
+            keeper,
+        };
+        Ok(Self { gate: gate.into(), embedded })
+    }
+
+    /// Returns the step that puts the new settings in force, which cannot fail.
+    pub(super) fn prepare(&self, config: &Arc<Config>) -> anyhow::Result<impl FnOnce()> {
+        let prepared = self
+            .embedded
+            .as_ref()
+            .map(|embedded| anyhow::Ok((embedded, Embedded::settings(&embedded.models.borrow(), config)?)));
+        let prepared = prepared.transpose()?;
+        Ok(move || {
+            if let Some((embedded, (models, terms))) = prepared {
+                embedded.models.send_replace(models);
+                embedded.terms.send_replace(terms);
+            }
+        })
+    }
+}
+
+impl Embedded {
+    fn settings(old: &Models, config: &Arc<Config>) -> anyhow::Result<(Models, Arc<Terms>)> {
+        let in_use = |name: &Name| config.servers.values().any(|server| server.rules.uses(name));
+        Ok((old.updated(config, in_use)?, Terms::new(config.clone())?.into()))
+    }
+}
+
+/// Each process that shares the SQLite file has a keeper of its own.
+pub(super) fn embedded_keeper(
+    terms: watch::Receiver<Arc<Terms>>,
+    metrics: &Metrics,
+) -> anyhow::Result<Keeper> {
+    let store = Sqlite::in_folder(&terms.borrow().config.state_dir()?);
+    Ok(keeper::start(Arc::new(store), terms, watch::channel(true).1, metrics.keeper()?))
+}

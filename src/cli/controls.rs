@@ -1,0 +1,79 @@
+//! `sluice status`, `stop`, `resume` and `mode`.
+
+use std::io::{Write, stdout};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::table::{self, Table, plain};
+use crate::app::Operator;
+use crate::sampling::{Action, Change, Controls, Scope};
+
+pub(super) async fn status(operator: &Operator, json: bool) -> Result<()> {
+    let (status, workers) = tokio::join!(operator.keeper.status(), operator.workers());
+    let (status, mut out) = (status?, stdout().lock());
+    if json {
+        let mut report = serde_json::to_value(&status)?;
+        report["workers"] =
+            workers.iter().map(|(name, found)| json!({"name": name, "up": found.is_ok()})).collect();
+        return table::write_json(&mut out, &report);
+    }
+    writeln!(out, "Store: {}, with {} model calls in flight", plain(&status.store), status.in_flight)?;
+    for (name, found) in workers {
+        writeln!(out, "Worker for {name}: {}", found.unwrap_or_else(|fault| format!("DOWN, {fault}")))?;
+    }
+    show(&status.controls)?;
+    if status.budgets.is_empty() {
+        return Ok(writeln!(out, "No budget is configured.")?);
+    }
+    writeln!(out, "\nBudgets count what servers ask for, and not the agents' own model calls.")?;
+    let mut table = Table::new(["budget", "for", "counts", "resets"], &["used", "limit", "full"]);
+    for budget in &status.budgets {
+        let texts = [
+            budget.name.to_string(),
+            budget.scope.to_string(),
+            budget.measure.to_string(),
+            budget.resets.to_string(),
+        ];
+        table.add(texts.into_iter().chain([
+            budget.used.to_string(),
+            budget.limit.to_string(),
+            format!("{:.0}%", (budget.ratio() * 100.0).floor()),
+        ]));
+    }
+    Ok(table.write(&mut out)?)
+}
+
+pub(super) async fn change(
+    operator: &Operator,
+    action: Action,
+    scope: Scope,
+    reason: Option<String>,
+) -> Result<()> {
+    let user = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
+    let by = user.unwrap_or_else(|| format!("uid {}", nix::unistd::getuid()));
+    show(&operator.keeper.change(Change::new(action, scope, by, reason)).await?)
+}
+
+fn show(controls: &Controls) -> Result<()> {
+    let mut out = stdout().lock();
+    for change in controls.stops.iter().chain(&controls.modes) {
+        let what = match change.action {
+            Action::SetMode { sampling, until: Some(until) } => format!("Mode {sampling} until {until:.0}"),
+            Action::SetMode { sampling, until: None } => format!("Mode {sampling}"),
+            _ => "STOPPED".into(),
+        };
+        let why = change.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        writeln!(
+            out,
+            "{}",
+            plain(&format!("{what} for {}, by {} at {:.0}{why}", change.scope, change.by, change.time))
+        )?;
+    }
+    let note = if controls.stops.is_empty() {
+        "Nothing is stopped."
+    } else {
+        "A stop ends what servers ask of models. Tool calls, and the agents' own model calls, go on."
+    };
+    Ok(writeln!(out, "{note}")?)
+}

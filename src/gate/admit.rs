@@ -1,0 +1,156 @@
+//! The sidecar's side of `admit`, and its account of what each attempt used.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::passage::Passage;
+use crate::sampling::{
+    Admission, Admitted, Amount, Charge, Grant, KeeperFault, ModelPreferences, Name, Prompt, Reason, Refusal,
+    Taken, Tokens, Usage,
+};
+
+/// A keeper that is gone is replaced in this time.
+const ABSENT_PATIENCE: Duration = Duration::from_secs(3);
+/// JetStream elects a new leader in this time.
+pub(super) const STORE_PATIENCE: Duration = Duration::from_secs(15);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// A peer writes hints and names tools, and they must fit in a message to the keeper.
+const MAX_HINTS: usize = 32;
+const MAX_HINT_BYTES: usize = 256;
+const MAX_TOOL_BYTES: usize = 64 << 10;
+
+/// A reservation that has been granted, and is not yet accounted for.
+pub(super) struct Attempt {
+    grant: Grant,
+    worst: Tokens,
+    taken: Taken,
+}
+
+/// What a worker said of an attempt.
+#[derive(Clone, Copy)]
+pub(super) enum Billed {
+    Nothing,
+    /// What is unknown counts as the worst case.
+    For(Usage),
+}
+
+impl Passage<'_> {
+    /// What would be granted now, with nothing reserved. `None` if it would have to wait.
+    pub(super) async fn dry_run(&mut self, prompt: &Prompt) -> Result<Option<Grant>, Refusal> {
+        self.awaited = "the keeper".into();
+        match self.ask_keeper(prompt, &self.rules.models, 0).await? {
+            Admitted::Granted(grant) => Ok(Some(grant)),
+            Admitted::Wait(_) => Ok(None),
+            Admitted::Refused(refusal) => Err(refusal),
+        }
+    }
+
+    /// Reserves the worst case with one of `models`. Set `taken` once a worker may have started.
+    pub(super) async fn admit(
+        &mut self,
+        prompt: &Prompt,
+        models: &[Name],
+        taken: Taken,
+    ) -> Result<Name, Refusal> {
+        (self.attempts, self.awaited) = (self.attempts + 1, "the keeper".into());
+        let mut pause = Duration::from_millis(5);
+        loop {
+            match self.ask_keeper(prompt, models, self.attempts).await? {
+                Admitted::Granted(grant) => {
+                    let (model, worst) = (
+                        grant.model.clone(),
+                        Tokens {
+                            input: prompt.worst_input_tokens(),
+                            output: prompt.max_tokens,
+                            ..Tokens::default()
+                        },
+                    );
+                    self.row.model = Some(model.clone());
+                    self.attempt = Some(Attempt { grant, worst, taken });
+                    return Ok(model);
+                }
+                Admitted::Refused(refusal) => return Err(refusal),
+                Admitted::Wait(budget) => self.awaited = format!("room in budget `{budget}`"),
+            }
+            back_off(&mut pause).await;
+        }
+    }
+
+    /// Ends the attempt, if there is one. The keeper hears of it with the next order.
+    pub(super) fn account(&mut self, billed: Billed) {
+        let Some(Attempt { grant: Grant { model, price, max_cost }, worst, taken }) = self.attempt.take()
+        else {
+            return;
+        };
+        let used = match billed {
+            _ if !taken.is_set() => Amount::default(),
+            Billed::Nothing => Amount::of_one_call(0, 0, None),
+            Billed::For(usage) => {
+                let tokens = usage.or(worst);
+                let cost =
+                    if usage == Usage::default() { max_cost } else { price.map(|price| price.of(tokens)) };
+                self.row.charge(&model, tokens.input, tokens.output, cost, !usage.is_exact());
+                self.gate.metrics.spend(&self.request.server, &model, tokens, cost);
+                Amount::of_one_call(tokens.input, tokens.output, cost)
+            }
+        };
+        self.charge = Some(Charge { attempt: self.attempts, used });
+    }
+
+    async fn ask_keeper(&self, prompt: &Prompt, models: &[Name], attempt: u32) -> Result<Admitted, Refusal> {
+        if self.request.tools.iter().map(String::len).sum::<usize>() > MAX_TOOL_BYTES {
+            return Err(Refusal::new(
+                Reason::TooLarge,
+                "the names of the calls that it may belong to are over 64 KiB",
+            ));
+        }
+        let (began, mut pause) = (Instant::now(), Duration::from_millis(20));
+        loop {
+            let admission = Admission {
+                row: self.row.clone(),
+                attempt,
+                previous: self.charge,
+                models: models.to_vec(),
+                preferences: prompt.model_preferences.as_ref().map(bounded),
+                tools: self.request.tools.clone(),
+                prompt_bytes: prompt.bytes(),
+                input_tokens: prompt.worst_input_tokens(),
+                max_tokens: prompt.max_tokens,
+                timeout_ms: self.deadline.saturating_duration_since(Instant::now()).as_millis() as u64,
+            };
+            let fault = match self
+                .gate
+                .keeper
+                .admit(self.gate.namespace.clone(), self.gate.agent.clone(), admission)
+                .await
+            {
+                Ok(admitted) => return Ok(admitted),
+                Err(fault) => fault,
+            };
+            let patience = match fault {
+                KeeperFault::BrokerDown | KeeperFault::Absent => ABSENT_PATIENCE,
+                KeeperFault::Silent | KeeperFault::Store(_) if self.config.nats.is_some() => STORE_PATIENCE,
+                _ => Duration::ZERO,
+            };
+            if began.elapsed() >= patience {
+                return Err(fault.into());
+            }
+            back_off(&mut pause).await;
+        }
+    }
+}
+
+async fn back_off(pause: &mut Duration) {
+    sleep(pause.mul_f64(rand::random_range(0.5..1.5))).await;
+    *pause = (*pause * 2).min(LONGEST_PAUSE);
+}
+
+fn bounded(preferences: &ModelPreferences) -> ModelPreferences {
+    let hints = preferences
+        .hints
+        .iter()
+        .flatten()
+        .filter(|hint| hint.name.as_ref().is_some_and(|name| name.len() <= MAX_HINT_BYTES));
+    ModelPreferences { hints: Some(hints.take(MAX_HINTS).cloned().collect()), ..*preferences }
+}

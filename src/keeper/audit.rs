@@ -1,0 +1,110 @@
+//! Pages of the audit record, read straight from the log.
+
+use anyhow::Result;
+use tokio::time::{Duration, Instant};
+
+use super::books::Drift;
+use super::log::{self, Event, STRIDE};
+use crate::sampling::{AuditPage, AuditQuery, Cursor, Name, Record};
+use crate::store::Store;
+
+/// A page must fit in a NATS message, and arrive before its asker gives up.
+const MAX_RECORDS: usize = 250;
+const MAX_TIME: Duration = Duration::from_millis(500);
+
+/// A cursor stands just before the event that it names, whichever way the pages go.
+pub(super) async fn page(store: &dyn Store, query: &AuditQuery, drift: Drift) -> Result<AuditPage> {
+    let (began, bounds, limit) = (Instant::now(), store.bounds().await?, query.limit.clamp(1, MAX_RECORDS));
+    let (mut from, mut to) = (Cursor(bounds.start, 0), Cursor(bounds.end, 0));
+    let end = to;
+    if let Some(since) = query.since {
+        from = Cursor(log::position(store, bounds.clone(), drift.earliest_storing(since)).await?, 0);
+    }
+    if let Some(until) = query.until {
+        to = Cursor(log::position(store, bounds, drift.latest_storing(until)).await?, 0);
+    }
+    match query.cursor {
+        Some(cursor) if query.oldest_first => from = from.max(cursor),
+        Some(cursor) => to = to.min(cursor),
+        None => {}
+    }
+
+    let mut items = Vec::new();
+    while from < to
+        && items.len() < limit
+        && (began.elapsed() < MAX_TIME || query.cursor == Some(if query.oldest_first { from } else { to }))
+    {
+        let entries = from.0..to.0 + u64::from(to.1 > 0);
+        let stride = match query.oldest_first {
+            true => entries.start..entries.end.min(entries.start + STRIDE),
+            false => entries.start.max(entries.end.saturating_sub(STRIDE))..entries.end,
+        };
+        let mut found: Vec<_> = records(store, stride.clone())
+            .await?
+            .filter(|(at, record)| (from..to).contains(at) && matches(query, record))
+            .collect();
+        let room = limit - items.len();
+        if query.oldest_first {
+            from = found.get(room).map_or(Cursor(stride.end, 0), |(first_left, _)| *first_left);
+        } else {
+            found.reverse();
+            to = if found.len() > room { found[room - 1].0 } else { Cursor(stride.start, 0) };
+        }
+        items.extend(found.into_iter().take(room).map(|(_, record)| record));
+    }
+    Ok(AuditPage {
+        items,
+        next_cursor: (from < to).then_some(if query.oldest_first { from } else { to }),
+        end,
+    })
+}
+
+async fn records(
+    store: &dyn Store,
+    entries: std::ops::Range<u64>,
+) -> Result<impl Iterator<Item = (Cursor, Record)>> {
+    let of_entry = |(number, entry): (u64, log::Entry)| {
+        entry.events.into_iter().enumerate().filter_map(move |(index, event)| match event {
+            Event::Recorded(record) => Some((Cursor(number, index), record)),
+            _ => None,
+        })
+    };
+    Ok(log::read(store, entries).await?.into_iter().flat_map(of_entry))
+}
+
+fn matches(query: &AuditQuery, record: &Record) -> bool {
+    fn is<T: PartialEq>(wanted: &Option<T>, actual: Option<&T>) -> bool {
+        wanted.as_ref().is_none_or(|wanted| Some(wanted) == actual)
+    }
+    let is_visible =
+        |namespace: &Name| query.namespaces.as_ref().is_none_or(|allowed| allowed.contains(namespace));
+    let in_general = query.id.as_ref().is_none_or(|id| record.id().starts_with(id))
+        && query.since.is_none_or(|since| record.time() >= since)
+        && query.until.is_none_or(|until| record.time() < until);
+    in_general
+        && match record {
+            Record::Sampling(row) => {
+                query.scope.covers(&row.who)
+                    && is_visible(&row.who.namespace)
+                    && is(&query.tool, row.tool.as_ref())
+                    && is(&query.model, row.model.as_ref())
+                    && is(&query.outcome, Some(&row.outcome))
+                    && is(&query.reason, row.reason.as_ref())
+            }
+            // A change shows wherever it had an effect.
+            Record::Control(change) => {
+                let (changed, asked) = (&change.scope, &query.scope);
+                let parts = [
+                    (&changed.namespace, &asked.namespace),
+                    (&changed.agent, &asked.agent),
+                    (&changed.server, &asked.server),
+                ];
+                parts.iter().all(|(changed, asked)| changed.is_none() || is(asked, changed.as_ref()))
+                    && changed.namespace.as_ref().is_none_or(is_visible)
+                    && query.tool.is_none()
+                    && query.model.is_none()
+                    && query.outcome.is_none()
+                    && query.reason.is_none()
+            }
+        }
+}

@@ -1,0 +1,50 @@
+//! Which of a server's models suit a request best.
+
+use crate::config::Config;
+use crate::sampling::{ModelPreferences, Name};
+
+/// For a model that has no score.
+const MIDDLING: f64 = 0.5;
+
+/// `models`, the best first: by hints, then by priorities, then as they are listed.
+pub(super) fn rank<'m>(
+    models: &'m [Name],
+    preferences: Option<&ModelPreferences>,
+    config: &Config,
+) -> Vec<&'m Name> {
+    let Some(preferences) = preferences else { return models.iter().collect() };
+    let hints: Vec<_> = preferences
+        .hints
+        .iter()
+        .flatten()
+        .filter_map(|hint| hint.name.as_deref())
+        .map(str::to_lowercase)
+        .collect();
+    let price =
+        |name: &Name| config.models.get(name)?.price.map(|price| f64::from(price.input + price.output));
+    let prices = || models.iter().filter_map(price);
+    let (cheapest, dearest) = (prices().fold(f64::INFINITY, f64::min), prices().fold(0.0, f64::max));
+
+    let judge = |name: &'m Name| {
+        let model = config.models.get(name);
+        let known_as = [Some(&**name), model.and_then(|model| model.model.as_deref())];
+        let fits = |hint: &String| {
+            !hint.is_empty() && known_as.iter().flatten().any(|text| text.to_lowercase().contains(hint))
+        };
+        let cheapness = price(name).map_or(0.0, |price| {
+            if dearest > cheapest { (dearest - price) / (dearest - cheapest) } else { 1.0 }
+        });
+        let scores = model.map(|model| model.scores).unwrap_or_default();
+        let weighed = [
+            (preferences.cost_priority, cheapness),
+            (preferences.speed_priority, scores.speed.unwrap_or(MIDDLING)),
+            (preferences.intelligence_priority, scores.intelligence.unwrap_or(MIDDLING)),
+        ];
+        let score: f64 =
+            weighed.iter().map(|(priority, merit)| priority.unwrap_or(0.0).clamp(0.0, 1.0) * merit).sum();
+        (hints.iter().position(fits).unwrap_or(usize::MAX), score, name)
+    };
+    let mut ranked: Vec<_> = models.iter().map(judge).collect();
+    ranked.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+    ranked.into_iter().map(|(.., name)| name).collect()
+}

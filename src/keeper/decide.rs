@@ -1,0 +1,169 @@
+//! Turns orders into events. No I/O: the clerk stores the events before anyone is told.
+
+use super::books::Books;
+use super::log::{Draft, Event};
+use super::{Terms, admit, budgets, recent};
+use crate::sampling::{
+    Action, AdminOrder, Admission, Admitted, AgentOrder, Change, Charge, Closing, KeeperFault, Name, Order,
+    Reason, Record, Refusal, Row, Status, Told,
+};
+
+const MAX_CONTROLS: usize = 1024;
+const MAX_CONTROL_TEXT: usize = 512;
+const MAX_BUDGET_LINES: usize = 2000;
+
+/// One entry in the making. Each event is applied at once, so later orders of the batch see it.
+pub(super) struct Sitting<'a> {
+    pub(super) terms: &'a Terms,
+    pub(super) books: &'a mut Books,
+    pub(super) store: &'a str,
+    pub(super) draft: Draft,
+}
+
+impl Sitting<'_> {
+    pub(super) fn decide(&mut self, order: &Order) -> Result<Told, KeeperFault> {
+        let now = self.draft.time;
+        match order {
+            Order::Agent { namespace, agent, order } => match order {
+                AgentOrder::Admit(admission) => {
+                    let row = self.own_row(namespace, agent, &admission.row)?;
+                    Ok(Told::Admitted(self.admit(Admission { row, ..*admission.clone() })))
+                }
+                AgentOrder::Close(closings) => {
+                    for Closing { row, last, .. } in closings {
+                        let row = self.own_row(namespace, agent, row)?;
+                        self.settle(&row.id, *last);
+                        self.record(Record::Sampling(row.into()));
+                    }
+                    Ok(Told::Stored)
+                }
+                AgentOrder::Controls => Ok(Told::Controls(
+                    self.books.controls.filtered(now, |scope| scope.touches(namespace, agent)),
+                )),
+            },
+            Order::Admin(AdminOrder::Change(change)) => {
+                self.change(change)?;
+                Ok(Told::Controls(self.books.controls.filtered(now, |_| true)))
+            }
+            Order::Admin(_) => {
+                let mut budgets = budgets::uses(&self.terms.config.budgets, self.books, now);
+                budgets.truncate(MAX_BUDGET_LINES);
+                let controls = self.books.controls.filtered(now, |_| true);
+                Ok(Told::Status(Status {
+                    store: self.store.into(),
+                    controls,
+                    budgets,
+                    in_flight: self.books.open.len(),
+                }))
+            }
+        }
+    }
+
+    /// A request whose sidecar was never heard from again gets its row, and stays spent.
+    pub(super) fn close_orphans(&mut self) {
+        let orphans = self.books.open.values().filter(|reservation| reservation.expires <= self.draft.time);
+        for row in orphans.map(|reservation| reservation.row.clone()).collect::<Vec<_>>() {
+            if !self.draft.is_full() {
+                self.emit(Event::Recorded(Record::Sampling(row.into())));
+            }
+        }
+    }
+
+    pub(super) fn emit(&mut self, event: Event) {
+        self.draft.push(&event);
+        self.books.apply(event, self.draft.time);
+    }
+
+    /// Who it is comes from the subject, and its labels from the keeper's own settings.
+    fn own_row(&self, namespace: &Name, agent: &Name, row: &Row) -> Result<Row, KeeperFault> {
+        let mut row = row.clone();
+        (row.who.namespace, row.who.agent) = (namespace.clone(), agent.clone());
+        row.labels = self
+            .terms
+            .config
+            .access(namespace, agent)
+            .map(|access| access.labels.clone())
+            .unwrap_or_default();
+        let is_anothers = self.books.open.get(&row.id).is_some_and(|open| open.row.who != row.who);
+        if recent::key(&row.id).is_none() || is_anothers {
+            return Err(KeeperFault::Invalid("the request's id is malformed, or another's".into()));
+        }
+        Ok(row)
+    }
+
+    fn admit(&mut self, admission: Admission) -> Admitted {
+        let (id, now) = (&admission.row.id, self.draft.time);
+        let open = self.books.open.get(id);
+        // An order that was held up on its way must not reserve for a request that has moved on.
+        if self.books.recent.contains(id) || open.is_some_and(|open| open.attempt > admission.attempt) {
+            return Admitted::Refused(Refusal::new(Reason::Unavailable, "the keeper has closed it already"));
+        }
+        if let Err(refusal) = admit::check_controls(self.books, &admission.row, now) {
+            return Admitted::Refused(refusal);
+        }
+        let reservation = match open.filter(|open| open.attempt == admission.attempt) {
+            // Written again, since only a write proves that no stop has been missed.
+            Some(granted) => Ok(granted.clone()),
+            None => {
+                self.settle(id, admission.previous);
+                admit::reserve(self.terms, self.books, &admission, now)
+            }
+        };
+        reservation.map_or_else(std::convert::identity, |reservation| {
+            let grant = reservation.grant.clone();
+            if admission.attempt > 0 {
+                self.emit(Event::Reserved(reservation.into()));
+            }
+            Admitted::Granted(grant)
+        })
+    }
+
+    /// A reservation that the sidecar has no charge for never reached a worker.
+    fn settle(&mut self, id: &str, charge: Option<Charge>) {
+        let Some(open) = self.books.open.get(id).filter(|open| !open.counters.is_empty()) else { return };
+        let used = charge
+            .filter(|charge| charge.attempt == open.attempt)
+            .map(|charge| charge.used)
+            .unwrap_or_default();
+        self.emit(Event::Settled { id: id.into(), used });
+    }
+
+    fn record(&mut self, record: Record) {
+        if !self.books.recent.contains(record.id()) {
+            self.emit(Event::Recorded(record));
+        }
+    }
+
+    fn change(&mut self, change: &Change) -> Result<(), KeeperFault> {
+        let controls = &self.books.controls;
+        let invalid = |cause: String| Err(KeeperFault::Invalid(cause));
+        let has = |list: &[Change]| list.iter().any(|earlier| earlier.scope == change.scope);
+        match change.action {
+            _ if self.books.recent.contains(&change.id) => return Ok(()),
+            _ if change.by.len().max(change.reason.as_ref().map_or(0, String::len)) > MAX_CONTROL_TEXT => {
+                return invalid(format!("a name or a reason may have {MAX_CONTROL_TEXT} bytes at most"));
+            }
+            // Stopping everything must always be possible.
+            Action::Stop | Action::SetMode { .. }
+                if controls.stops.len() + controls.modes.len() >= MAX_CONTROLS
+                    && !change.scope.is_everything() =>
+            {
+                return invalid(format!("{MAX_CONTROLS} stops and overrides are in force already"));
+            }
+            Action::Resume if !has(&controls.stops) && !change.scope.is_everything() => {
+                let in_force: Vec<_> = controls.stops.iter().map(|stop| stop.scope.to_string()).collect();
+                let in_force = if in_force.is_empty() { "none".into() } else { in_force.join("; ") };
+                return invalid(format!(
+                    "no stop is for exactly {}. Stops in force: {in_force}",
+                    change.scope
+                ));
+            }
+            Action::ClearMode if !has(&controls.modes) => {
+                return invalid(format!("no override is for exactly {}", change.scope));
+            }
+            _ => {}
+        }
+        self.record(Record::Control(Change { time: self.draft.time, ..change.clone() }));
+        Ok(())
+    }
+}

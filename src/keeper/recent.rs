@@ -1,0 +1,62 @@
+//! Which records are stored already, so that one that is sent twice is stored once.
+
+use std::collections::{HashSet, VecDeque};
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::log::{self, Event, STRIDE};
+use crate::store::Store;
+
+const REMEMBERED: usize = 32_768;
+
+#[derive(Default)]
+pub(super) struct Recent {
+    ids: HashSet<u128>,
+    /// Each with its entry.
+    order: VecDeque<(u128, u64)>,
+    /// Records in this entry or an earlier one may have been forgotten.
+    pub(super) forgotten: u64,
+}
+
+/// Sluice's ids are 128 bits in hex.
+pub(super) fn key(id: &str) -> Option<u128> {
+    u128::from_str_radix(id, 16).ok().filter(|_| id.len() == 32)
+}
+
+impl Recent {
+    pub(super) fn contains(&self, id: &str) -> bool {
+        key(id).is_some_and(|key| self.ids.contains(&key))
+    }
+
+    pub(super) fn note(&mut self, id: &str, entry: u64) {
+        self.order.extend(key(id).filter(|key| self.ids.insert(*key)).map(|key| (key, entry)));
+        if self.order.len() > REMEMBERED
+            && let Some((key, entry)) = self.order.pop_front()
+        {
+            self.ids.remove(&key);
+            self.forgotten = self.forgotten.max(entry);
+        }
+    }
+
+    /// Looks for these ids in entries that are no longer remembered.
+    pub(super) async fn recall(
+        &mut self,
+        store: &dyn Store,
+        ids: &HashSet<&str>,
+        entries: Range<u64>,
+    ) -> Result<()> {
+        for start in entries.clone().step_by(STRIDE as usize) {
+            for (number, entry) in log::read(store, start..entries.end.min(start + STRIDE)).await? {
+                for event in &entry.events {
+                    if let Event::Recorded(record) = event
+                        && ids.contains(record.id())
+                    {
+                        self.note(record.id(), number);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! Daily totals. They outlive the rows, and a report reads one document a day, however many rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::log;
+use crate::sampling::{Dimension, Name, Row, Totals, UsageQuery, UsageReport, Who};
+use crate::store::Store;
+
+/// Lines in one reply, which must fit in a NATS message.
+const PAGE: usize = 2000;
+
+/// What has not yet been merged into the daily documents.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Usage {
+    /// Every day that has totals, here or in a document.
+    days: BTreeSet<Date>,
+    /// By the checkpoint's entry. Every keeper seals the same totals there, so any may merge them.
+    sealed: BTreeMap<u64, Arc<Days>>,
+    fresh: Days,
+}
+
+type Days = BTreeMap<Date, Day>;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Day {
+    /// In a document: the last checkpoint whose totals it has.
+    merged: u64,
+    #[serde(with = "indexmap::map::serde_seq")]
+    totals: IndexMap<Key, Totals>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Key {
+    who: Who,
+    model: Option<Name>,
+    labels: BTreeMap<String, String>,
+}
+
+impl Day {
+    fn add(&mut self, other: &Self) {
+        other.totals.iter().for_each(|(key, totals)| self.totals.entry(key.clone()).or_default().add(totals));
+    }
+}
+
+fn document(date: Date) -> String {
+    format!("usage-{date}")
+}
+
+impl Usage {
+    /// On the day when the request began, or was stored if a wrong clock puts that earlier.
+    pub(super) fn count(&mut self, row: &Row, stored: Timestamp) {
+        let date = row.time.min(stored).to_zoned(TimeZone::UTC).date();
+        let key = Key { who: row.who.clone(), model: row.model.clone(), labels: row.labels.clone() };
+        self.days.insert(date);
+        self.fresh.entry(date).or_default().totals.entry(key).or_default().add(&Totals::of(row));
+    }
+
+    pub(super) fn seal(&mut self, checkpoint: u64, merged: u64) {
+        self.drop_merged(merged);
+        if !self.fresh.is_empty() {
+            self.sealed.insert(checkpoint, std::mem::take(&mut self.fresh).into());
+        }
+    }
+
+    pub(super) fn drop_merged(&mut self, merged: u64) {
+        self.sealed.retain(|checkpoint, _| *checkpoint > merged);
+    }
+
+    /// Returns the days that are forgotten.
+    pub(super) fn forget_before(&mut self, first_kept: Date) -> BTreeSet<Date> {
+        let kept = self.days.split_off(&first_kept);
+        std::mem::replace(&mut self.days, kept)
+    }
+
+    /// Brings the documents up to the last checkpoint.
+    pub(super) async fn merge(&self, store: &dyn Store, expired: &BTreeSet<Date>) -> Result<()> {
+        let changed: BTreeSet<_> = self.sealed.values().flat_map(|days| days.keys().copied()).collect();
+        for &date in changed.difference(expired) {
+            let day = self.sealed_day(store, date).await?;
+            store.save(&document(date), day.merged, log::encode(&day)?).await?;
+        }
+        for &date in expired {
+            store.remove(&document(date)).await?;
+        }
+        Ok(())
+    }
+
+    /// The day's document, with the sealed totals that it lacks.
+    async fn sealed_day(&self, store: &dyn Store, date: Date) -> Result<Day> {
+        let mut day: Day = log::load(store, &document(date)).await?.unwrap_or_default();
+        for (&checkpoint, days) in self.sealed.range(day.merged + 1..) {
+            days.get(&date).into_iter().for_each(|part| day.add(part));
+            day.merged = checkpoint;
+        }
+        Ok(day)
+    }
+}
+
+/// `usage` is as of entry `applied`.
+pub(super) async fn report(
+    store: &dyn Store,
+    query: &UsageQuery,
+    usage: &Usage,
+    applied: u64,
+) -> Result<UsageReport> {
+    let dates: Vec<_> =
+        usage.days.iter().copied().filter(|date| (query.from..=query.to).contains(date)).collect();
+    let mut days = stream::iter(dates)
+        .map(|date| async move { anyhow::Ok((date, usage.sealed_day(store, date).await?)) })
+        .buffered(4);
+    let mut groups: BTreeMap<Vec<String>, Totals> = BTreeMap::new();
+    while let Some((date, day)) = days.try_next().await? {
+        // A checkpoint since then has put the fresh totals in the document too.
+        let fresh = usage.fresh.get(&date).filter(|_| day.merged <= applied);
+        for (key, totals) in day.totals.iter().chain(fresh.into_iter().flat_map(|fresh| &fresh.totals)) {
+            if query.scope.covers(&key.who)
+                && query.namespaces.as_ref().is_none_or(|allowed| allowed.contains(&key.who.namespace))
+            {
+                groups
+                    .entry(query.by.iter().map(|dimension| key.value(dimension, date)).collect())
+                    .or_default()
+                    .add(totals);
+            }
+        }
+    }
+    let has_more = groups.len() > query.offset.saturating_add(PAGE);
+    Ok(UsageReport { lines: groups.into_iter().skip(query.offset).take(PAGE).collect(), has_more })
+}
+
+impl Key {
+    fn value(&self, dimension: &Dimension, date: Date) -> String {
+        match dimension {
+            Dimension::Namespace => self.who.namespace.to_string(),
+            // Two namespaces may each have an agent of one name.
+            Dimension::Agent => format!("{}/{}", self.who.namespace, self.who.agent),
+            Dimension::Server => self.who.server.to_string(),
+            Dimension::Model => self.model.as_deref().unwrap_or_default().into(),
+            Dimension::Day => date.to_string(),
+            Dimension::Label(key) => self.labels.get(key).cloned().unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The embedded store: one file, which several processes may share.
+
+use std::fs::DirBuilder;
+use std::ops::Range;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
+
+use super::Store;
+
+const SCHEMA_VERSION: u32 = 1;
+/// About five seconds.
+const LOCK_ATTEMPTS: i32 = 5000;
+
+type Slot = Arc<Mutex<Option<Connection>>>;
+
+pub struct Sqlite {
+    path: PathBuf,
+    /// Holds the turn, so nothing else may run on it.
+    writer: Slot,
+    other: Slot,
+}
+
+impl Sqlite {
+    /// Touches nothing until it is used.
+    pub fn in_folder(folder: &Path) -> Self {
+        Self { path: folder.join("sluice.db"), writer: Slot::default(), other: Slot::default() }
+    }
+
+    /// A connection that fails is closed, which also ends its turn.
+    async fn on<T: Send + 'static>(
+        &self,
+        slot: &Slot,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (slot, path) = (slot.clone(), self.path.clone());
+        let run = move || {
+            let mut slot = slot.lock();
+            let connection = slot.take().map_or_else(|| connect(&path), Ok)?;
+            let done = work(&connection)?;
+            *slot = Some(connection);
+            anyhow::Ok(done)
+        };
+        tokio::task::spawn_blocking(run).await?.with_context(|| self.describe())
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    let mut connection = Connection::open(path)?;
+    connection.busy_handler(Some(wait_for_lock))?;
+    // Switching to WAL does not call the busy handler, and processes may start together.
+    let mut attempt = 0;
+    while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
+        ensure!(error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && wait_for_lock(attempt), error);
+        attempt += 1;
+    }
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    connection.pragma_update(None, "cache_size", -512)?;
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    ensure!(version <= SCHEMA_VERSION, "its format is version {version}, which needs a newer Sluice");
+    if version == 0 {
+        connection.execute_batch(&format!(
+            "BEGIN IMMEDIATE;
+             CREATE TABLE IF NOT EXISTS log (number INTEGER PRIMARY KEY, entry BLOB NOT NULL);
+             CREATE TABLE IF NOT EXISTS documents (name TEXT PRIMARY KEY, version INTEGER NOT NULL, body BLOB NOT NULL);
+             PRAGMA user_version = {SCHEMA_VERSION};
+             COMMIT;"
+        ))?;
+    }
+    Ok(connection)
+}
+
+/// SQLite's own handler backs off to 100 ms, with which one busy process starves the others.
+fn wait_for_lock(attempt: i32) -> bool {
+    std::thread::sleep(Duration::from_micros(rand::random_range(200..1800)));
+    attempt < LOCK_ATTEMPTS
+}
+
+fn next_number(connection: &Connection) -> rusqlite::Result<u64> {
+    let next = connection
+        .prepare_cached("SELECT coalesce(max(number), 0) + 1 FROM log")?
+        .query_row([], |row| row.get(0));
+    next.map(i64::cast_unsigned)
+}
+
+fn begin(connection: &Connection) -> rusqlite::Result<u64> {
+    if connection.is_autocommit() {
+        connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+    }
+    next_number(connection)
+}
+
+fn commit(connection: &Connection) -> rusqlite::Result<()> {
+    if !connection.is_autocommit() {
+        connection.prepare_cached("COMMIT")?.execute([])?;
+    }
+    Ok(())
+}
+
+fn signed(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    fn describe(&self) -> String {
+        format!("SQLite {}", self.path.display())
+    }
+
+    async fn open(&self) -> Result<()> {
+        self.on(&self.other, |_| Ok(())).await
+    }
+
+    async fn bounds(&self) -> Result<Range<u64>> {
+        self.on(&self.other, |connection| {
+            let first: i64 = connection
+                .prepare_cached("SELECT coalesce(min(number), 1) FROM log")?
+                .query_row([], |row| row.get(0))?;
+            Ok(first.cast_unsigned()..next_number(connection)?)
+        })
+        .await
+    }
+
+    async fn read(&self, range: Range<u64>) -> Result<Vec<(u64, Bytes)>> {
+        self.on(&self.other, move |connection| {
+            let mut select = connection.prepare_cached(
+                "SELECT number, entry FROM log WHERE number >= ? AND number < ? ORDER BY number",
+            )?;
+            let entry = |row: &rusqlite::Row<'_>| {
+                Ok((row.get::<_, i64>(0)?.cast_unsigned(), row.get::<_, Vec<u8>>(1)?.into()))
+            };
+            select.query_map([signed(range.start), signed(range.end)], entry)?.collect()
+        })
+        .await
+    }
+
+    async fn take_turn(&self) -> Result<Option<u64>> {
+        self.on(&self.writer, begin).await.map(Some)
+    }
+
+    async fn pass(&self) -> Result<()> {
+        self.on(&self.writer, commit).await
+    }
+
+    async fn append(&self, number: u64, entry: Bytes) -> Result<bool> {
+        self.on(&self.writer, move |connection| {
+            let is_next = begin(connection)? == number;
+            if is_next {
+                connection
+                    .prepare_cached("INSERT INTO log VALUES (?, ?)")?
+                    .execute(params![signed(number), &entry[..]])?;
+            }
+            commit(connection).map(|()| is_next)
+        })
+        .await
+    }
+
+    async fn trim(&self, number: u64) -> Result<()> {
+        // In pieces, so that writers are not kept waiting.
+        let piece = "DELETE FROM log WHERE number < min(?, (SELECT min(number) FROM log) + 2000)";
+        while self.on(&self.other, move |connection| connection.execute(piece, [signed(number)])).await? > 0 {
+        }
+        Ok(())
+    }
+
+    async fn load(&self, name: &str) -> Result<Option<Bytes>> {
+        let name = name.to_owned();
+        let select = move |connection: &Connection| {
+            connection
+                .query_row("SELECT body FROM documents WHERE name = ?", [name], |row| {
+                    row.get::<_, Vec<u8>>(0)
+                })
+                .optional()
+        };
+        Ok(self.on(&self.other, select).await?.map(Bytes::from))
+    }
+
+    async fn save(&self, name: &str, version: u64, document: Bytes) -> Result<()> {
+        let name = name.to_owned();
+        let upsert = "INSERT INTO documents VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET version = ?2, body = ?3 WHERE version < ?2";
+        self.on(&self.other, move |connection| {
+            connection.execute(upsert, params![name, signed(version), &document[..]]).map(drop)
+        })
+        .await
+    }
+
+    async fn remove(&self, name: &str) -> Result<()> {
+        let name = name.to_owned();
+        self.on(&self.other, |connection| {
+            connection.execute("DELETE FROM documents WHERE name = ?", [name]).map(drop)
+        })
+        .await
+    }
+}
