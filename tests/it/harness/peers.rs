@@ -1,14 +1,27 @@
 //! Clients and servers on the real SDKs, as `tests/peers/README.md` gives them, and the real model.
 
+use std::path::{Path, PathBuf};
+
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use super::process::Process;
+use super::sluice::BINARY;
 use super::{in_repo, tool};
 
-/// The command of a script under `tests/peers`.
+/// A cargo example. `cargo test --test it` does not build them.
+pub(crate) fn example(name: &str) -> PathBuf {
+    let path = Path::new(BINARY).with_file_name("examples").join(name);
+    assert!(path.exists(), "{} is missing; run cargo build --examples", path.display());
+    path
+}
+
+/// The command of a script under `tests/peers`, or of `servers/rmcp` or `clients/rmcp`.
 pub(crate) fn command(script: &str) -> Vec<String> {
+    if let Some(role) = script.strip_suffix("s/rmcp") {
+        return vec![example("rmcp_peer").to_str().unwrap().into(), role.into()];
+    }
     let runtime = match script {
         _ if script.ends_with(".mjs") => "bin/node",
         _ if script.ends_with("py1.py") || script.contains("langchain") => "py1/bin/python",

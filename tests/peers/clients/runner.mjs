@@ -59,6 +59,13 @@ function fill(schema, action) {
 }
 
 async function perform(client, call) {
+  if (call.task) {
+    const params = { name: call.task, arguments: call.arguments };
+    const steps = client.experimental.tasks.callToolStream(params, undefined, { task: {} });
+    const { result, error } = (await Array.fromAsync(steps)).at(-1);
+    if (error) throw error;
+    return outcome(result.content, result.isError);
+  }
   if (call.tool) {
     const result = await client.callTool({ name: call.tool, arguments: call.arguments ?? {} });
     return outcome(result.content, result.isError);

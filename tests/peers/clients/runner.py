@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 CASE_SECONDS = 60
 CONCURRENT_CASES = 4
-MODES = {"auto": "auto", "legacy": "legacy", "modern": "2026-07-28"}
+MODES = {"auto": "auto", "probe": "auto", "legacy": "legacy", "modern": "2026-07-28"}
 
 # Every client imports this module, and the frameworks read these no sooner than on first use.
 os.environ.update(

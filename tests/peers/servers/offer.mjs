@@ -21,13 +21,15 @@ function errorLine(error) {
   return JSON.stringify({ code: error.code, reason: error.data?.reason ?? null, message });
 }
 
+export const sampledLine = (server, prompt, options) =>
+  server.createMessage(completionRequest(prompt), options).then(answerLine, errorLine);
+
 /** The legacy era's way to ask: by sending requests to the client during the call. */
 export async function askByPush(server, callId, { prompt, times = 1, related, confirm }) {
   const onCallStream = { relatedRequestId: callId };
   const lines = confirm ? [actionLine(await server.elicitInput(FORM, onCallStream))] : [];
   for (let asked = 0; asked < times; asked++) {
-    const answer = server.createMessage(completionRequest(prompt), related ? onCallStream : {});
-    lines.push(await answer.then(answerLine, errorLine));
+    lines.push(await sampledLine(server, prompt, related ? onCallStream : {}));
   }
   return lines;
 }
