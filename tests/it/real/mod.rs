@@ -1,4 +1,5 @@
 //! Real SDKs on both sides of Sluice.
 
+mod conformance;
 mod demo;
 mod main_job;
