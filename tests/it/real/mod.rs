@@ -3,3 +3,4 @@
 mod conformance;
 mod demo;
 mod main_job;
+mod matrix;
