@@ -1,3 +1,6 @@
 //! Real SDKs on both sides of Sluice.
 
+mod conformance;
+mod demo;
 mod main_job;
+mod matrix;
