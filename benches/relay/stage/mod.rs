@@ -1,0 +1,128 @@
+//! Starts the server and the contenders, and places them on cores.
+
+mod machine;
+mod nats;
+mod nginx;
+mod process;
+mod sluice;
+mod target;
+
+use anyhow::{Context, ensure};
+use tempfile::TempDir;
+use url::Url;
+
+pub(crate) use self::machine::{CpuClock, descriptor_limit, peak_resident_mib, resident_mib};
+use self::process::tethered;
+pub(crate) use self::process::{Process, exec_tethered};
+use self::sluice::Sluice;
+pub(crate) use self::target::{Contender, Target};
+use crate::options::Options;
+
+pub(crate) struct Stage {
+    pub(crate) options: Options,
+    upstream: Process,
+    upstream_url: Url,
+    proxy_core: usize,
+    other_cores: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Placement {
+    /// The proxy has a core to itself.
+    Apart,
+    /// No call waits for a core to wake, so latency is the work done.
+    OneCore,
+}
+
+impl Stage {
+    pub(crate) async fn new(options: Options) -> anyhow::Result<Self> {
+        let mut other_cores = machine::cores_of(std::process::id())?;
+        let proxy_core = other_cores.pop().unwrap_or_default();
+        ensure!(!other_cores.is_empty(), "the benchmark needs two cores");
+        let port = options.upstream_port.unwrap_or(0).to_string();
+        let mut upstream =
+            Process::start(tethered(std::env::current_exe()?)?.args(["http-upstream", &port]))?;
+        let address = upstream.text_after(crate::upstream::http::READY).await?;
+        let upstream_url = format!("http://{address}/mcp").parse()?;
+        Ok(Self { options, upstream, upstream_url, proxy_core, other_cores })
+    }
+
+    pub(crate) fn describe(&self) -> anyhow::Result<String> {
+        let store = &self.options.store;
+        Ok(format!(
+            "{}. nginx {}; Sluice {}, `{}` profile, with its state on {}.",
+            machine::describe(self.other_cores.len() + 1)?,
+            nginx::version()?,
+            env!("CARGO_PKG_VERSION"),
+            env!("CARGO_BIN_EXE_sluice").rsplit('/').nth(1).unwrap_or_default(),
+            machine::file_system(store).with_context(|| format!("--store {}", store.display()))?,
+        ))
+    }
+
+    /// Moves the agents and the server. What starts later inherits their cores, but for a proxy.
+    pub(crate) fn place(&self, placement: Placement) -> anyhow::Result<()> {
+        let cores = match placement {
+            Placement::Apart => &self.other_cores[..],
+            Placement::OneCore => &[self.proxy_core],
+        };
+        [std::process::id(), self.upstream.pid()].into_iter().try_for_each(|pid| machine::pin(pid, cores))
+    }
+
+    pub(crate) fn others(&self) -> Vec<Contender> {
+        self.options.others.iter().cloned().map(Contender::Other).collect()
+    }
+
+    /// Starts `ours`, and adds the proxies that the command line names.
+    pub(crate) async fn line_up(
+        &self,
+        placement: Placement,
+        ours: &[Contender],
+    ) -> anyhow::Result<Vec<Target>> {
+        self.place(placement)?;
+        let mut targets = Vec::new();
+        for contender in ours.iter().chain(&self.others()) {
+            targets.push(self.start(contender).await.with_context(|| contender.name().to_owned())?);
+        }
+        Ok(targets)
+    }
+
+    pub(crate) async fn start(&self, contender: &Contender) -> anyhow::Result<Target> {
+        let mut target = Target {
+            contender: contender.clone(),
+            url: None,
+            pid: None,
+            process: None,
+            backing: Vec::new(),
+            former_cores: None,
+            folder: TempDir::with_prefix_in("sluice-bench-", self.options.store.canonicalize()?)?,
+        };
+        let (folder, upstream) = (target.folder.path(), &self.upstream_url);
+        let sluice = |upstream| Sluice::configure(folder, upstream, None);
+        let listening = |(process, url)| (Some(process), Some(url));
+        (target.process, target.url) = match contender {
+            Contender::Direct => (None, Some(upstream.clone())),
+            Contender::Other(other) => (None, Some(other.url.clone())),
+            Contender::Nginx => listening(nginx::start(folder, upstream).await?),
+            Contender::Sluice => listening(sluice(Some(upstream))?.proxy().await?),
+            Contender::HttpToStdio => listening(sluice(None)?.proxy().await?),
+            Contender::StdioToHttp => (Some(sluice(Some(upstream))?.stdio_proxy()?), None),
+            Contender::StdioToStdio => (Some(sluice(None)?.stdio_proxy()?), None),
+            Contender::DirectStdio => {
+                (Some(Process::start(tethered(std::env::current_exe()?)?.arg("stdio-upstream"))?), None)
+            }
+            Contender::SluiceOverNats => {
+                let (broker, url) = nats::start(folder).await?;
+                let sluice = Sluice::configure(folder, Some(upstream), Some(&url))?;
+                target.backing = vec![sluice.serve().await?, broker];
+                listening(sluice.proxy().await?)
+            }
+        };
+        (target.pid, target.former_cores) = match contender {
+            Contender::Other(other) => (Some(other.pid), Some(machine::cores_of(other.pid)?)),
+            Contender::DirectStdio => (None, None),
+            _ => (target.process.as_ref().map(Process::pid), None),
+        };
+        target.pid.map(|pid| machine::pin(pid, &[self.proxy_core])).transpose()?;
+        Ok(target)
+    }
+}

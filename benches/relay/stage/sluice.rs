@@ -1,0 +1,70 @@
+//! The real binary, as shipped: default log level, metrics on.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::process::{Process, tethered};
+
+const READY: &str = r#""message":"ready""#;
+const ANY_PORT: &str = "127.0.0.1:0";
+
+/// A config file, in the folder that is the home of every process which uses it.
+pub(super) struct Sluice {
+    home: PathBuf,
+    file: PathBuf,
+}
+
+/// `server` is the entry under `servers`, as JSON.
+fn config(server: &Value, nats: Option<&str>) -> String {
+    let nats = nats.map(|url| format!("nats: {{url: \"{url}\"}}")).unwrap_or_default();
+    format!(
+        "\
+defaults: {{sampling: auto}}
+servers:
+  bench: {server}
+models:
+  echo: {{provider: echo}}
+{nats}
+"
+    )
+}
+
+impl Sluice {
+    /// With no `upstream`, the server is a stdio child.
+    pub(super) fn configure(home: &Path, upstream: Option<&Url>, nats: Option<&str>) -> anyhow::Result<Self> {
+        let server = match upstream {
+            Some(url) => json!({"url": url.as_str()}),
+            None => json!({"command": std::env::current_exe()?, "args": ["stdio-upstream"]}),
+        };
+        let file = home.join("sluice.yaml");
+        std::fs::write(&file, config(&server, nats))?;
+        Ok(Self { home: home.into(), file })
+    }
+
+    pub(super) async fn proxy(&self) -> anyhow::Result<(Process, Url)> {
+        let mut process = self.start(&["proxy", "--listen", ANY_PORT, "--admin", ANY_PORT])?;
+        let ready: Value = serde_json::from_str(&process.line_with(READY).await?)?;
+        let address = ready["listen"].as_str().context("Sluice logged no address")?;
+        Ok((process, format!("http://{address}/mcp").parse()?))
+    }
+
+    /// Does not wait, since an agent would not.
+    pub(super) fn stdio_proxy(&self) -> anyhow::Result<Process> {
+        self.start(&["proxy", "--stdio"])
+    }
+
+    pub(super) async fn serve(&self) -> anyhow::Result<Process> {
+        let mut process = self.start(&["serve", "--admin", ANY_PORT])?;
+        process.line_with(READY).await?;
+        Ok(process)
+    }
+
+    fn start(&self, args: &[&str]) -> anyhow::Result<Process> {
+        let mut command = tethered(env!("CARGO_BIN_EXE_sluice"))?;
+        command.args(args).arg("-c").arg(&self.file);
+        Process::start(command.env("HOME", &self.home).env("XDG_STATE_HOME", self.home.join("state")))
+    }
+}

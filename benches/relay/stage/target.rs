@@ -1,0 +1,83 @@
+//! What stands between the agent and the server.
+
+use anyhow::Context;
+use tempfile::TempDir;
+use url::Url;
+
+use super::machine;
+use super::process::Process;
+use crate::options::Other;
+
+#[derive(Clone)]
+pub(crate) enum Contender {
+    Direct,
+    Nginx,
+    Sluice,
+    SluiceOverNats,
+    Other(Other),
+    DirectStdio,
+    HttpToStdio,
+    StdioToHttp,
+    StdioToStdio,
+}
+
+/// A contender that is running. Dropping it undoes all that starting it did.
+pub(crate) struct Target {
+    pub(super) contender: Contender,
+    /// `None` if the agent speaks to `process` on stdio.
+    pub(crate) url: Option<Url>,
+    /// The proxy's, if there is one.
+    pub(crate) pid: Option<u32>,
+    pub(crate) process: Option<Process>,
+    /// NATS and the worker.
+    pub(super) backing: Vec<Process>,
+    /// The cores on which a proxy that is not ours was running.
+    pub(super) former_cores: Option<Vec<usize>>,
+    pub(super) folder: TempDir,
+}
+
+impl Contender {
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Direct => "direct",
+            Self::Nginx => "nginx",
+            Self::Sluice => "Sluice",
+            Self::SluiceOverNats => "Sluice over NATS",
+            Self::Other(other) => &other.name,
+            Self::DirectStdio => "direct stdio",
+            Self::HttpToStdio => "HTTP to stdio",
+            Self::StdioToHttp => "stdio to HTTP",
+            Self::StdioToStdio => "stdio to stdio",
+        }
+    }
+}
+
+impl Target {
+    pub(crate) fn url(&self) -> anyhow::Result<&Url> {
+        self.url.as_ref().context("it has no URL")
+    }
+
+    pub(crate) fn backing_pids(&self) -> impl Iterator<Item = u32> {
+        self.backing.iter().map(Process::pid)
+    }
+}
+
+impl Drop for Target {
+    fn drop(&mut self) {
+        if let Some((pid, cores)) = self.pid.zip(self.former_cores.as_ref()) {
+            let _ = machine::pin(pid, cores);
+        }
+    }
+}
+
+impl AsRef<Contender> for Target {
+    fn as_ref(&self) -> &Contender {
+        &self.contender
+    }
+}
+
+impl AsRef<Self> for Contender {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
