@@ -65,7 +65,10 @@ impl Server {
             ),
             ("ping", _) => json!({}),
             _ => {
-                return Action::Respond(Reply::Json, message::error(id, METHOD_NOT_FOUND, "Method not found"));
+                return Action::Respond(
+                    Reply::Json,
+                    message::error(id, METHOD_NOT_FOUND, "Method not found"),
+                );
             }
         };
         Action::Respond(Reply::Json, message::result(id, &result.to_string()))
