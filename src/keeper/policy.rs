@@ -74,7 +74,7 @@ impl Policy {
     ) -> Option<String> {
         let no_tool = [String::new()];
         let tools = if admission.tools.is_empty() { &no_tool } else { &admission.tools[..] };
-        let judge = |tool| self.judge(admission, labels, model, provider, tool);
+        let judge = |tool: &String| self.judge(admission, labels, model, provider, tool);
         tools
             .iter()
             .map(judge)
@@ -87,7 +87,7 @@ impl Policy {
         labels: &BTreeMap<String, String>,
         model: &Name,
         provider: Option<Provider>,
-        tool: &String,
+        tool: &str,
     ) -> Result<Option<String>> {
         let ([namespace_type, agent_type, provider_type, model_type, action_type], who) =
             (&self.types, &admission.row.who);
@@ -115,7 +115,7 @@ impl Policy {
         )?;
         let context = Context::from_pairs([
             text("server", &who.server),
-            text("tool", tool),
+            text("tool", &tool),
             number("messages", admission.row.messages.unwrap_or(0) as u64),
             number("promptBytes", admission.prompt_bytes),
             number("maxTokens", admission.max_tokens),

@@ -1,5 +1,6 @@
 //! The HTTP headers in which a modern request mirrors parts of its body.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use base64::Engine;
@@ -50,7 +51,8 @@ fn mirrored(request: &Frame) -> [(HeaderName, Option<String>); 3] {
     [
         (VERSION, request.meta().string(meta::PROTOCOL_VERSION).map(String::from)),
         (METHOD, request.method_name().map(String::from)),
-        (NAME, request.subject().map(String::from)),
+        // The modern era has no `tasks/result`, so no rule names its subject.
+        (NAME, request.subject().filter(|_| request.method() != Method::TaskResult).map(String::from)),
     ]
 }
 
@@ -84,15 +86,35 @@ impl ToolParams {
 
     /// Sets the `Mcp-Param-*` headers of a tool call.
     pub fn mirror(&self, request: &Frame, headers: &mut HeaderMap) {
+        for (header, value) in self.arguments(request) {
+            headers
+                .extend(value.and_then(|value| encode(&text_of(value))).map(|value| (header.clone(), value)));
+        }
+    }
+
+    /// The first `Mcp-Param-*` header of a tool call that is missing, or disagrees with the body.
+    pub fn mismatch(&self, request: &Frame, headers: &HeaderMap) -> Option<HeaderName> {
+        let agrees = |(header, value): &(&HeaderName, Option<&str>)| match (headers.get(*header), value) {
+            (Some(sent), Some(value)) => decode(sent).is_some_and(|sent| {
+                // 42 and 42.0 are the same number.
+                sent == text_of(value) || value.strip_suffix(".0") == Some(&sent)
+            }),
+            (sent, value) => sent.is_none() && value.is_none(),
+        };
+        self.arguments(request).find(|argument| !agrees(argument)).map(|(header, _)| header.clone())
+    }
+
+    /// Each mirrored argument's header, and its JSON unless it is absent or null.
+    fn arguments<'a>(
+        &'a self,
+        request: &'a Frame,
+    ) -> impl Iterator<Item = (&'a HeaderName, Option<&'a str>)> {
         let tool = request.subject().filter(|_| request.method() == Method::CallTool);
-        for Param { path, header } in tool.and_then(|tool| self.0.get(tool.as_ref())).into_iter().flatten() {
+        tool.and_then(|tool| self.0.get(tool.as_ref())).into_iter().flatten().map(|Param { path, header }| {
             let arguments = request.member(Member::Arguments);
             let found = path.iter().fold(arguments, |value, key| Object::parse(value?)?.get(key));
-            let text = found
-                .filter(|value| *value != "null")
-                .map(|value| json::string(value).unwrap_or(value.into()));
-            headers.extend(text.as_deref().and_then(encode).map(|value| (header.clone(), value)));
-        }
+            (header, found.filter(|value| *value != "null"))
+        })
     }
 
     fn collect(schema: &Object<'_>, path: &[String], params: &mut Vec<Param>) {
@@ -105,6 +127,10 @@ impl ToolParams {
             }
         }
     }
+}
+
+fn text_of(value: &str) -> Cow<'_, str> {
+    json::string(value).unwrap_or(value.into())
 }
 
 fn wrapped(text: &str) -> Option<&str> {

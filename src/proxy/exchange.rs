@@ -32,7 +32,7 @@ pub(super) async fn serve(
         return Err(use_the_handshake(route.front, "is set to `protocol: legacy`"));
     }
     if route.is_hosted() && route.front == Front::Http {
-        hosted::check(&request, era, &headers)?;
+        hosted::check(&request, era, &headers, &route.tool_params.lock())?;
     }
     if let Some(parked) = route.parked.take(&request)? {
         return Box::pin(rounds::resume(parked, request, headers, out)).await;
@@ -141,6 +141,9 @@ pub(super) async fn conclude(hold: Hold, mut response: Response, out: &Outbox) -
     };
     if route.is_hosted() && hold.call.era == Era::Modern {
         response.head.iter_mut().for_each(|head| head.status = hosted::status(&response.frame));
+        if hold.call.method == Method::ListTools && route.front == Front::Http {
+            route.tool_params.lock().learn(&response.frame);
+        }
     }
     // Before the agent hears of it, so that its next call starts afresh.
     hold.finish();

@@ -3,19 +3,32 @@
 use http::{HeaderMap, StatusCode};
 
 use super::output::Rejection;
-use crate::mcp::headers::{self, SESSION, VERSION};
+use crate::mcp::headers::{self, SESSION, ToolParams, VERSION};
 use crate::mcp::{Era, Frame, Method, code, meta};
 
 const FIRST_MODERN_VERSION: &[u8] = b"2026-07-28";
 
-pub(super) fn check(request: &Frame, era: Era, headers: &HeaderMap) -> Result<(), Rejection> {
+pub(super) fn check(
+    request: &Frame,
+    era: Era,
+    headers: &HeaderMap,
+    tools: &ToolParams,
+) -> Result<(), Rejection> {
     let bad = |code, message: String| Err(Rejection { status: StatusCode::BAD_REQUEST, code, message });
+    let has_modern_header =
+        headers.get(VERSION).is_some_and(|version| version.as_bytes() >= FIRST_MODERN_VERSION);
+    // A child would take a modern `initialize` for the legacy handshake.
+    if request.method() == Method::Initialize
+        && request.meta().get(meta::PROTOCOL_VERSION).is_some()
+        && has_modern_header
+    {
+        let message = "Sluice: this protocol version has no `initialize`.".into();
+        return Err(Rejection { status: StatusCode::NOT_FOUND, code: code::METHOD_NOT_FOUND, message });
+    }
     if era == Era::Legacy && (request.method() == Method::Initialize || headers.contains_key(SESSION)) {
         return Ok(());
     }
-    if era == Era::Legacy
-        && headers.get(VERSION).is_none_or(|version| version.as_bytes() < FIRST_MODERN_VERSION)
-    {
+    if era == Era::Legacy && !has_modern_header {
         return bad(
             code::INVALID_REQUEST,
             "Sluice: this request has no Mcp-Session-Id. Begin with `initialize`.".into(),
@@ -26,7 +39,7 @@ pub(super) fn check(request: &Frame, era: Era, headers: &HeaderMap) -> Result<()
     {
         return bad(code::INVALID_PARAMS, format!("Sluice: `_meta` has no `{key}`."));
     }
-    match headers::mismatch(request, headers) {
+    match headers::mismatch(request, headers).or_else(|| tools.mismatch(request, headers)) {
         Some(name) => bad(
             code::HEADER_MISMATCH,
             format!("Sluice: the {name} header is missing, or differs from the body."),

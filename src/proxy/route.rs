@@ -17,7 +17,7 @@ use super::session::{Scope, Session};
 use super::setup::{Connector, Setup};
 use crate::config::{Limits, Server};
 use crate::gate::Gate;
-use crate::mcp::headers::SESSION;
+use crate::mcp::headers::{SESSION, ToolParams};
 use crate::mcp::{Method, code};
 use crate::sampling::Name;
 use crate::telemetry::ServerTraffic;
@@ -36,6 +36,8 @@ pub(super) struct Route {
     pub(super) parked: Parked,
     /// A place for each request of the server's that Sluice is answering.
     pub(super) replies: Arc<Semaphore>,
+    /// From the server's `tools/list`, wherever Sluice has to write or check `Mcp-Param-*` headers.
+    pub(super) tool_params: Mutex<ToolParams>,
     setup: RwLock<Setup>,
     is_hosted: bool,
     /// The shared child runs an old command, and is replaced once it is idle.
@@ -59,6 +61,7 @@ impl Route {
             replies: Semaphore::new(limits.waiting as usize + SPARE_REPLIES).into(),
             open_calls: Semaphore::new(limits.open_calls as usize).into(),
             session_places: Semaphore::new(sessions as usize).into(),
+            tool_params: Mutex::default(),
             sessions: Mutex::default(),
             shared: Mutex::default(),
             closing: AtomicBool::new(false),

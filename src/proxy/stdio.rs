@@ -16,7 +16,7 @@ use super::http::unreadable;
 use super::output::{Output, Outputs};
 use super::round_trip::Resumer;
 use super::route::Route;
-use crate::mcp::headers::{self, SESSION, ToolParams, VERSION};
+use crate::mcp::headers::{self, SESSION, VERSION};
 use crate::mcp::{
     Era, Frame, Kind, Member, Message, Method, Outline, Unreadable, build, capabilities, code, json,
 };
@@ -33,7 +33,6 @@ struct Client {
     session: Mutex<Arc<HeaderMap>>,
     /// The agent's `initialize`, with which a lost session is started again. Locked while that runs.
     handshake: tokio::sync::Mutex<Option<Frame>>,
-    tool_params: Mutex<ToolParams>,
 }
 
 /// The end of a request: the reply's status, session id and response.
@@ -53,8 +52,8 @@ pub async fn serve(
 ) -> anyhow::Result<()> {
     let route = proxy.routes.read().values().next().context("no server is configured")?.clone();
     let limit = route.limits.message_bytes.0;
-    let (session, handshake, tool_params) = Default::default();
-    let client = Arc::new(Client { route, stdout, tasks, session, handshake, tool_params });
+    let (session, handshake) = Default::default();
+    let client = Arc::new(Client { route, stdout, tasks, session, handshake });
     let mut lines = lines::read(stdin, limit);
     while let Some(line) = lines.next().await {
         let message = match line.context("cannot read stdin")? {
@@ -172,10 +171,10 @@ impl Client {
     async fn send_modern(&self, request: Frame) -> Option<Frame> {
         let (method, mut headers) = (request.method(), HeaderMap::new());
         headers::mirror(&request, &mut headers);
-        self.tool_params.lock().mirror(&request, &mut headers);
+        self.route.tool_params.lock().mirror(&request, &mut headers);
         let response = self.send(request, headers.into()).await.response?;
         if method == Method::ListTools {
-            self.tool_params.lock().learn(&response);
+            self.route.tool_params.lock().learn(&response);
         }
         Some(response)
     }

@@ -26,7 +26,9 @@ defaults: {{sampling: auto}}
 servers:
   bench: {server}
 models:
-  echo: {{provider: echo}}
+  echo: {{provider: echo, price: {{input: 1, output: 2}}}}
+budgets:
+  - {{name: all, window: month, usd: 1000000}}
 {nats}
 "
     )

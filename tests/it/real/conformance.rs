@@ -40,14 +40,17 @@ fn passes(checks: &Checks, name: &str) -> usize {
     checks.get(name).into_iter().flatten().filter(|check| check["status"] == "SUCCESS").count()
 }
 
-async fn assert_only_the_exceptions_differ(revision: &str, direct_passes: usize) {
+async fn assert_only_the_exceptions_differ(server: &str, revision: &str, direct_passes: usize) {
     let (_server, url) = peers::http_server("reference.py").await;
     let config = Config::new(&format!(
-        "servers: {{reference: {{url: '{url}', sampling: auto}}}}\nmodels: {{echo: {{provider: echo}}}}"
+        "defaults: {{sampling: auto}}
+models: {{echo: {{provider: echo}}}}
+servers: {{remote: {{url: '{url}'}}, child: {{{}}}}}",
+        peers::stdio_server("reference.py")
     ));
     let proxy = config.proxy().await;
     let direct = run_suite(&url, revision).await;
-    let relayed = run_suite(&proxy.url("reference"), revision).await;
+    let relayed = run_suite(&proxy.url(server), revision).await;
 
     let passed: usize = direct.keys().map(|name| passes(&direct, name)).sum();
     assert_eq!(passed, direct_passes, "a check that fails directly says nothing about Sluice");
@@ -63,10 +66,16 @@ async fn assert_only_the_exceptions_differ(revision: &str, direct_passes: usize)
 
 #[tokio::test]
 async fn only_the_listed_legacy_checks_are_lost() {
-    assert_only_the_exceptions_differ("2025-11-25", 84).await;
+    assert_only_the_exceptions_differ("remote", "2025-11-25", 84).await;
 }
 
 #[tokio::test]
 async fn only_the_listed_modern_checks_are_lost() {
-    assert_only_the_exceptions_differ("2026-07-28", 169).await;
+    assert_only_the_exceptions_differ("remote", "2026-07-28", 169).await;
+}
+
+/// Here Sluice itself does what Streamable HTTP asks of a server.
+#[tokio::test]
+async fn a_stdio_child_loses_no_more_modern_checks() {
+    assert_only_the_exceptions_differ("child", "2026-07-28", 169).await;
 }
