@@ -22,10 +22,20 @@ pub struct Rules {
     pub models: Vec<Name>,
     pub approvers: Vec<Name>,
     pub reviewers: Vec<Name>,
+    pub allow: Vec<Allow>,
     pub elicitation: Elicitation,
     pub max_elicitations_per_call: u32,
     pub roots: Option<Vec<String>>,
     pub protocol: Protocol,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Allow {
+    Tools,
+    Images,
+    Audio,
 }
 
 impl Default for Rules {
@@ -73,6 +83,8 @@ pub(super) struct RuleKeys {
     approvers: Option<Vec<Name>>,
     /// Who must allow an answer, in turn, in either mode. Default: nobody.
     reviewers: Option<Vec<Name>>,
+    /// What a prompt may hold besides text. Default: nothing.
+    allow: Option<Vec<Allow>>,
     /// Whether the server's forms reach the agent, or are declined. Default: pass.
     elicitation: Option<Elicitation>,
     /// Forms in one call; more are declined. Default: 10.
@@ -130,6 +142,7 @@ impl RuleKeys {
             models: set!(models).unwrap_or_else(|| file.models.keys().take(1).cloned().collect()),
             approvers: set!(approvers).unwrap_or_else(|| vec![Name::nearest(USER_APPROVER)]),
             reviewers: set!(reviewers).unwrap_or_default(),
+            allow: set!(allow).unwrap_or_default(),
             elicitation: set!(elicitation).unwrap_or(Elicitation::Pass),
             max_elicitations_per_call: set!(max_elicitations_per_call).unwrap_or(10),
             roots: set!(roots),

@@ -10,7 +10,7 @@ use super::round_trip::{Response, Resumer, Trip};
 use super::route::Route;
 use super::session::{Hold, Scope};
 use super::{Front, hosted, rounds, tasks};
-use crate::config::{Protocol, Rules};
+use crate::config::{Allow, Protocol, Rules};
 use crate::mcp::capabilities::{self, Declared};
 use crate::mcp::{Era, Frame, Kind, Member, Method, code, inputs};
 use crate::sampling::Mode;
@@ -155,8 +155,9 @@ pub(super) async fn conclude(hold: Hold, mut response: Response, out: &Outbox) -
 }
 
 fn declared(route: &Route, rules: &Rules) -> Declared {
+    let sampling = if rules.allow.contains(&Allow::Tools) { r#"{"tools":{}}"# } else { "{}" };
     Declared {
-        sampling: (route.gate.mode(&route.name, rules) != Mode::Off).then_some("{}"),
+        sampling: (route.gate.mode(&route.name, rules) != Mode::Off).then_some(sampling),
         roots: rules.roots.is_some(),
     }
 }
