@@ -13,11 +13,17 @@ use crate::config::Nats;
 pub async fn connect(nats: &Nats, party: &Party, connected: IntGauge) -> anyhow::Result<Client> {
     let addresses = nats.addresses().context("nats.url")?;
     let broker = hosts(&addresses);
-    let on_event = move |event| {
+    let last_problem = parking_lot::Mutex::new(String::new());
+    let on_event = move |event: Event| {
+        let is_news = std::mem::replace(&mut *last_problem.lock(), event.to_string()) != event.to_string();
         match event {
             Event::Connected => tracing::info!(broker, "connected to NATS"),
             Event::Disconnected => tracing::warn!(broker, "lost the connection to NATS"),
-            ref other => tracing::warn!(broker, event = %other, "NATS reports a problem"),
+            Event::ClientError(ref cause) if is_news => {
+                tracing::warn!(broker, %cause, "cannot connect to NATS, and will keep trying")
+            }
+            ref problem if is_news => tracing::warn!(broker, %problem, "NATS reports a problem"),
+            _ => {}
         }
         if matches!(event, Event::Connected | Event::Disconnected) {
             connected.set((event == Event::Connected).into());

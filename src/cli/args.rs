@@ -76,6 +76,7 @@ pub(super) enum Command {
     #[command(
         after_help = "Examples:\n  sluice audit --outcome refused --since 2h\n  sluice audit --server docs --follow"
     )]
+    #[group(skip)]
     Audit {
         #[command(flatten)]
         settings: Settings,
@@ -84,6 +85,7 @@ pub(super) enum Command {
     },
     /// Add up requests, tokens and cost over a period
     #[command(after_help = "Example:\n  sluice usage --month 2027-01 --by label:costCenter,model --csv")]
+    #[group(skip)]
     Usage {
         #[command(flatten)]
         settings: Settings,
@@ -292,4 +294,9 @@ pub(super) fn parse_time(text: &str) -> Result<Timestamp, String> {
         .or_else(in_utc)
         .or_else(ago)
         .ok_or_else(|| "write a time as 2h, 7d, 2027-01-31 or 2027-01-31T09:00Z".into())
+}
+
+#[test]
+fn the_flags_of_every_command_are_consistent() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
 }

@@ -4,6 +4,9 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
+pub(super) use crate::telemetry::text::plain;
+use crate::telemetry::text::plain_json;
+
 const WIDEST_CELL: usize = 48;
 
 pub(super) struct Table {
@@ -64,23 +67,8 @@ impl Table {
     }
 }
 
-/// What could drive a terminal, or turn the text around it.
-fn is_unsafe(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-pub(super) fn plain(text: &str) -> String {
-    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
-}
-
-/// One line of JSON. JSON itself leaves some of those characters bare.
 pub(super) fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> anyhow::Result<()> {
-    let mut line = String::new();
-    for c in serde_json::to_string(value)?.chars() {
-        if is_unsafe(c) { line.push_str(&format!("\\u{:04x}", c as u32)) } else { line.push(c) }
-    }
-    Ok(writeln!(out, "{line}")?)
+    Ok(writeln!(out, "{}", plain_json(&serde_json::to_string(value)?))?)
 }
 
 fn shorten(text: String) -> String {

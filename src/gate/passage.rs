@@ -141,7 +141,11 @@ impl<'a> Passage<'a> {
         self.row.end(outcome.as_ref().err().map(|refusal| refusal.reason));
         self.row.duration_ms = self.started.elapsed().as_millis() as u64;
         let spool = &self.gate.spool;
-        let stored = spool.add(Closing { row: self.row.clone(), last: self.charge, again: false });
+        let stored = spool.add(Closing {
+            row: self.row.clone(),
+            last: self.charge,
+            again: Instant::now() > self.deadline + REFUSAL_PATIENCE,
+        });
         let patience = match &outcome {
             Ok(_) => STORE_PATIENCE,
             Err(_) if spool.fault().is_some() => Duration::ZERO,

@@ -96,6 +96,13 @@ impl Spool {
                 rows.drain(..count).for_each(|(_, stored)| stored.send(()).unwrap_or_default());
                 metrics.audit_backlog.set(rows.len() as i64);
             }
+            if failed.is_some() {
+                // The keeper may give up on their reservations before they are sent.
+                rows.lock()
+                    .iter_mut()
+                    .filter(|(closing, _)| closing.last.is_some())
+                    .for_each(|(closing, _)| closing.again = true);
+            }
             pause = if failed.is_some() {
                 (pause * 2).clamp(Duration::from_millis(20), LONGEST_PAUSE)
             } else {

@@ -1,6 +1,6 @@
 //! The one task that holds the books. Orders that arrive during a write share the next one.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,11 +9,10 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use super::books::{Books, Drift};
+use super::books::Books;
 use super::checkpoint::{self, Checkpoints};
 use super::decide::Sitting;
 use super::log::{self, Draft, STRIDE};
-use super::usage::Usage;
 use super::{Terms, budgets};
 use crate::sampling::{AdminOrder, AgentOrder, KeeperFault, Order, Told};
 use crate::store::Store;
@@ -23,19 +22,13 @@ const MAX_BATCH: usize = 512;
 const MAX_CONFLICTS: usize = 8;
 const ROUNDS: Duration = Duration::from_secs(1);
 
-type Reply<T> = oneshot::Sender<Result<T, KeeperFault>>;
-
 pub(super) enum Task {
-    Order(Order, Reply<Told>),
-    Glance(Reply<Glance>),
+    Order(Order, oneshot::Sender<Result<Told, KeeperFault>>),
+    /// Quick work on the books, once they are current.
+    Visit(Visit),
 }
 
-/// What reports need of the books.
-pub(super) struct Glance {
-    pub(super) applied: u64,
-    pub(super) drift: Drift,
-    pub(super) usage: Usage,
-}
+type Visit = Box<dyn FnOnce(Result<&mut Books, KeeperFault>) + Send>;
 
 pub(super) struct Clerk {
     store: Arc<dyn Store>,
@@ -119,14 +112,7 @@ impl Clerk {
         for (task, answer) in batch.drain(..answers.len()).zip(answers) {
             match task {
                 Task::Order(_, reply) => drop(reply.send(answer)),
-                Task::Glance(reply) => {
-                    let glance = self.books.as_ref().map(|books| Glance {
-                        applied: books.applied,
-                        drift: books.drift,
-                        usage: books.usage.clone(),
-                    });
-                    drop(reply.send(answer.and(glance.ok_or(KeeperFault::Silent))));
-                }
+                Task::Visit(visit) => visit(answer.and(self.books.as_mut().ok_or(KeeperFault::Silent))),
             }
         }
     }
@@ -151,7 +137,6 @@ impl Clerk {
                 store.pass().await?;
                 continue;
             }
-            recall(&*store, &mut books, orders).await?;
 
             let mut sitting = Sitting {
                 terms: &terms,
@@ -223,26 +208,4 @@ async fn catch_up(store: &dyn Store, books: &mut Books, next: u64) -> Result<boo
         }
     }
     Ok(books.applied + 1 == next)
-}
-
-/// A row may be stored already if it was sent before, or if its reservation was closed as an orphan.
-async fn recall(store: &dyn Store, books: &mut Books, orders: &[Option<&Order>]) -> Result<()> {
-    let closings = orders.iter().flatten().flat_map(|order| match order {
-        Order::Agent { order: AgentOrder::Close(closings), .. } => &closings[..],
-        _ => &[],
-    });
-    let is_known = |id: &String| books.open.contains_key(id) || books.recent.contains(id);
-    let doubtful: Vec<_> = closings
-        .filter(|closing| (closing.again || closing.last.is_some()) && !is_known(&closing.row.id))
-        .collect();
-    let Some(oldest) =
-        doubtful.iter().map(|closing| closing.row.time).min().filter(|_| books.recent.forgotten > 0)
-    else {
-        return Ok(());
-    };
-    let end = books.recent.forgotten + 1;
-    let start =
-        log::position(store, store.bounds().await?.start..end, books.drift.earliest_storing(oldest)).await?;
-    let ids: HashSet<_> = doubtful.iter().map(|closing| closing.row.id.as_str()).collect();
-    books.recent.recall(store, &ids, start..end).await
 }

@@ -13,6 +13,7 @@ mod checkpoint;
 mod choice;
 mod clerk;
 mod decide;
+mod desk;
 mod log;
 mod policy;
 mod recent;
@@ -20,15 +21,16 @@ mod usage;
 
 use std::sync::Arc;
 
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use tower::service_fn;
 use tower::util::BoxCloneSyncService;
 
 pub use policy::{Policy, SCHEMA as POLICY_SCHEMA};
 
-use self::clerk::{Clerk, Task};
+use self::clerk::Clerk;
+use self::desk::Desk;
 use crate::config::Config;
-use crate::sampling::{AdminOrder, Keeper, KeeperFault, Order, Told};
+use crate::sampling::Keeper;
 use crate::store::Store;
 use crate::telemetry::KeeperMetrics;
 
@@ -56,33 +58,6 @@ pub fn start(
 ) -> Keeper {
     let (tasks, queue) = mpsc::channel(QUEUE);
     tokio::spawn(Clerk::new(store.clone(), terms, in_charge, metrics).run(queue));
-    Keeper(BoxCloneSyncService::new(service_fn(move |order| serve(order, tasks.clone(), store.clone()))))
-}
-
-/// Reports take only a glance at the books, and do their reading here, so they hold up no admission.
-async fn serve(order: Order, tasks: mpsc::Sender<Task>, store: Arc<dyn Store>) -> Result<Told, KeeperFault> {
-    let unreadable = |error: anyhow::Error| KeeperFault::Store(format!("{error:#}"));
-    match order {
-        Order::Admin(AdminOrder::Audit(query)) => {
-            let glance = ask(&tasks, Task::Glance).await?;
-            audit::page(&*store, &query, glance.drift).await.map(Told::Audit).map_err(unreadable)
-        }
-        Order::Admin(AdminOrder::Usage(query)) => {
-            let glance = ask(&tasks, Task::Glance).await?;
-            usage::report(&*store, &query, &glance.usage, glance.applied)
-                .await
-                .map(Told::Usage)
-                .map_err(unreadable)
-        }
-        order => ask(&tasks, |reply| Task::Order(order, reply)).await,
-    }
-}
-
-async fn ask<T>(
-    tasks: &mpsc::Sender<Task>,
-    task: impl FnOnce(oneshot::Sender<Result<T, KeeperFault>>) -> Task,
-) -> Result<T, KeeperFault> {
-    let (reply, replied) = oneshot::channel();
-    tasks.try_send(task(reply)).map_err(|_| KeeperFault::Overloaded)?;
-    replied.await.map_err(|_| KeeperFault::Silent)?
+    let desk = Arc::new(Desk::new(tasks, store));
+    Keeper(BoxCloneSyncService::new(service_fn(move |order| desk.clone().serve(order))))
 }

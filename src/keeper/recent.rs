@@ -38,25 +38,22 @@ impl Recent {
             self.forgotten = self.forgotten.max(entry);
         }
     }
+}
 
-    /// Looks for these ids in entries that are no longer remembered.
-    pub(super) async fn recall(
-        &mut self,
-        store: &dyn Store,
-        ids: &HashSet<&str>,
-        entries: Range<u64>,
-    ) -> Result<()> {
-        for start in entries.clone().step_by(STRIDE as usize) {
-            for (number, entry) in log::read(store, start..entries.end.min(start + STRIDE)).await? {
-                for event in &entry.events {
-                    if let Event::Recorded(record) = event
-                        && ids.contains(record.id())
-                    {
-                        self.note(record.id(), number);
-                    }
-                }
-            }
+/// Which of these ids are in entries that are no longer remembered.
+pub(super) async fn search(
+    store: &dyn Store,
+    ids: &HashSet<String>,
+    entries: Range<u64>,
+) -> Result<Vec<(String, u64)>> {
+    let mut found = Vec::new();
+    for start in entries.clone().step_by(STRIDE as usize) {
+        for (number, entry) in log::read(store, start..entries.end.min(start + STRIDE)).await? {
+            let records = entry.events.iter().filter_map(|event| {
+                if let Event::Recorded(record) = event { Some(record.id()) } else { None }
+            });
+            found.extend(records.filter(|id| ids.contains(*id)).map(|id| (id.to_owned(), number)));
         }
-        Ok(())
     }
+    Ok(found)
 }

@@ -126,7 +126,7 @@ pub struct Charge {
 pub struct Closing {
     pub row: Row,
     pub last: Option<Charge>,
-    /// Whether it was sent before, and so may be stored already.
+    /// Whether it may be stored already: it was sent before, or is so late that it may count as lost.
     pub again: bool,
 }
 

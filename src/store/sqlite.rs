@@ -25,13 +25,20 @@ pub struct Sqlite {
     path: PathBuf,
     /// Holds the turn, so nothing else may run on it.
     writer: Slot,
-    other: Slot,
+    reader: Slot,
+    /// For other writes. They wait for the turn, whose holder must still be able to read.
+    upkeep: Slot,
 }
 
 impl Sqlite {
     /// Touches nothing until it is used.
     pub fn in_folder(folder: &Path) -> Self {
-        Self { path: folder.join("sluice.db"), writer: Slot::default(), other: Slot::default() }
+        Self {
+            path: folder.join("sluice.db"),
+            writer: Slot::default(),
+            reader: Slot::default(),
+            upkeep: Slot::default(),
+        }
     }
 
     /// A connection that fails is closed, which also ends its turn.
@@ -116,11 +123,11 @@ impl Store for Sqlite {
     }
 
     async fn open(&self) -> Result<()> {
-        self.on(&self.other, |_| Ok(())).await
+        self.on(&self.reader, |_| Ok(())).await
     }
 
     async fn bounds(&self) -> Result<Range<u64>> {
-        self.on(&self.other, |connection| {
+        self.on(&self.reader, |connection| {
             let first: i64 = connection
                 .prepare_cached("SELECT coalesce(min(number), 1) FROM log")?
                 .query_row([], |row| row.get(0))?;
@@ -130,7 +137,7 @@ impl Store for Sqlite {
     }
 
     async fn read(&self, range: Range<u64>) -> Result<Vec<(u64, Bytes)>> {
-        self.on(&self.other, move |connection| {
+        self.on(&self.reader, move |connection| {
             let mut select = connection.prepare_cached(
                 "SELECT number, entry FROM log WHERE number >= ? AND number < ? ORDER BY number",
             )?;
@@ -166,7 +173,8 @@ impl Store for Sqlite {
     async fn trim(&self, number: u64) -> Result<()> {
         // In pieces, so that writers are not kept waiting.
         let piece = "DELETE FROM log WHERE number < min(?, (SELECT min(number) FROM log) + 2000)";
-        while self.on(&self.other, move |connection| connection.execute(piece, [signed(number)])).await? > 0 {
+        while self.on(&self.upkeep, move |connection| connection.execute(piece, [signed(number)])).await? > 0
+        {
         }
         Ok(())
     }
@@ -180,13 +188,13 @@ impl Store for Sqlite {
                 })
                 .optional()
         };
-        Ok(self.on(&self.other, select).await?.map(Bytes::from))
+        Ok(self.on(&self.reader, select).await?.map(Bytes::from))
     }
 
     async fn save(&self, name: &str, version: u64, document: Bytes) -> Result<()> {
         let name = name.to_owned();
         let upsert = "INSERT INTO documents VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET version = ?2, body = ?3 WHERE version < ?2";
-        self.on(&self.other, move |connection| {
+        self.on(&self.upkeep, move |connection| {
             connection.execute(upsert, params![name, signed(version), &document[..]]).map(drop)
         })
         .await
@@ -194,7 +202,7 @@ impl Store for Sqlite {
 
     async fn remove(&self, name: &str) -> Result<()> {
         let name = name.to_owned();
-        self.on(&self.other, |connection| {
+        self.on(&self.upkeep, |connection| {
             connection.execute("DELETE FROM documents WHERE name = ?", [name]).map(drop)
         })
         .await

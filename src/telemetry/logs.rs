@@ -1,19 +1,36 @@
 //! Logs go to stderr: readable on a terminal, and JSON anywhere else.
 
-use std::io::{IsTerminal, stderr};
+use std::io::{self, IsTerminal, Write, stderr};
 
 use anyhow::Context;
 use tracing::Level;
 use tracing_subscriber::filter::{FilterExt, Targets};
 use tracing_subscriber::prelude::*;
 
+use super::text::plain_json;
+
 /// `filter` is a level, or a list such as `info,sluice::broker=debug`.
 pub fn init(filter: &str) -> anyhow::Result<()> {
     let wanted: Targets = filter.parse().with_context(|| format!("{filter:?} is not a log level"))?;
     // Libraries log whole payloads at their lower levels, so no setting may turn those on.
     let allowed = Targets::new().with_default(Level::WARN).with_target("sluice", Level::TRACE);
-    let layer =
-        tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(|| PlainStderr)
+        .with_target(false)
+        .log_internal_errors(false);
     let layer = if stderr().is_terminal() { layer.boxed() } else { layer.json().flatten_event(true).boxed() };
     Ok(tracing_subscriber::registry().with(layer.with_filter(wanted.and(allowed))).try_init()?)
+}
+
+/// Each write is one whole line.
+struct PlainStderr;
+
+impl Write for PlainStderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        stderr().write_all(plain_json(&String::from_utf8_lossy(line)).as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -3,5 +3,6 @@
 pub mod admin;
 pub mod logs;
 mod metrics;
+pub mod text;
 
 pub use metrics::{KeeperMetrics, Metrics, ServerTraffic};

@@ -10,6 +10,7 @@ mod harness;
 mod asking;
 mod config;
 mod gate;
+mod keeper;
 mod project;
 mod quota;
 mod real;

@@ -14,8 +14,8 @@ pub(crate) struct Nats {
     pub(crate) url: String,
     pub(crate) process: Process,
     folder: TempDir,
-    /// Keeps the port ours across a restart.
-    _port: TcpSocket,
+    /// Keeps the ports ours across a restart.
+    ports: Vec<TcpSocket>,
 }
 
 impl Nats {
@@ -26,7 +26,8 @@ impl Nats {
     /// `settings` are lines of the server's own config.
     pub(crate) async fn with(settings: &str) -> Self {
         let (folder, (socket, port)) = (TempDir::new().unwrap(), closed_port());
-        let store = format!("jetstream {{ store_dir: {:?} }}", folder.path().join("store"));
+        let store =
+            format!("jetstream {{ store_dir: {:?}, sync_interval: always }}", folder.path().join("store"));
         std::fs::write(
             folder.path().join("nats.conf"),
             format!("listen: 127.0.0.1:{port}\n{store}\n{settings}"),
@@ -36,8 +37,26 @@ impl Nats {
             url: format!("nats://127.0.0.1:{port}"),
             process: launch(&folder).await,
             folder,
-            _port: socket,
+            ports: vec![socket],
         }
+    }
+
+    /// Three nodes.
+    pub(crate) async fn cluster() -> Vec<Self> {
+        let ports = [(); 3].map(|()| closed_port());
+        let routes: Vec<_> = ports.iter().map(|(_, port)| format!("\"nats://127.0.0.1:{port}\"")).collect();
+        let node = async |(socket, port): (TcpSocket, u16)| {
+            let cluster =
+                format!("cluster {{ name: test, listen: 127.0.0.1:{port}, routes: [{}] }}", routes.join(","));
+            let mut node = Self::with(&format!("server_name: node{port}\n{cluster}")).await;
+            node.ports.push(socket);
+            node
+        };
+        futures::future::join_all(ports.map(node)).await
+    }
+
+    pub(crate) fn folder(&self) -> &std::path::Path {
+        self.folder.path()
     }
 
     pub(crate) async fn restart(&mut self) {

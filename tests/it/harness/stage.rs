@@ -40,7 +40,11 @@ impl Stage {
         eprintln!("{pair:?}: {rules}");
         let server = Server::start(pair.1).await;
         let config = Config::new(&Self::file(&server, rules, rest));
-        let keeper = if rest.contains("nats:") { Some(config.serve(&["keeper"]).await) } else { None };
+        let keeper = if rest.contains("nats:") {
+            Some(config.serve(&["keeper", "--log", "trace"]).await)
+        } else {
+            None
+        };
         Self { keeper, ..Self::with(pair.0, server, config).await }
     }
 

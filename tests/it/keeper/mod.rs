@@ -1,0 +1,90 @@
+//! Policy, budgets, controls and the audit record, on both stores.
+
+mod audit;
+mod budgets;
+mod contract;
+mod controls;
+mod policy;
+mod privacy;
+mod reload;
+mod stored;
+
+use serde_json::Value;
+
+use crate::harness::nats::Nats;
+use crate::harness::sluice::{Config, Sluice};
+use crate::harness::stage::{HTTP, Stage};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Store {
+    Sqlite,
+    JetStream,
+}
+
+pub(crate) const STORES: [Store; 2] = [Store::Sqlite, Store::JetStream];
+
+/// A legacy session of `support/triage`, with all that its store needs running.
+pub(crate) struct Site {
+    pub(crate) stage: Stage,
+    pub(crate) worker: Option<Sluice>,
+    pub(crate) nats: Option<Nats>,
+}
+
+impl Site {
+    pub(crate) async fn start(store: Store, rules: &str, rest: &str) -> Self {
+        let nats = if store == Store::JetStream { Some(Nats::start().await) } else { None };
+        let broker = nats.as_ref().map(|nats| format!("nats: {{url: '{}'}}", nats.url)).unwrap_or_default();
+        let stage =
+            Stage::legacy(HTTP, rules, &format!("namespace: support\nagent: triage\n{broker}\n{rest}")).await;
+        let worker =
+            if nats.is_some() { Some(stage.config.serve(&["model", "--log", "trace"]).await) } else { None };
+        Self { stage, worker, nats }
+    }
+
+    /// Kills the proxy, the keeper and the broker, and starts them again.
+    pub(crate) async fn restart(&mut self) {
+        let stage = &mut self.stage;
+        stage.sluice.process.kill().await;
+        if let (Some(nats), Some(keeper)) = (&mut self.nats, &mut stage.keeper) {
+            tokio::join!(keeper.process.kill(), nats.process.kill());
+            nats.restart().await;
+            *keeper = stage.config.serve(&["keeper"]).await;
+        }
+        stage.sluice = stage.config.proxy().await;
+        stage.agent = crate::harness::agent::Agent::http(stage.sluice.url("docs"));
+    }
+}
+
+impl Config {
+    /// What a command prints with `--json`, a value a line.
+    pub(crate) async fn json(&self, args: &[&str]) -> Vec<Value> {
+        let ran = self.run(&[args, &["--json"]].concat()).await;
+        assert!(ran.succeeded, "{}", ran.stderr);
+        ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub(crate) async fn succeed(&self, args: &[&str]) -> String {
+        let ran = self.run(args).await;
+        assert!(ran.succeeded, "{}", ran.stderr);
+        ran.stdout
+    }
+
+    /// Waits until the audit record has so many.
+    pub(crate) async fn records(&self, count: usize) -> Vec<Value> {
+        let mut records = Vec::new();
+        crate::harness::eventually("audit records", async || {
+            records = self.json(&["audit"]).await;
+            records.len() >= count
+        })
+        .await;
+        assert_eq!(records.len(), count, "{records:#?}");
+        records
+    }
+
+    pub(crate) async fn used(&self, budget: &str) -> f64 {
+        let status = self.json(&["status"]).await.remove(0);
+        status["budgets"].as_array().unwrap().iter().find(|line| line["name"] == budget).unwrap()["used"]
+            .as_f64()
+            .unwrap()
+    }
+}

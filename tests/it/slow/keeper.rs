@@ -1,0 +1,70 @@
+//! Keepers and sidecars that are gone.
+
+use serde_json::json;
+
+use crate::harness::messages::*;
+use crate::harness::provider::Provider;
+use crate::harness::stage::ECHO;
+use crate::harness::{assert_has, assert_lacks, eventually};
+use crate::keeper::{Site, Store};
+
+#[tokio::test]
+async fn refusals_wait_for_an_absent_keeper_and_are_stored_when_it_returns() {
+    let Site { mut stage, worker: _worker, nats: _nats } =
+        Site::start(Store::JetStream, "sampling: auto", ECHO).await;
+    stage.keeper.as_mut().unwrap().process.kill().await;
+    let response = stage.sampled(prompt("hi")).await;
+    assert_refused(&response, "unavailable");
+    assert_has(response, "no keeper is running");
+    assert_refused(&stage.sampled(json!({})).await, "invalid");
+    assert_eq!(stage.sluice.metric("sluice_audit_backlog", &[]).await, 2.0);
+    assert_has(stage.config.run(&["stop", "--all"]).await.stderr, "no keeper is running");
+
+    let _keeper = stage.config.serve(&["keeper"]).await;
+    let reasons: Vec<_> = stage.config.records(2).await.iter().map(|row| row["reason"].clone()).collect();
+    assert_eq!(reasons, ["unavailable", "invalid"]);
+    eventually("the backlog to clear", async || {
+        stage.sluice.metric("sluice_audit_backlog", &[]).await == 0.0
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_answer_whose_row_cannot_be_stored_is_withheld_and_still_charged() {
+    let mut provider = Provider::manual().await;
+    let rest =
+        format!("models: {{{}}}\nbudgets: [{{name: all, window: month, tokens: 1000}}]", provider.model());
+    let Site { mut stage, worker: _worker, nats: _nats } =
+        Site::start(Store::JetStream, "sampling: auto", &rest).await;
+    let _call = stage.sample(prompt("hi")).await;
+    let model_call = provider.next().await;
+    stage.keeper.as_mut().unwrap().process.kill().await;
+    model_call.answer("Paris");
+    let response = stage.server.receive().await.json;
+    assert_refused(&response, "unavailable");
+    assert_lacks(response, "Paris");
+
+    let _keeper = stage.config.serve(&["keeper"]).await;
+    let row = stage.config.records(1).await.remove(0);
+    assert_eq!(
+        (&row["reason"], &row["outputTokens"], stage.config.used("all").await),
+        (&json!("unavailable"), &json!(7), 18.0)
+    );
+}
+
+#[tokio::test]
+async fn the_request_of_a_sidecar_that_crashed_stays_spent_and_gets_a_row() {
+    let mut provider = Provider::manual().await;
+    let rest =
+        format!("models: {{{}}}\nbudgets: [{{name: all, window: month, tokens: 1000}}]", provider.model());
+    let mut site = Site::start(Store::Sqlite, "sampling: auto, timeout: 5s", &rest).await;
+    let _call = site.stage.sample(prompt("hi")).await;
+    let _under_way = provider.next().await;
+    site.restart().await;
+    let row = site.stage.config.records(1).await.remove(0);
+    assert_eq!(
+        (&row["reason"], &row["estimated"], &row["model"]),
+        (&json!("lost"), &json!(true), &json!("small"))
+    );
+    assert_eq!(site.stage.config.used("all").await, row["inputTokens"].as_f64().unwrap() + 100.0);
+}
