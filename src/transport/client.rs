@@ -6,19 +6,31 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
+use http::Uri;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
-use url::Url;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceExt};
+use url::{Host, Url};
 
-pub type Client = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
+pub type Client = hyper_util::client::legacy::Client<Connector<MaybeHttpsStream<Tcp>>, Full<Bytes>>;
+/// Only connecting goes through the box. A request on an open connection does not.
+type Connector<Stream> = BoxCloneSyncService<Uri, Stream, BoxError>;
+type Tcp = TokioIo<TcpStream>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For TCP, a proxy's tunnel and TLS together.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 /// Node and uvicorn close a connection that is idle for 5 s. A request that crossed that close would
 /// fail, and could not safely be sent again.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
@@ -32,6 +44,10 @@ pub fn for_url(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Client> {
     tcp.set_keepalive(Some(Duration::from_secs(30)));
     tcp.set_keepalive_interval(Some(Duration::from_secs(10)));
     tcp.set_keepalive_retries(Some(3));
+    let tcp = match tunnel(url, &tcp, |name| std::env::var(name).ok())? {
+        Some(tunnel) => Connector::new(tunnel.map_err(BoxError::from)),
+        None => Connector::new(tcp.map_err(BoxError::from)),
+    };
     // Loading the system's roots takes longer than all the rest of start-up.
     let roots = if url.scheme() == "https" { roots(ca_file)? } else { RootCertStore::empty() };
     #[expect(
@@ -42,8 +58,44 @@ pub fn for_url(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Client> {
     let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
     let connector =
         HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
+    let connector = Connector::new(connector.map_future(|connecting| async {
+        timeout(HANDSHAKE_TIMEOUT, connecting).await.unwrap_or_else(|_| Err("connecting timed out".into()))
+    }));
     let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
     Ok(builder.pool_idle_timeout(IDLE_TIMEOUT).pool_timer(TokioTimer::new()).build(connector))
+}
+
+/// The way through `HTTPS_PROXY`, if `url` takes it. A setting that cannot be used is an error, since
+/// going round the proxy in silence is what its owner least wants.
+fn tunnel(
+    url: &Url,
+    tcp: &HttpConnector,
+    environment: impl Fn(&str) -> Option<String>,
+) -> anyhow::Result<Option<Tunnel<HttpConnector>>> {
+    const UNUSABLE: &str = "HTTPS_PROXY is not a URL such as http://proxy:3128";
+    if url.scheme() != "https" || url.host().is_some_and(is_loopback) {
+        return Ok(None);
+    }
+    let setting =
+        |name: &str| environment(name).or_else(|| environment(&name.to_lowercase())).unwrap_or_default();
+    let proxies = Matcher::builder().https(setting("HTTPS_PROXY")).no(setting("NO_PROXY"));
+    let Some(proxy) = proxies.build_strict().ok().context(UNUSABLE)?.intercept(&url.as_str().parse()?) else {
+        return Ok(None);
+    };
+    ensure!(proxy.uri().scheme_str() == Some("http"), UNUSABLE);
+    let tunnel = Tunnel::new(proxy.uri().clone(), tcp.clone());
+    Ok(Some(match proxy.basic_auth() {
+        Some(credentials) => tunnel.with_auth(credentials.clone()),
+        None => tunnel,
+    }))
+}
+
+fn is_loopback(host: Host<&str>) -> bool {
+    match host {
+        Host::Domain(name) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.to_canonical().is_loopback(),
+    }
 }
 
 fn roots(ca_file: Option<&Path>) -> anyhow::Result<RootCertStore> {
@@ -82,4 +134,42 @@ pub async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, BodyFault>
 /// The innermost error says what happened, such as "Connection refused", and holds no URL.
 pub fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_proxied(url: &str, proxy: &str) -> anyhow::Result<bool> {
+        let environment = |name: &str| match name {
+            "https_proxy" => Some(proxy.into()),
+            "NO_PROXY" => Some(".inside.invalid, 192.0.2.0/24".into()),
+            _ => None,
+        };
+        Ok(tunnel(&url.parse()?, &HttpConnector::new(), environment)?.is_some())
+    }
+
+    #[test]
+    fn only_https_that_is_neither_loopback_nor_exempt_is_proxied() {
+        assert!(is_proxied("https://outside.invalid", "proxy.invalid:3128").unwrap());
+        assert!(!is_proxied("https://outside.invalid", "").unwrap());
+        for url in [
+            "http://outside.invalid",
+            "https://a.inside.invalid",
+            "https://192.0.2.7",
+            "https://localhost",
+            "https://127.0.0.2",
+            "https://[::1]",
+        ] {
+            assert!(!is_proxied(url, "proxy.invalid:3128").unwrap(), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_proxy_that_cannot_be_used_is_an_error_that_does_not_quote_it() {
+        for proxy in ["socks5://dana:secret@proxy.invalid", "http://dana:secret@ proxy"] {
+            let error = format!("{:#}", is_proxied("https://outside.invalid", proxy).unwrap_err());
+            assert!(error.starts_with("HTTPS_PROXY") && !error.contains("secret"), "{error}");
+        }
+    }
 }
