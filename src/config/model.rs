@@ -2,7 +2,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Faults, Template};
+use super::{Allow, Faults, Template};
 use crate::sampling::Price;
 
 /// Where providers' own tools look for a key.
@@ -25,6 +25,20 @@ pub struct Model {
     /// Headers for every request to the provider.
     #[serde(default)]
     pub headers: IndexMap<String, Template>,
+    /// What the model takes besides text. A prompt goes only to a model that takes all of it.
+    /// Default: [tools].
+    #[serde(default = "default_accepts")]
+    pub accepts: Vec<Allow>,
+    /// For openai: the field that caps the answer. Default: max_completion_tokens with OpenAI's own
+    /// URL, else max_tokens.
+    pub max_tokens_field: Option<MaxTokensField>,
+    /// Whether the model gets a server's temperature. Default: true, but false for anthropic.
+    pub send_temperature: Option<bool>,
+    /// Whether the model gets a server's stop sequences, which Sluice applies anyway. Default: true.
+    pub send_stop: Option<bool>,
+    /// For ollama: the context window to load the model with. Default: Ollama's own.
+    #[schemars(range(min = 1))]
+    pub context_tokens: Option<u32>,
     /// USD for a million tokens. A model without a price cannot run under a `usd` budget.
     pub price: Option<Price>,
     /// How this model ranks when a server states priorities.
@@ -44,6 +58,18 @@ pub struct Scores {
     pub speed: Option<f64>,
     #[schemars(range(max = 1))]
     pub intelligence: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum MaxTokensField {
+    MaxTokens,
+    MaxCompletionTokens,
+}
+
+fn default_accepts() -> Vec<Allow> {
+    vec![Allow::Tools]
 }
 
 fn default_concurrency() -> u32 {
@@ -66,6 +92,9 @@ fn default_concurrency() -> u32 {
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Provider {
     OpenAi,
+    Anthropic,
+    Gemini,
+    Ollama,
     External,
     Echo,
 }
@@ -78,6 +107,11 @@ impl Model {
             base_url: None,
             api_key: None,
             headers: IndexMap::new(),
+            accepts: default_accepts(),
+            max_tokens_field: None,
+            send_temperature: None,
+            send_stop: None,
+            context_tokens: None,
             price: None,
             scores: Scores::default(),
             concurrency: default_concurrency(),
@@ -96,6 +130,19 @@ impl Model {
             Provider::External | Provider::Echo => {}
             _ if self.model.is_some() || faults.was_written(&format!("{key}.model")) => {}
             _ => faults.add(key, "needs `model`, the provider's name for it"),
+        }
+        let provider = self.provider;
+        if matches!(provider, Provider::Anthropic | Provider::Ollama) && self.accepts.contains(&Allow::Audio)
+        {
+            faults.add(&format!("{key}.accepts"), format!("Sluice sends no audio to `{provider}`"));
+        }
+        for (name, is_set, owner) in [
+            ("maxTokensField", self.max_tokens_field.is_some(), Provider::OpenAi),
+            ("contextTokens", self.context_tokens.is_some(), Provider::Ollama),
+        ] {
+            if is_set && provider != owner {
+                faults.add(&format!("{key}.{name}"), format!("is only for `{owner}` models"));
+            }
         }
         if let Some(fault) = self.base_url.as_ref().and_then(|url| url.fault(Template::resolve_url)) {
             faults.add(&format!("{key}.baseUrl"), fault);

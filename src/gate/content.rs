@@ -1,10 +1,12 @@
 //! What a prompt and an answer may hold.
 
+use std::collections::HashSet;
+
 use serde_json::error::Category;
 
-use crate::config::Rules;
+use crate::config::{Allow, Rules};
 use crate::mcp::json::Object;
-use crate::sampling::{Answer, Block, Content, Message, Prompt, Reason, Refusal, Role};
+use crate::sampling::{Answer, Block, Content, Message, Prompt, Reason, Refusal, Role, ToolMode};
 
 const MAX_BYTES: usize = 4 << 20;
 
@@ -39,39 +41,136 @@ fn diagnose(params: &str, error: &serde_json::Error) -> String {
 
 /// The prompt within the rules' token cap, or why it is refused.
 pub(super) fn check(mut prompt: Prompt, rules: &Rules) -> Result<Prompt, Refusal> {
-    let blocks = || prompt.messages.iter().flat_map(|Message { content, .. }| &content.0);
-    let offers_tools =
-        prompt.tools.take().is_some_and(|tools| !tools.is_empty()) || prompt.tool_choice.is_some();
-    if offers_tools || blocks().any(|block| matches!(block, Block::ToolUse | Block::ToolResult)) {
-        return Err(Refusal::new(Reason::Tools, "this server may not use tools in sampling"));
+    prompt.tools.take_if(|tools| tools.is_empty());
+    if let Some(need) = needs(&prompt).find(|need| !rules.allow.contains(need)) {
+        return Err(refusal(need, format!("this server may not use {need} in sampling")));
     }
-    if let Some(block) = blocks().find(|block| !matches!(block, Block::Text { .. })) {
-        let kind = match block {
-            Block::Image => "an image",
-            Block::Audio => "audio",
-            _ => "content of an unknown type",
-        };
-        return Err(Refusal::new(
-            Reason::Content,
-            format!("it has {kind}, and this server may send only text"),
-        ));
+    let invalid = |cause| Refusal::new(Reason::Invalid, cause);
+    for message in &mut prompt.messages {
+        check_blocks(message).map_err(|cause| Refusal::new(Reason::Content, cause))?;
     }
     if prompt.messages.is_empty() || prompt.messages.iter().any(|message| message.content.0.is_empty()) {
-        return Err(Refusal::new(Reason::Invalid, "it has no messages, or a message without content"));
+        return Err(invalid("it has no messages, or a message without content"));
     }
     if prompt.max_tokens == 0 {
-        return Err(Refusal::new(Reason::Invalid, "`maxTokens` must be at least 1"));
+        return Err(invalid("`maxTokens` must be at least 1"));
     }
+    check_tools(&prompt).and_then(|()| check_balance(&prompt.messages)).map_err(invalid)?;
     prompt.max_tokens = prompt.max_tokens.min(rules.max_tokens.into());
     Ok(prompt)
 }
 
-/// The answer as one block of text, or `None` if it has anything else.
-pub(super) fn check_answer(answer: Answer) -> Option<Answer> {
-    let is_text = answer.content.0.iter().all(|block| matches!(block, Block::Text { .. }));
-    is_text.then(|| Answer {
-        role: Role::Assistant,
-        content: Content::from_text(answer.content.text()),
-        ..answer
+/// What the prompt has besides text.
+pub(super) fn needs(prompt: &Prompt) -> impl Iterator<Item = Allow> {
+    [Allow::Tools, Allow::Images, Allow::Audio].into_iter().filter(|need| {
+        let mut blocks = prompt.blocks();
+        match need {
+            Allow::Tools if prompt.tools.is_some() || prompt.tool_choice.is_some() => true,
+            Allow::Tools => blocks.any(|block| matches!(block, Block::ToolUse(_) | Block::ToolResult(_))),
+            Allow::Images => blocks.any(|block| matches!(block, Block::Image(_))),
+            Allow::Audio => blocks.any(|block| matches!(block, Block::Audio(_))),
+        }
     })
+}
+
+pub(super) fn refusal(need: Allow, cause: String) -> Refusal {
+    Refusal::new(if need == Allow::Tools { Reason::Tools } else { Reason::Content }, cause)
+}
+
+fn check_blocks(message: &mut Message) -> Result<(), &'static str> {
+    for block in &mut message.content.0 {
+        match block {
+            Block::Text { .. } | Block::ToolUse(_) => {}
+            Block::ToolResult(result) => result.content.iter_mut().try_for_each(|inner| match inner {
+                Block::Text { .. } | Block::ResourceLink { .. } => Ok(()),
+                Block::Resource { resource } if resource.text.is_some() => Ok(()),
+                other => label_media(other),
+            })?,
+            Block::Image(_) | Block::Audio(_) if message.role == Role::Assistant => {
+                return Err("only a user's message may have an image or audio");
+            }
+            other => label_media(other)?,
+        }
+    }
+    Ok(())
+}
+
+/// The server's own label is not trusted: a PDF that passed for an image would cost far more.
+fn label_media(block: &mut Block) -> Result<(), &'static str> {
+    let (found, media) = match block {
+        Block::Image(image) => {
+            (image.image_type().ok_or("it has an image that is not PNG, JPEG, GIF or WebP in base64")?, image)
+        }
+        Block::Audio(audio) => {
+            (audio.audio_type().ok_or("it has audio that is not uncompressed WAV or MP3 in base64")?, audio)
+        }
+        _ => return Err("it has content of a type that Sluice does not pass to a model"),
+    };
+    media.mime_type = found.into();
+    Ok(())
+}
+
+fn check_tools(prompt: &Prompt) -> Result<(), &'static str> {
+    let tools = prompt.tools();
+    if distinct(tools.iter().map(|tool| &tool.name)).is_none() {
+        return Err("each of its tools needs a name of its own");
+    }
+    if tools.iter().any(|tool| tool.input_schema.get("type").is_none_or(|kind| kind != "object")) {
+        return Err("a tool's `inputSchema` must have the type `object`");
+    }
+    if tools.is_empty() && prompt.tool_mode() == ToolMode::Required {
+        return Err("it requires a tool call, and offers no tool");
+    }
+    Ok(())
+}
+
+/// The calls of one message are answered by the next, each once, and by nothing else.
+fn check_balance(messages: &[Message]) -> Result<(), &'static str> {
+    const UNBALANCED: &str = "each `tool_use` needs exactly one `tool_result`, in the next message";
+    let mut open = HashSet::new();
+    for Message { role, content } in messages {
+        let results = distinct(content.tool_results().map(|result| &result.tool_use_id)).ok_or(UNBALANCED)?;
+        if results != open {
+            return Err(UNBALANCED);
+        }
+        if !results.is_empty() && (*role != Role::User || results.len() < content.0.len()) {
+            return Err("a `tool_result` belongs in a user's message that has nothing else");
+        }
+        open = distinct(content.tool_uses().map(|call| &call.id))
+            .ok_or("each `tool_use` needs an id of its own")?;
+        if !open.is_empty() && *role != Role::Assistant {
+            return Err("a `tool_use` belongs in an assistant's message");
+        }
+    }
+    if open.is_empty() { Ok(()) } else { Err(UNBALANCED) }
+}
+
+/// `None` if one is empty or comes twice.
+fn distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<HashSet<&'a String>> {
+    let mut seen = HashSet::new();
+    names.all(|name| !name.is_empty() && seen.insert(name)).then_some(seen)
+}
+
+/// The answer as one block of text and any calls that `prompt` invited, or what is wrong with it.
+pub(super) fn check_answer(answer: Answer, prompt: &Prompt) -> Result<Answer, &'static str> {
+    if !answer.content.0.iter().all(|block| matches!(block, Block::Text { .. } | Block::ToolUse(_))) {
+        return Err("its answer is not text");
+    }
+    let calls: Vec<_> = answer.content.tool_uses().cloned().collect();
+    let offered = if prompt.tool_mode() == ToolMode::None { &[] } else { prompt.tools() };
+    if !calls.iter().all(|call| offered.iter().any(|tool| tool.name == call.name)) {
+        return Err("it called a tool that was not offered");
+    }
+    distinct(calls.iter().map(|call| &call.id)).ok_or("its tool calls lack ids of their own")?;
+    // A server's loop goes by the stop reason, so that must agree with the content.
+    let stop_reason = match answer.stop_reason.as_deref() {
+        _ if !calls.is_empty() => Some("toolUse".into()),
+        None | Some("endTurn" | "toolUse") if prompt.tool_mode() == ToolMode::Required => {
+            return Err("it called no tool, though one was required");
+        }
+        Some("toolUse") => Some("endTurn".into()),
+        _ => answer.stop_reason,
+    };
+    let content = Content::from_reply(answer.content.text(), calls);
+    Ok(Answer { role: Role::Assistant, content, stop_reason, model: answer.model })
 }

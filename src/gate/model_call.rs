@@ -28,10 +28,25 @@ impl Passage<'_> {
         self.dry_run(&guarded(prompt, &self.request.server)).await
     }
 
+    /// The server's models that take all that the prompt has.
+    pub(super) fn able_models(&self, prompt: &Prompt) -> Result<Vec<Name>, Refusal> {
+        let mut models = self.rules.models.clone();
+        for need in content::needs(prompt) {
+            models.retain(|name| {
+                self.config.models.get(name).is_some_and(|model| model.accepts.contains(&need))
+            });
+            if models.is_empty() {
+                let cause = format!("no model that could answer it has `{need}` under `accepts`");
+                return Err(content::refusal(need, cause));
+            }
+        }
+        Ok(models)
+    }
+
     /// Every attempt passes `admit`, and has a reservation of its own.
     pub(super) async fn call_model(&mut self, prompt: &Prompt) -> Outcome {
         let (metrics, server) = (&self.gate.metrics, &self.request.server);
-        let (prompt, mut models) = (Arc::new(guarded(prompt, server)), self.rules.models.clone());
+        let (prompt, mut models) = (Arc::new(guarded(prompt, server)), self.able_models(prompt)?);
         let (mut orphan, mut takes, mut first_failure) = (None, 0, None);
         loop {
             let taken = Taken::default();
@@ -49,7 +64,7 @@ impl Passage<'_> {
             }
             let id = offer.job.id.clone();
             let reply = metrics.stage(server, "model", self.gate.models.clone().oneshot(offer)).await;
-            match self.read_reply(&model, reply) {
+            match self.read_reply(&model, &prompt, reply) {
                 Ok(answer) => return Ok(answer),
                 Err(Failed::Lost) if takes + 1 < MAX_TAKES => {
                     (orphan, takes) = (Some((model, id)), takes + 1)
@@ -72,19 +87,25 @@ impl Passage<'_> {
         }
     }
 
-    fn read_reply(&mut self, model: &Name, reply: Result<ModelReply, Undelivered>) -> Result<Answer, Failed> {
+    fn read_reply(
+        &mut self,
+        model: &Name,
+        prompt: &Prompt,
+        reply: Result<ModelReply, Undelivered>,
+    ) -> Result<Answer, Failed> {
         self.account(match &reply {
             Ok(ModelReply::Done(Completion { usage, .. })) => Billed::For(usage.unwrap_or_default()),
             Ok(ModelReply::Failed(failure)) if !failure.billed => Billed::Nothing,
-            _ => Billed::For(Usage::default()),
+            Ok(ModelReply::Failed(failure)) => Billed::For(failure.usage.unwrap_or_default()),
+            Err(_) => Billed::For(Usage::default()),
         });
         Err(match reply {
             Ok(ModelReply::Done(Completion { mut answer, .. })) => {
                 if answer.model.is_empty() {
                     answer.model = model.to_string();
                 }
-                return content::check_answer(answer)
-                    .ok_or_else(|| Failed::Model(failed(model, "its answer is not text")));
+                return content::check_answer(answer, prompt)
+                    .map_err(|cause| Failed::Model(failed(model, cause)));
             }
             Ok(ModelReply::Failed(failure)) => {
                 tracing::warn!(id = self.row.id, %model, kind = %failure.kind, "the model call failed");

@@ -136,6 +136,19 @@ pub struct Failure {
     /// Unless a worker is sure that it was not, the call is charged its worst case.
     #[serde(default = "may_be_billed")]
     pub billed: bool,
+    /// What a billed call used, if the provider said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+impl Failure {
+    pub fn unbilled(kind: FailureKind, error: impl Into<String>) -> Self {
+        Self { error: error.into(), kind, billed: false, usage: None }
+    }
+
+    pub fn billed(kind: FailureKind, error: impl Into<String>) -> Self {
+        Self { billed: true, ..Self::unbilled(kind, error) }
+    }
 }
 
 fn may_be_billed() -> bool {

@@ -1,9 +1,14 @@
 //! MCP's `CreateMessage` params and result. Members that are not listed here, such as `metadata`
 //! and `includeContext`, go no further than the gate. Nothing here is `Debug`, so none can be logged.
 
+use std::borrow::Cow;
+
 use serde::de::{self, value};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
+
+use super::media::IMAGE_TOKENS;
+use super::tools::json_text;
+use super::{Media, Resource, Tool, ToolChoice, ToolMode, ToolResult, ToolUse};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,26 +25,59 @@ pub struct Prompt {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model_preferences: Option<ModelPreferences>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tools: Option<Vec<Value>>,
+    pub tools: Option<Vec<Tool>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tool_choice: Option<Value>,
+    pub tool_choice: Option<ToolChoice>,
 }
 
 impl Prompt {
     /// Tokens that a chat template adds to each message, and to the whole.
     const PER_MESSAGE: u64 = 16;
     const PER_PROMPT: u64 = 64;
+    /// The same for each tool, call and result, and for the provider's instructions on using tools.
+    const PER_TOOL: u64 = 64;
+    const TOOL_PREAMBLE: u64 = 1024;
 
-    /// The UTF-8 size of all that a model reads.
+    pub fn tools(&self) -> &[Tool] {
+        self.tools.as_deref().unwrap_or_default()
+    }
+
+    pub fn tool_mode(&self) -> ToolMode {
+        self.tool_choice.and_then(|choice| choice.mode).unwrap_or_default()
+    }
+
+    /// Every block, those inside tool results too.
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        self.messages.iter().flat_map(|message| message.content.blocks())
+    }
+
+    /// All the text that a model reads after the system prompt, with tools and their calls as JSON.
+    pub fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let said = self.messages.iter().flat_map(|message| &message.content.0).filter_map(Block::readable);
+        said.chain(self.tools().iter().map(|tool| json_text(tool)))
+    }
+
+    /// The UTF-8 size of all the text that a model reads.
     pub fn bytes(&self) -> u64 {
-        let size = |block: &Block| if let Block::Text { text } = block { text.len() + 1 } else { 0 };
-        let messages: usize = self.messages.iter().flat_map(|message| &message.content.0).map(size).sum();
-        (messages + self.system_prompt.as_ref().map_or(0, String::len)) as u64
+        let texts: usize = self.texts().map(|text| text.len() + 1).sum();
+        (texts + self.system_prompt.as_ref().map_or(0, String::len)) as u64
     }
 
     /// No tokenizer makes more than a token of a byte.
     pub fn worst_input_tokens(&self) -> u64 {
-        self.bytes() + Self::PER_MESSAGE * self.messages.len() as u64 + Self::PER_PROMPT
+        // JSON counts a second time, since templates write it out with spaces and line ends.
+        let of_json = |text: Cow<'_, str>| text.len() as u64 + Self::PER_TOOL;
+        let beyond_text = |block: &Block| match block {
+            Block::Image(_) => IMAGE_TOKENS,
+            Block::Audio(audio) => audio.worst_audio_tokens(),
+            Block::ToolUse(call) => of_json(json_text(call)),
+            Block::ToolResult(result) => result.tool_use_id.len() as u64 + Self::PER_TOOL,
+            _ => 0,
+        };
+        let tools = self.tools().iter().map(|tool| of_json(json_text(tool)));
+        let preamble = if self.tools().is_empty() { 0 } else { Self::TOOL_PREAMBLE };
+        let template = Self::PER_MESSAGE * self.messages.len() as u64 + Self::PER_PROMPT + preamble;
+        self.bytes() + template + self.blocks().map(beyond_text).chain(tools).sum::<u64>()
     }
 }
 
@@ -94,12 +132,32 @@ pub enum Block {
     Text {
         text: String,
     },
-    Image,
-    Audio,
-    ToolUse,
-    ToolResult,
+    Image(Media),
+    Audio(Media),
+    ToolUse(ToolUse),
+    ToolResult(ToolResult),
+    /// Only in a tool's result, as is `Resource`.
+    ResourceLink {
+        uri: String,
+    },
+    Resource {
+        resource: Resource,
+    },
     #[serde(other)]
     Unknown,
+}
+
+impl Block {
+    /// What a model reads of it as text.
+    pub fn readable(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Text { text } | Self::ResourceLink { uri: text } => Some(text.into()),
+            Self::Resource { resource } => resource.text.as_ref().map(Cow::from),
+            Self::ToolUse(call) => Some(json_text(call)),
+            Self::ToolResult(result) => Some(result.text().into()),
+            Self::Image(_) | Self::Audio(_) | Self::Unknown => None,
+        }
+    }
 }
 
 /// One block or a list of them. A single block is never written as a list, on which most SDKs fail.
@@ -118,6 +176,28 @@ impl Content {
             _ => None,
         });
         texts.collect::<Vec<_>>().join("\n")
+    }
+
+    /// One block of text and then the calls, where calls need no text beside them.
+    pub fn from_reply(text: String, calls: Vec<ToolUse>) -> Self {
+        let text = (calls.is_empty() || !text.is_empty()).then_some(Block::Text { text });
+        Self(text.into_iter().chain(calls.into_iter().map(Block::ToolUse)).collect())
+    }
+
+    /// Every block, those inside tool results too.
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        let inner = self.tool_results().flat_map(|result| &result.content);
+        self.0.iter().chain(inner)
+    }
+
+    pub fn tool_uses(&self) -> impl Iterator<Item = &ToolUse> {
+        self.0.iter().filter_map(|block| if let Block::ToolUse(call) = block { Some(call) } else { None })
+    }
+
+    pub fn tool_results(&self) -> impl Iterator<Item = &ToolResult> {
+        self.0
+            .iter()
+            .filter_map(|block| if let Block::ToolResult(result) = block { Some(result) } else { None })
     }
 }
 
