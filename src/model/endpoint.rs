@@ -1,79 +1,107 @@
-//! The HTTP call to a provider.
+//! The HTTP call to a provider, and the one place where a call is tried again.
 
-use anyhow::Context;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, Request, Uri};
 use http_body_util::Full;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
 
-use super::openai;
-use crate::config::{Model, Template, resolve_headers};
+use super::address::Address;
+use super::chat::{Chat, Dialect};
+use super::fault::{Fault, Remedy};
+use super::format::Format;
+use super::reply::Reply;
+use crate::config::Model;
 use crate::sampling::{Completion, Failure, FailureKind, Offer};
-use crate::transport::client::{self, Client, read_body, root_cause};
+use crate::transport::client::{self, BodyFault, Client, read_body, root_cause};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
+const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(750)];
+/// Most servers wait 60 s for an answer, and the next model may have one at once.
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 pub(super) struct Endpoint {
     client: Client,
     uri: Uri,
     headers: HeaderMap,
+    format: &'static dyn Format,
     model: String,
-    is_providers_own: bool,
+    dialect: Dialect,
 }
 
 impl Endpoint {
-    pub(super) fn new(model: &Model) -> anyhow::Result<Self> {
-        let own = Template::literal(openai::BASE_URL);
-        let mut url = model.base_url.as_ref().unwrap_or(&own).resolve_url().context("baseUrl")?;
-        let is_providers_own = url.origin() == own.resolve_url()?.origin();
-        url.set_path(&format!("{}/chat/completions", url.path().trim_end_matches('/')));
-        let mut headers = resolve_headers(&model.headers)?;
-        // The usual variable is for the provider alone, never for whatever `baseUrl` names.
-        let usual = is_providers_own.then(|| Template::variable(openai::KEY_VARIABLE));
-        if let Some(key) = model.api_key.as_ref().or(usual.as_ref()) {
-            let key = key.resolve().context("apiKey")?;
-            let mut value = HeaderValue::try_from(format!("Bearer {}", key.trim())).context("apiKey")?;
-            value.set_sensitive(true);
-            headers.insert(AUTHORIZATION, value);
-        }
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let (client, uri) = (client::for_url(&url, None)?, url.as_str().parse()?);
-        Ok(Self { client, uri, headers, model: model.model.clone().unwrap_or_default(), is_providers_own })
-    }
-
-    pub(super) async fn complete(&self, offer: &Offer) -> Result<Completion, Failure> {
-        self.post(offer).await.inspect_err(|failure| {
-            tracing::warn!(model = %offer.to, kind = %failure.kind, cause = failure.error, "the provider failed");
+    pub(super) fn new(model: &Model, format: &'static dyn Format) -> anyhow::Result<Self> {
+        let Address { url, headers, is_providers_own } =
+            Address::of(model, format, |name| std::env::var(name).ok())?;
+        Ok(Self {
+            client: client::for_url(&url, None)?,
+            uri: url.as_str().parse()?,
+            headers,
+            format,
+            model: model.model.clone().unwrap_or_default(),
+            dialect: Dialect::of(model, is_providers_own),
         })
     }
 
-    async fn post(&self, offer: &Offer) -> Result<Completion, Failure> {
-        let failure = |kind, error: String| Failure { error, kind, billed: kind == FailureKind::Provider };
-        let body = openai::encode(&self.model, &offer.job.request, self.is_providers_own);
-        let mut request = Request::new(Full::from(body.to_string()));
+    pub(super) async fn complete(self: Arc<Self>, offer: Offer) -> Result<Completion, Failure> {
+        let (reply, cap) = (self.persist(&offer).await?, offer.job.request.max_tokens);
+        if let Some(written) = reply.usage.output_tokens.filter(|written| *written > cap) {
+            tracing::warn!(model = %offer.to, cap, written, "the provider went over the token cap; see `maxTokensField`");
+        }
+        reply.finish(&offer.job.request, &self.model)
+    }
+
+    /// Tries again only after a failure that was not billed, so one reservation covers it all.
+    async fn persist(&self, offer: &Offer) -> Result<Reply, Failure> {
+        let (mut dialect, mut pauses) = (self.dialect, PAUSES.into_iter());
+        loop {
+            let body = self.format.encode(&Chat::new(&offer.job.request, &self.model, dialect)).to_string();
+            let Fault { failure, remedy } = match self.post(body).await {
+                Ok(reply) => return Ok(reply),
+                Err(fault) => fault,
+            };
+            match remedy {
+                Remedy::None => return Err(failure),
+                Remedy::DoWithout(parameter) => dialect = dialect.without(&parameter).ok_or(failure)?,
+                Remedy::Wait(asked) => {
+                    // Half of the time is kept for the answer, or for the next model.
+                    let room =
+                        LONGEST_PAUSE.min(offer.deadline.saturating_duration_since(Instant::now()) / 2);
+                    let pause = pauses.next().map(|own| own.mul_f64(rand::random_range(0.5..1.5)).max(asked));
+                    let Some(pause) = pause.filter(|pause| *pause <= room) else { return Err(failure) };
+                    tracing::info!(model = %offer.to, cause = failure.error, ?pause, "the provider will be tried again");
+                    sleep(pause).await;
+                }
+            }
+        }
+    }
+
+    async fn post(&self, body: String) -> Result<Reply, Fault> {
+        let unusable = |cause: String| Fault::from(Failure::billed(FailureKind::Provider, cause));
+        let mut request = Request::new(Full::from(body));
         (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, self.uri.clone());
         *request.headers_mut() = self.headers.clone();
-        let response = self
-            .client
-            .request(request)
-            .await
-            .map_err(|error| failure(FailureKind::Unreachable, root_cause(&error)))?;
-        let status = response.status();
-        // An error's body may quote the prompt or the key, so only its status is used.
-        if !status.is_success() {
-            return Err(failure(kind_of(status), format!("HTTP {status}")));
+        let response = self.client.request(request).await.map_err(|error| match error.is_connect() {
+            true => Fault {
+                failure: Failure::unbilled(FailureKind::Unreachable, root_cause(&error)),
+                remedy: Remedy::Wait(Duration::ZERO),
+            },
+            // The request may have arrived.
+            false => unusable(root_cause(&error)),
+        })?;
+        let (head, body) = response.into_parts();
+        let body = match read_body(body, MAX_REPLY_BYTES).await {
+            Ok(body) => serde_json::from_slice(&body).unwrap_or_default(),
+            Err(_) if !head.status.is_success() => Value::Null,
+            Err(BodyFault::TooLarge) => return Err(unusable("the reply is over 16 MiB".into())),
+            Err(BodyFault::Broken(cause)) => return Err(unusable(cause)),
+        };
+        if let Some(fault) = Fault::find(&head, &body) {
+            return Err(fault);
         }
-        let body = read_body(response.into_body(), MAX_REPLY_BYTES).await.ok();
-        body.and_then(|body| openai::decode(&body))
-            .ok_or_else(|| failure(FailureKind::Provider, "the reply is not a chat completion".into()))
-    }
-}
-
-fn kind_of(status: StatusCode) -> FailureKind {
-    match status.as_u16() {
-        401 | 403 => FailureKind::Credentials,
-        404 => FailureKind::UnknownModel,
-        429 => FailureKind::RateLimit,
-        400..500 => FailureKind::BadRequest,
-        _ => FailureKind::Provider,
+        let strange = || unusable("the reply is not in this provider's format; check `baseUrl`".into());
+        self.format.decode(&body).ok_or_else(strange)
     }
 }

@@ -1,8 +1,13 @@
 //! The model worker: one service for each configured model.
 
+mod address;
+mod chat;
 mod echo;
 mod endpoint;
-mod openai;
+mod fault;
+mod format;
+mod reply;
+mod tool_call;
 
 use std::sync::Arc;
 
@@ -10,22 +15,45 @@ use tower::limit::ConcurrencyLimit;
 use tower::service_fn;
 
 use self::endpoint::Endpoint;
+use self::format::{Anthropic, Format, Gemini, Ollama, OpenAi};
 use crate::config::{Model, Provider};
-use crate::sampling::{ModelReply, Offer, Workers};
+use crate::sampling::{Completion, Failure, ModelReply, Offer, Workers};
 
 /// `None` for a model that another program serves. This is the only place that reads a key.
 pub fn service(model: &Model) -> anyhow::Result<Option<Workers<ModelReply>>> {
-    let endpoint = match model.provider {
+    let over_http = |format: &'static dyn Format| {
+        let endpoint = Arc::new(Endpoint::new(model, format)?);
+        anyhow::Ok(limited(model, move |offer| endpoint.clone().complete(offer)))
+    };
+    Ok(Some(match model.provider {
         Provider::External => return Ok(None),
         Provider::Echo => {
             let repeat = async |offer: Offer| Ok(ModelReply::Done(echo::complete(&offer.job.request)));
-            return Ok(Some(Workers::new(service_fn(repeat))));
+            Workers::new(service_fn(repeat))
         }
-        Provider::OpenAi => Arc::new(Endpoint::new(model)?),
-    };
+        Provider::OpenAi => over_http(&OpenAi)?,
+        Provider::Anthropic => over_http(&Anthropic)?,
+        Provider::Gemini => over_http(&Gemini)?,
+        Provider::Ollama => over_http(&Ollama)?,
+    }))
+}
+
+/// Any way to complete a job, held to the model's `concurrency`, with its failures logged.
+fn limited<Call>(
+    model: &Model,
+    complete: impl Fn(Offer) -> Call + Clone + Send + Sync + 'static,
+) -> Workers<ModelReply>
+where
+    Call: Future<Output = Result<Completion, Failure>> + Send + 'static,
+{
     let call = move |offer: Offer| {
-        let endpoint = endpoint.clone();
-        async move { Ok(endpoint.complete(&offer).await.map_or_else(ModelReply::Failed, ModelReply::Done)) }
+        let (model, call) = (offer.to.clone(), complete(offer));
+        async move {
+            Ok(call.await.map(ModelReply::Done).unwrap_or_else(|failure| {
+                tracing::warn!(%model, kind = %failure.kind, cause = failure.error, "the provider failed");
+                ModelReply::Failed(failure)
+            }))
+        }
     };
-    Ok(Some(Workers::new(ConcurrencyLimit::new(service_fn(call), model.concurrency as usize))))
+    Workers::new(ConcurrencyLimit::new(service_fn(call), model.concurrency as usize))
 }
