@@ -1,0 +1,70 @@
+//! `HTTPS_PROXY`. The name `proxied.invalid` resolves nowhere, so only the test's proxy can reach it.
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use url::Url;
+
+use crate::harness::agent::Agent;
+use crate::harness::messages::*;
+use crate::harness::provider::Provider;
+use crate::harness::server::Server;
+use crate::harness::sluice::{Config, Sluice};
+use crate::harness::stage::{Stage, Transport};
+use crate::harness::{assert_has, assert_lacks};
+use crate::relay::auth::tls_in_front_of;
+
+/// Tunnels to the loopback port that is asked for. Returns its URL, and the head of each request.
+async fn proxy() -> (String, mpsc::UnboundedReceiver<String>) {
+    let (listener, (seen, heads)) =
+        (TcpListener::bind("127.0.0.1:0").await.unwrap(), mpsc::unbounded_channel());
+    let url = format!("http://dana:pw@{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            let mut head = String::new();
+            while !head.ends_with("\r\n\r\n") {
+                head.push(socket.read_u8().await.unwrap().into());
+            }
+            let port: u16 = head.split([' ', ':']).nth(2).unwrap().parse().unwrap();
+            seen.send(head).unwrap();
+            socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+            tokio::spawn(async move {
+                copy_bidirectional(&mut socket, &mut TcpStream::connect(("127.0.0.1", port)).await?).await
+            });
+        }
+    });
+    (url, heads)
+}
+
+#[tokio::test]
+async fn providers_and_servers_are_reached_through_the_proxy_unless_on_loopback() {
+    for host in ["proxied.invalid", "localhost"] {
+        let (provider, server) = tokio::join!(Provider::answering("Paris"), Server::start(Transport::Http));
+        let secure = async |url: &str| tls_in_front_of(Url::parse(url).unwrap().authority().into()).await;
+        let ((model_port, model_root), (server_port, server_root)) =
+            (secure(&provider.url).await, secure(&server.url).await);
+        let config = Config::new(&format!(
+            "servers: {{docs: {{url: 'https://{host}:{server_port}/mcp', caFile: server.pem, sampling: auto}}}}
+models: {{m: {{provider: openai, model: m, apiKey: sk-secret, baseUrl: 'https://{host}:{model_port}/v1'}}}}"
+        ));
+        config.write("server.pem", &server_root);
+        let (roots, (url, mut heads)) = (config.write("roots.pem", &model_root), proxy().await);
+        let sluice =
+            Sluice::start(config.command(&["proxy"]).env("HTTPS_PROXY", url).env("SSL_CERT_FILE", roots))
+                .await;
+        let mut stage =
+            Stage { agent: Agent::http(sluice.url("docs")), server, sluice, config, keeper: None };
+        stage.handshake(serde_json::json!({})).await;
+        assert_answered(&stage.sampled(prompt("hello")).await, "Paris");
+
+        let heads: String = std::iter::from_fn(|| heads.try_recv().ok()).collect();
+        for port in [model_port, server_port] {
+            assert_eq!(heads.contains(&format!("CONNECT {host}:{port} ")), host != "localhost", "{heads}");
+        }
+        if host != "localhost" {
+            assert_has(&heads, "Proxy-Authorization: Basic ZGFuYTpwdw==");
+        }
+        assert_lacks(heads, "sk-secret");
+        assert!(!provider.sent()[0].headers.contains_key("proxy-authorization"));
+    }
+}

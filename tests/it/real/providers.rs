@@ -1,0 +1,123 @@
+//! A real model server, the providers' own SDKs, and a real MCP SDK's tool loop.
+
+use serde_json::{Value, json};
+
+use crate::harness::messages::*;
+use crate::harness::peers;
+use crate::harness::provider::Provider;
+use crate::harness::sluice::Config;
+use crate::harness::{assert_has, assert_lacks};
+use crate::providers::script::*;
+
+#[tokio::test]
+async fn llama_server_answers_in_both_formats_with_its_own_counts_and_stop_reasons() {
+    let (model, url) = peers::model().await;
+    let mut answered = 0;
+    for format in [Format::OpenAi, Format::Anthropic] {
+        let mut bench =
+            Bench::with("", |_| format!("m: {{provider: {format}, model: smol, baseUrl: '{url}/v1'}}")).await;
+        // The words vary from run to run, but not that this is cut short, nor that it has a space.
+        let long = prompt("Write a long story about a dog.");
+        let by_provider = if format == Format::Anthropic { "stopSequence" } else { "endTurn" };
+        for (extra, stop_reason) in [
+            (json!({"maxTokens": 4}), "maxTokens"),
+            (json!({"maxTokens": 8, "stopSequences": [" "]}), "stopSequence"),
+            (json!({"stopSequences": ["e"]}), by_provider),
+            (with(prompt("What is the capital of France?"), json!({"maxTokens": 400})), "endTurn"),
+        ] {
+            let seen = bench.play(with(long.clone(), extra), async |_| {}).await;
+            assert_eq!(seen.stop_reason(), stop_reason, "{}", seen.response);
+            assert_eq!(seen.response["result"]["model"], "smollm2.gguf");
+            answered += 1;
+            let count = async |part, before| -> u64 {
+                let line = model.lines_with(part, answered).await.pop().unwrap();
+                line.split(before)
+                    .nth(1)
+                    .unwrap()
+                    .split([',', ' '])
+                    .find(|word| !word.is_empty())
+                    .unwrap()
+                    .parse()
+                    .unwrap()
+            };
+            // Its context has all but the last token. From the second request on, most came from its cache.
+            let (held, written) =
+                (count("stop processing", "n_tokens =").await, count("   eval time", "ms /").await);
+            assert_eq!(seen.charged(), (held + 1 - written, written));
+        }
+    }
+    for format in [Format::OpenAi, Format::Anthropic] {
+        let mut bench =
+            Bench::with("", |_| format!("m: {{provider: {format}, model: smol, baseUrl: '{url}/v1'}}")).await;
+        let seen = bench.play(prompt(&"1 ".repeat(3000)), async |_| {}).await;
+        assert_refused(&seen.response, "model_error");
+        assert_has(bench.stage.sluice.process.line_with("the provider failed").await, "too long");
+    }
+}
+
+#[tokio::test]
+async fn requests_and_the_scripted_replies_fit_the_official_sdks_types() {
+    let mut cases = Vec::new();
+    for format in FORMATS {
+        let (keys, media) = format.media();
+        let keys = if format == Format::Ollama { &format!("{keys}, contextTokens: 4096") } else { keys };
+        let mut bench = Bench::start(format, "allow: [tools, images, audio]", keys).await;
+        let mut ask = async |params, reply: Value| {
+            let seen = bench.ask(params, reply.clone()).await;
+            assert!(seen.response["result"].is_object(), "{}", seen.response);
+            cases.push(json!({"provider": format.to_string(), "request": seen.sent, "reply": reply}));
+            seen.response
+        };
+        let settings = json!({"temperature": 0.5, "stopSequences": ["END"], "systemPrompt": "Be brief."});
+        ask(with(prompt("hello"), settings), format.says("Paris")).await;
+        ask(chat(json!([user(text("See")), user(json!(media))])), format.only_thinks()).await;
+        let choosing = |mode| with(offering_weather(), json!({"toolChoice": {"mode": mode}}));
+        let calls = ask(choosing("required"), format.calls("weather")).await;
+        ask(with_results(choosing("auto"), &calls), format.says("Sunny")).await;
+        let mut illustrated = with_results(choosing("none"), &calls);
+        illustrated["messages"][2]["content"][0]["content"] = json!([image()]);
+        ask(illustrated, format.says("Sunny")).await;
+    }
+    // The same check must fail a request that has a stray member deep inside.
+    let mut spoiled = cases.clone();
+    for case in &mut spoiled {
+        let list = if case["provider"] == "gemini" { "contents" } else { "messages" };
+        case["request"][list][0]["stray"] = 1.into();
+    }
+    let faults = peers::client("../provider_types.py", json!([cases.clone(), spoiled].concat())).await;
+    assert_eq!(faults.len(), 2 * cases.len());
+    for (index, case) in cases.iter().enumerate() {
+        assert_eq!(faults[index], Value::Null, "{case}");
+        assert_has(&faults[cases.len() + index], "stray");
+    }
+}
+
+#[tokio::test]
+async fn a_real_sdks_tool_loop_returns_each_providers_state() {
+    let (mut provider, (_server, url)) =
+        tokio::join!(Provider::manual(), peers::http_server("tool_loop_py1.py"));
+    let models = FORMATS.map(|format| format.model(&format.to_string(), &provider, "")).join(", ");
+    let servers = FORMATS.map(|format| format!("{format}: {{url: '{url}', models: [{format}]}}")).join(", ");
+    let config = Config::new(&format!(
+        "defaults: {{sampling: auto, allow: [tools]}}\nmodels: {{{models}}}\nservers: {{{servers}}}"
+    ));
+    let proxy = config.proxy().await;
+    let cases = FORMATS.map(|format| json!({"url": proxy.url(&format.to_string()), "calls": [{"tool": "forecast", "arguments": {}}]}));
+    let script = async {
+        for _ in 0..2 * FORMATS.len() {
+            let call = provider.next().await;
+            let sent = format!("{} {}", call.sent.path, call.sent.body);
+            let format = FORMATS.into_iter().find(|format| sent.contains(&format!("{format}-id"))).unwrap();
+            let is_second = sent.contains("sunny in Oslo");
+            assert_eq!(
+                sent.contains(SIGNATURE),
+                is_second && matches!(format, Format::Anthropic | Format::Gemini)
+            );
+            assert_lacks(sent, "__sluice__");
+            call.respond(200, if is_second { format.says("Sunny") } else { format.calls("weather") });
+        }
+    };
+    let (results, ()) = tokio::join!(peers::client("ts1.mjs", json!(cases)), script);
+    let texts: Vec<_> = results.iter().map(|result| &result["calls"][0]["text"]).collect();
+    assert_eq!(texts, ["Sunny"; 4]);
+}
