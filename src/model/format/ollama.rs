@@ -20,11 +20,9 @@ impl Format for Ollama {
     }
 
     fn encode(&self, chat: &Chat<'_>) -> Value {
-        let system = chat.system.map(|text| json!({"role": "system", "content": text}));
-        let messages: Vec<_> = system.into_iter().chain(chat.turns.iter().flat_map(messages)).collect();
         compact(json!({
             "model": chat.model,
-            "messages": messages,
+            "messages": openai::conversation(chat, messages),
             "stream": false,
             // By default it drops, in silence, what does not fit its context.
             "truncate": false,

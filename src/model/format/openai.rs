@@ -25,11 +25,9 @@ impl Format for OpenAi {
     }
 
     fn encode(&self, chat: &Chat<'_>) -> Value {
-        let system = chat.system.map(|text| json!({"role": "system", "content": text}));
-        let messages: Vec<_> = system.into_iter().chain(chat.turns.iter().flat_map(messages)).collect();
         compact(json!({
             "model": chat.model,
-            "messages": messages,
+            "messages": conversation(chat, messages),
             <&str>::from(chat.dialect.max_tokens_field): chat.max_tokens,
             "temperature": chat.temperature,
             "stop": chat.stop,
@@ -72,6 +70,12 @@ impl Format for OpenAi {
             },
         })
     }
+}
+
+/// The system prompt as a message, and then the messages that `spell` makes of each turn.
+pub(super) fn conversation(chat: &Chat<'_>, spell: fn(&Turn<'_>) -> Vec<Value>) -> Vec<Value> {
+    let system = chat.system.map(|text| json!({"role": "system", "content": text}));
+    system.into_iter().chain(chat.turns.iter().flat_map(spell)).collect()
 }
 
 pub(super) fn tool(tool: &Function<'_>) -> Value {
