@@ -39,7 +39,7 @@ impl Passage<'_> {
     /// What would be granted now, with nothing reserved. `None` if it would have to wait.
     pub(super) async fn dry_run(&mut self, prompt: &Prompt) -> Result<Option<Grant>, Refusal> {
         self.awaited = "the keeper".into();
-        match self.ask_keeper(prompt, &self.rules.models, 0).await? {
+        match self.ask_keeper(prompt, &self.able_models(prompt)?, 0).await? {
             Admitted::Granted(grant) => Ok(Some(grant)),
             Admitted::Wait(_) => Ok(None),
             Admitted::Refused(refusal) => Err(refusal),

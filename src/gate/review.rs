@@ -145,12 +145,14 @@ impl Passage<'_> {
                 Ok(std::mem::replace(&mut case.prompt, edit) != case.prompt)
             }
             (Some(original), _, Some(edit)) => {
-                let edit = serde_json::from_str(edit.get()).ok().and_then(content::check_answer);
+                let edit = serde_json::from_str(edit.get()).ok().and_then(|edit: Answer| {
+                    let stop_reason = edit.stop_reason.or_else(|| original.stop_reason.clone());
+                    let edit = Answer { model: original.model.clone(), stop_reason, ..edit };
+                    content::check_answer(edit, &case.prompt).ok()
+                });
                 let edit = edit.ok_or_else(|| {
                     case.denied(format!("`{approver}` edited the answer into one that is not allowed"))
                 })?;
-                let stop_reason = edit.stop_reason.or_else(|| original.stop_reason.clone());
-                let edit = Answer { model: original.model.clone(), stop_reason, ..edit };
                 Ok(case.answer.replace(edit) != case.answer)
             }
             _ => Ok(false),

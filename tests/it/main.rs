@@ -12,6 +12,7 @@ mod config;
 mod gate;
 mod keeper;
 mod project;
+mod providers;
 mod quota;
 mod real;
 mod relay;

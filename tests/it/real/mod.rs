@@ -4,3 +4,4 @@ mod conformance;
 mod demo;
 mod main_job;
 mod matrix;
+mod providers;

@@ -95,7 +95,7 @@ async fn a_server_with_only_the_old_sse_transport_says_what_to_do() {
 
 /// Ends TLS in front of a plain server. Returns its port and its certificate.
 pub(crate) async fn tls_in_front_of(address: String) -> (u16, String) {
-    let issued = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    let issued = rcgen::generate_simple_self_signed(["localhost".into(), "proxied.invalid".into()]).unwrap();
     #[expect(deprecated, reason = "ring is the one provider that the program is built with")]
     let config = ServerConfig::builder().with_no_client_auth();
     let acceptor = TlsAcceptor::from(Arc::new(

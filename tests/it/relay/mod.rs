@@ -1,6 +1,6 @@
 //! Putting Sluice in the path changes nothing but sampling.
 
-mod auth;
+pub(crate) mod auth;
 mod cancellation;
 mod children;
 mod evasion;
