@@ -19,7 +19,7 @@ use crate::gate::Gate;
 use crate::proxy::{Front, Proxy, http, stdio};
 use crate::sampling::{Mode, Name};
 use crate::telemetry::Metrics;
-use crate::transport::{lines, queue, server};
+use crate::transport::{lines, queue, server, standard};
 
 const DEFAULT_ADMIN: ([u8; 4], u16) = ([127, 0, 0, 1], 9642);
 /// For last responses to be written, and for requests that were piped in to finish. An agent waits
@@ -120,10 +120,10 @@ async fn serve_http(proxy: &Arc<Proxy>, listener: tokio::net::TcpListener, shutd
 
 async fn serve_stdio(proxy: &Proxy, shutdown: &Shutdown) -> anyhow::Result<()> {
     let ((stdout, to_write), requests) = (queue::channel(STDOUT_BUFFER), TaskTracker::new());
-    let writer = tokio::spawn(lines::write(tokio::io::stdout(), to_write));
+    let writer = tokio::spawn(lines::write(standard::stdout()?, to_write));
     let read = shutdown
         .begun
-        .run_until_cancelled(stdio::serve(proxy, tokio::io::stdin(), stdout, requests.clone()))
+        .run_until_cancelled(stdio::serve(proxy, standard::stdin()?, stdout, requests.clone()))
         .await;
     let _ = timeout(LAST_WORDS, shutdown.begun.run_until_cancelled(proxy.drain())).await;
     requests.close();

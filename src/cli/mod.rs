@@ -11,6 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use clap::Parser;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime::Builder;
 
 use self::args::{Cli, Command, Settings};
@@ -19,6 +20,9 @@ use crate::config::{self, Source};
 use crate::proxy::Front;
 use crate::sampling::{Action, KeeperFault};
 use crate::telemetry::logs;
+
+/// Children inherit it, and some programs do work for every possible descriptor.
+const MAX_FILES: u64 = 65_536;
 
 pub fn main() -> ExitCode {
     let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
@@ -38,6 +42,9 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     // Keeps prompts out of core dumps, and keys from a child that would read our /proc entries.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_dumpable(false)?;
+    // Each legacy session holds a connection or two, and the usual soft limit is 1,024.
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(MAX_FILES).max(soft), hard);
     let is_service = matches!(cli.command, Command::Proxy { .. } | Command::Serve { .. });
     let default_level =
         || std::env::var("RUST_LOG").unwrap_or_else(|_| if is_service { "info" } else { "off" }.into());

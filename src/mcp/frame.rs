@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::value::RawValue;
@@ -21,7 +22,10 @@ pub enum Kind {
 
 /// One JSON-RPC message that every parser reads the same way.
 #[derive(Clone)]
-pub struct Frame {
+pub struct Frame(Arc<Parsed>);
+
+/// Behind a pointer, since frames are moved through many futures, and each move would copy it.
+struct Parsed {
     bytes: Bytes,
     envelope: Envelope,
     kind: Kind,
@@ -75,52 +79,54 @@ impl Frame {
             _ => return Err(Unreadable::Shape),
         };
         let method = name.map_or(Method::Other, |name| Method::named(&name));
-        Ok(Self { bytes, envelope, kind, method })
+        Ok(Self(Arc::new(Parsed { bytes, envelope, kind, method })))
     }
 
     /// For text that Sluice put together from valid parts. Should a part be wrong all the same, the
     /// peer gets an error, and the process lives.
     pub(super) fn built(text: String) -> Self {
         const FAULT: &str = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32603,"message":"Sluice built a malformed message."}}"#;
-        Self::parse(text.into()).unwrap_or_else(|_| Self {
-            bytes: Bytes::from_static(FAULT.as_bytes()),
-            envelope: Envelope::default(),
-            kind: Kind::Error,
-            method: Method::Other,
+        Self::parse(text.into()).unwrap_or_else(|_| {
+            Self(Arc::new(Parsed {
+                bytes: Bytes::from_static(FAULT.as_bytes()),
+                envelope: Envelope::default(),
+                kind: Kind::Error,
+                method: Method::Other,
+            }))
         })
     }
 
     pub fn bytes(&self) -> &Bytes {
-        &self.bytes
+        &self.0.bytes
     }
 
     /// The bytes with line breaks, which JSON allows only between tokens, turned into spaces.
     pub fn line(&self) -> Bytes {
-        if memchr::memchr2(b'\n', b'\r', &self.bytes).is_none() {
-            return self.bytes.clone();
+        if memchr::memchr2(b'\n', b'\r', &self.0.bytes).is_none() {
+            return self.0.bytes.clone();
         }
-        self.bytes.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }).collect()
+        self.0.bytes.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }).collect()
     }
 
     pub fn kind(&self) -> Kind {
-        self.kind
+        self.0.kind
     }
 
     pub fn is_response(&self) -> bool {
-        matches!(self.kind, Kind::Result | Kind::Error)
+        matches!(self.0.kind, Kind::Result | Kind::Error)
     }
 
     pub fn method(&self) -> Method {
-        self.method
+        self.0.method
     }
 
     pub fn method_name(&self) -> Option<Cow<'_, str>> {
-        json::string(self.slice(self.envelope.method)?)
+        json::string(self.slice(self.0.envelope.method)?)
     }
 
     /// The id as JSON, exactly as it came; `null` if there is none.
     pub fn raw_id(&self) -> &str {
-        self.slice(self.envelope.id).unwrap_or("null")
+        self.slice(self.0.envelope.id).unwrap_or("null")
     }
 
     pub fn id(&self) -> Id {
@@ -129,7 +135,7 @@ impl Frame {
 
     /// A member of `params`, `result` or `error`, as JSON. Null counts as absent.
     pub fn member(&self, member: Member) -> Option<&str> {
-        self.slice(self.envelope.members[member as usize]).filter(|value| *value != "null")
+        self.slice(self.0.envelope.members[member as usize]).filter(|value| *value != "null")
     }
 
     pub fn string(&self, member: Member) -> Option<Cow<'_, str>> {
@@ -141,57 +147,57 @@ impl Frame {
     }
 
     pub fn error_code(&self) -> Option<i32> {
-        self.member(Member::Code).filter(|_| self.kind == Kind::Error)?.parse().ok()
+        self.member(Member::Code).filter(|_| self.0.kind == Kind::Error)?.parse().ok()
     }
 
     /// What a request is about: a tool's or a prompt's name, a resource's URI, or a task's id.
     pub fn subject(&self) -> Option<Cow<'_, str>> {
-        self.string(self.method.subject()?)
+        self.string(self.0.method.subject()?)
     }
 
     /// All of `params`, `result` or `error`. This takes another pass over the message.
     pub fn body(&self) -> Option<&str> {
-        self.object().get(self.envelope.body?)
+        self.object().get(self.0.envelope.body?)
     }
 
     pub fn with_id(&self, id: &str) -> Self {
-        self.splice(self.envelope.id, id)
+        self.splice(self.0.envelope.id, id)
             .unwrap_or_else(|| Self::built(self.object().with(&[("id", Some(id))])))
     }
 
     /// Replaces a member that is present, without parsing again.
     pub fn with_member(&self, member: Member, value: &str) -> Self {
-        self.splice(self.envelope.members[member as usize], value).unwrap_or_else(|| self.clone())
+        self.splice(self.0.envelope.members[member as usize], value).unwrap_or_else(|| self.clone())
     }
 
     /// Adds, replaces or removes members of `params` or `result`.
     pub fn with_members(&self, edits: &[Edit<'_>]) -> Self {
-        let (whole, name) = (self.object(), self.envelope.body.unwrap_or("params"));
+        let (whole, name) = (self.object(), self.0.envelope.body.unwrap_or("params"));
         let body = Object::or_empty(whole.get(name)).with(edits);
         Self::built(whole.with(&[(name, Some(&body))]))
     }
 
     fn object(&self) -> Object<'_> {
-        Object::or_empty(simdutf8::basic::from_utf8(&self.bytes).ok())
+        Object::or_empty(simdutf8::basic::from_utf8(&self.0.bytes).ok())
     }
 
     fn slice(&self, span: Span) -> Option<&str> {
-        simdutf8::basic::from_utf8(self.bytes.get(span.range()?)?).ok()
+        simdutf8::basic::from_utf8(self.0.bytes.get(span.range()?)?).ok()
     }
 
     fn splice(&self, span: Span, value: &str) -> Option<Self> {
         let old = span.range()?;
-        let bytes = [&self.bytes[..old.start], value.as_bytes(), &self.bytes[old.end..]].concat().into();
-        let mut envelope = self.envelope.clone();
+        let bytes = [&self.0.bytes[..old.start], value.as_bytes(), &self.0.bytes[old.end..]].concat().into();
+        let mut envelope = self.0.envelope.clone();
         envelope.shift(&old, value.len());
-        Some(Self { bytes, envelope, ..*self })
+        Some(Self(Arc::new(Parsed { bytes, envelope, ..*self.0 })))
     }
 }
 
 /// Leaves out the bytes, which may hold a prompt.
 impl fmt::Debug for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Frame({:?}, {:?}, {} bytes)", self.kind, self.method, self.bytes.len())
+        write!(f, "Frame({:?}, {:?}, {} bytes)", self.0.kind, self.0.method, self.0.bytes.len())
     }
 }
 

@@ -35,16 +35,21 @@ pub fn mismatch(request: &Frame, headers: &HeaderMap) -> Option<HeaderName> {
     mirrored(request).into_iter().find(differs).map(|(name, _)| name)
 }
 
-/// The headers that say who is asking, without those that describe one request. They are copied,
-/// since a received value keeps its connection's whole read buffer alive.
+/// The headers that say who is asking, without those that describe one request.
 pub fn lasting(headers: &HeaderMap) -> HeaderMap {
     let passing = |name: &HeaderName| {
         [METHOD, NAME, LAST_EVENT_ID].contains(name) || name.as_str().starts_with(PARAM_PREFIX)
     };
-    let copy = |(name, value): (&HeaderName, &HeaderValue)| {
-        Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
-    };
-    headers.iter().filter(|(name, _)| !passing(name)).filter_map(copy).collect()
+    headers
+        .iter()
+        .filter(|(name, _)| !passing(name))
+        .map(|(name, value)| (name.clone(), detached(value)))
+        .collect()
+}
+
+/// A copy to keep. A value that was received holds on to its connection's whole read buffer.
+pub fn detached(value: &HeaderValue) -> HeaderValue {
+    HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone())
 }
 
 fn mirrored(request: &Frame) -> [(HeaderName, Option<String>); 3] {

@@ -1,5 +1,6 @@
 //! One request of the agent's, from its arrival to its response.
 
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -54,7 +55,8 @@ pub(super) async fn serve(
         }
         Trip { session: &session, call: &hold.call, headers: &headers, resumer, out }.run(&request).await
     };
-    let Some(ended) = until_ended(&hold, trip).await? else { return Ok(()) };
+    let ended = until_ended(&hold, pin!(trip)).await?;
+    let Some(ended) = ended else { return Ok(()) };
     settle(hold, ended, out).await
 }
 
@@ -63,7 +65,8 @@ pub(super) async fn serve(
 pub(super) async fn resume(hold: Hold, headers: &HeaderMap, after: &HeaderValue, out: &Outbox) {
     let request = hold.call.request();
     let trip = Trip { session: &hold.session, call: &hold.call, headers, resumer: Resumer::Agent, out };
-    let settled = match until_ended(&hold, trip.resume(after)).await {
+    let ended = until_ended(&hold, pin!(trip.resume(after))).await;
+    let settled = match ended {
         Ok(Some(ended)) => settle(hold, ended, out).await,
         other => other.map(drop),
     };
@@ -80,7 +83,7 @@ pub(super) async fn resume(hold: Hold, headers: &HeaderMap, after: &HeaderValue,
 /// `None` if the agent cancelled the request.
 pub(super) async fn until_ended<T>(
     hold: &Hold,
-    work: impl Future<Output = T>,
+    work: Pin<&mut impl Future<Output = T>>,
 ) -> Result<Option<T>, Rejection> {
     tokio::select! {
         biased;

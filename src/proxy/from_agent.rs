@@ -11,7 +11,7 @@ use super::round_trip::Resumer;
 use super::route::Route;
 use super::session::{Scope, Session};
 use super::{Front, exchange, from_server};
-use crate::mcp::headers::{LAST_EVENT_ID, SESSION};
+use crate::mcp::headers::{self, LAST_EVENT_ID, SESSION};
 use crate::mcp::{Era, Frame, Id, Kind, Member, Method, build, code};
 use crate::transport::{Body, Fault, Reply};
 
@@ -39,7 +39,7 @@ impl Route {
         let route = self.clone();
         // Sampling requests queue behind this stream, so a slow reader gets more slack here.
         Outputs::of(self.limits.message_bytes.0, async move |out| {
-            route.stream(&headers, &out).await.unwrap_or_else(|rejection| out.finish(rejection.answer(None)));
+            route.stream(headers, &out).await.unwrap_or_else(|rejection| out.finish(rejection.answer(None)));
         })
     }
 
@@ -100,17 +100,18 @@ impl Route {
         Ok(())
     }
 
-    async fn stream(self: &Arc<Self>, headers: &HeaderMap, out: &Outbox) -> Result<(), Rejection> {
+    async fn stream(self: &Arc<Self>, sent: HeaderMap, out: &Outbox) -> Result<(), Rejection> {
+        let headers = &sent;
         let session = self.session_of_stream(headers)?;
         session.hear();
         let after = headers.get(LAST_EVENT_ID).filter(|_| !self.is_hosted());
         if session.scope == Scope::Shared || after.is_some_and(|id| !session.listener.sent_event(id)) {
-            return self.resume(&session, headers, after, out).await;
+            return Box::pin(self.resume(&session, headers, after, out)).await;
         }
         // Sluice holds the server's stream, so the server must vouch for other credentials first.
         if !self.is_hosted() && !session.has_accepted(headers) {
             let ping = build::request(&build::fresh_id(), Method::Ping, "{}");
-            let reply = self.accepted(session.upstream().send(&ping, headers)).await?;
+            let reply = Box::pin(self.accepted(session.upstream().send(&ping, headers))).await?;
             if !reply.head.status.is_success() {
                 if reply.head.status == StatusCode::NOT_FOUND {
                     session.end();
@@ -120,6 +121,9 @@ impl Route {
             }
             session.observe(reply.head.status, headers);
         }
+        // The headers would keep the connection's read buffer alive for as long as the stream lasts.
+        let after = after.map(headers::detached);
+        drop(sent);
         session.attach(after, out).await
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -86,7 +87,7 @@ pub(super) async fn take(session: &Arc<Session>, request: &Frame, via: Via<'_>) 
         number: claim.number,
     };
     let request = request.clone();
-    spawn_reply(session, via.call.cloned(), async move {
+    let respond = async move {
         let door = if agent.task.is_some() { Door::Task } else { Door::Request };
         let outcome = claim.redeem(door, request.body().unwrap_or("null").into(), &agent).await;
         let is_withdrawn = ids_are_unique && agent.session.served.finish(&id).is_none();
@@ -94,20 +95,20 @@ pub(super) async fn take(session: &Arc<Session>, request: &Frame, via: Via<'_>) 
             Ok(answer) => build::result(request.raw_id(), &in_task(&answer, agent.task.as_deref())),
             Err(refusal) => build::error_object(request.raw_id(), &refusal.error()),
         })
-    })
-    .await;
+    };
+    spawn_reply(session, via.call.cloned(), Box::pin(respond)).await;
     true
 }
 
 pub(super) async fn reply_now(session: &Arc<Session>, response: Frame) {
-    spawn_reply(session, None, std::future::ready(Some(response))).await;
+    spawn_reply(session, None, Box::pin(std::future::ready(Some(response)))).await;
 }
 
 /// Waits only while the server has too many requests unanswered, which slows that server alone.
 async fn spawn_reply(
     session: &Arc<Session>,
     call: Option<Arc<Call>>,
-    response: impl Future<Output = Option<Frame>> + Send + 'static,
+    response: BoxFuture<'static, Option<Frame>>,
 ) {
     let place = session.route.replies.clone().acquire_owned().await;
     let session = session.clone();

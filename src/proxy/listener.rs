@@ -4,6 +4,7 @@
 //! So Sluice holds that stream itself, and the agent's own GET is fed from it.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -99,7 +100,9 @@ impl Session {
         if has_stream && !self.listener.started.swap(true, Ordering::Relaxed) {
             self.listener.opening(Duration::ZERO);
             let session = self.clone();
-            self.route.tasks.spawn(async move { session.ended.run_until_cancelled(session.listen()).await });
+            self.route
+                .tasks
+                .spawn(async move { session.ended.run_until_cancelled(pin!(session.listen())).await });
         }
     }
 
@@ -115,7 +118,7 @@ impl Session {
     /// Feeds the agent's GET. With `after`, the server is asked for what followed that event.
     pub(super) async fn attach(
         self: &Arc<Self>,
-        after: Option<&HeaderValue>,
+        after: Option<HeaderValue>,
         out: &Outbox,
     ) -> Result<(), Rejection> {
         self.until_listening().await;
@@ -139,7 +142,7 @@ impl Session {
             shared.backlog_bytes = 0;
             let backlog = std::mem::take(&mut shared.backlog);
             if after.is_some() {
-                shared.after = after.cloned();
+                shared.after = after;
                 self.listener.reopen.notify_one();
             } else {
                 for event in backlog {
@@ -160,16 +163,16 @@ impl Session {
         let listener = &self.listener;
         let mut failures = 0;
         loop {
-            let (began, headers, after) =
-                (Instant::now(), self.headers(None), listener.shared.lock().after.clone());
+            let (began, after) = (Instant::now(), listener.shared.lock().after.clone());
             let connection = async {
-                match self.upstream().listen(&headers, after.as_ref()).await {
-                    Ok(Reply { body: Body::Events(events), .. }) => {
+                // Boxed, as all is that an idle session does not need, since there may be thousands.
+                match Box::pin(self.connect(after.as_ref())).await {
+                    Ok(events) => {
                         listener.state.send_replace(State::Settled);
                         self.read(events, after.is_some()).await;
                         Some(StatusCode::OK)
                     }
-                    other => other.ok().map(|reply| reply.head.status),
+                    Err(status) => status,
                 }
             };
             let status = tokio::select! {
@@ -211,28 +214,36 @@ impl Session {
         }
     }
 
+    /// The error is the server's status, if it gave one.
+    async fn connect(&self, after: Option<&HeaderValue>) -> Result<Events, Option<StatusCode>> {
+        match self.upstream().listen(&self.headers(None), after).await {
+            Ok(Reply { body: Body::Events(events), .. }) => Ok(events),
+            other => Err(other.ok().map(|reply| reply.head.status)),
+        }
+    }
+
     async fn read(self: &Arc<Self>, mut events: Events, replays: bool) {
         while let Some(item) = events.next().await {
-            let event = match item {
-                Ok(event) => event,
+            match item {
+                Ok(event) => Box::pin(self.take(event, replays)).await,
                 Err(Fault::Unreadable(cause, remains)) => {
-                    Box::pin(from_server::unreadable(self, &cause, remains)).await;
-                    continue;
+                    Box::pin(from_server::unreadable(self, &cause, remains)).await
                 }
                 Err(_) => return,
-            };
-            if event.id.is_some() || event.retry.is_some() {
-                let shared = &mut *self.listener.shared.lock();
-                (shared.after, shared.retry) =
-                    (event.id.clone().or(shared.after.take()), event.retry.or(shared.retry));
             }
-            if let Some(response) = event.frame.as_ref().filter(|frame| frame.is_response()) {
-                from_server::late_response(self, response);
-            } else if let Some(event) =
-                Box::pin(from_server::sift(self, event, Via { replays, ..Via::default() })).await
-            {
-                self.deliver(event).await;
-            }
+        }
+    }
+
+    async fn take(self: &Arc<Self>, event: Event, replays: bool) {
+        if event.id.is_some() || event.retry.is_some() {
+            let shared = &mut *self.listener.shared.lock();
+            (shared.after, shared.retry) =
+                (event.id.clone().or(shared.after.take()), event.retry.or(shared.retry));
+        }
+        if let Some(response) = event.frame.as_ref().filter(|frame| frame.is_response()) {
+            from_server::late_response(self, response);
+        } else if let Some(event) = from_server::sift(self, event, Via { replays, ..Via::default() }).await {
+            self.deliver(event).await;
         }
     }
 

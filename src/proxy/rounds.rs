@@ -105,7 +105,8 @@ async fn attend(mut running: Running, out: &Outbox) -> Result<(), Rejection> {
             }
         }
     };
-    match until_ended(hold, next).await? {
+    let next = until_ended(hold, std::pin::pin!(next)).await?;
+    match next {
         None => Ok(()),
         Some(_) if hold.call.ended.is_cancelled() && !hold.session.ended.is_cancelled() => Ok(()),
         Some(Some(last)) => {

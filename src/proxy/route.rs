@@ -17,7 +17,7 @@ use super::session::{Scope, Session};
 use super::setup::{Connector, Setup};
 use crate::config::{Limits, Server};
 use crate::gate::Gate;
-use crate::mcp::headers::{SESSION, ToolParams};
+use crate::mcp::headers::{SESSION, ToolParams, detached};
 use crate::mcp::{Method, code};
 use crate::sampling::Name;
 use crate::telemetry::ServerTraffic;
@@ -139,9 +139,7 @@ impl Route {
     }
 
     pub(super) fn register(&self, session: &Arc<Session>, id: &HeaderValue) {
-        // A copy, so that the id does not keep a connection's read buffer alive.
-        let id = HeaderValue::from_bytes(id.as_bytes()).unwrap_or_else(|_| id.clone());
-        let id = session.id.get_or_init(|| id).clone();
+        let id = session.id.get_or_init(|| detached(id)).clone();
         let replaced = self.sessions.lock().insert(id, session.clone());
         if let Some(replaced) = replaced {
             replaced.end();

@@ -10,6 +10,7 @@ mod remote;
 mod remote_reply;
 pub mod server;
 mod sse;
+pub mod standard;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;

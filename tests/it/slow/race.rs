@@ -98,20 +98,31 @@ async fn eight_sidecars_and_two_keepers_on_three_nodes_never_overspend() {
     let (mut nodes, provider) = tokio::join!(Nats::cluster(), Provider::answering("Paris"));
     let urls: Vec<_> = nodes.iter().map(|node| node.url.as_str()).collect();
     let config = file(&provider, &format!("nats: {{url: '{}'}}", urls.join(","))).await;
-    let mut first = config.serve(&["keeper"]).await;
-    let (mut second, _worker, sidecars) =
-        tokio::join!(config.serve(&["keeper"]), config.serve(&["model"]), sidecars(&config, 8));
-    second.process.line_with("standing by").await;
+    let (first, second, _worker, sidecars) = tokio::join!(
+        config.serve(&["keeper"]),
+        config.serve(&["keeper"]),
+        config.serve(&["model"]),
+        sidecars(&config, 8)
+    );
+    let mut keepers = [first, second];
+    let is_in_charge = |keeper: &Sluice| {
+        keeper.process.output().rsplit("this keeper is ").next().unwrap().starts_with("in charge")
+    };
 
     let begun = Arc::new(AtomicUsize::new(0));
     let fail_over = async {
         eventually("the race to be under way", async || begun.load(Ordering::Relaxed) > 500).await;
-        first.process.kill().await;
+        eventually("one keeper to be in charge", async || {
+            keepers.iter().filter(|keeper| is_in_charge(keeper)).count() == 1
+        })
+        .await;
+        keepers.sort_by_key(is_in_charge);
+        keepers[1].process.kill().await;
     };
     let (answered, ()) = tokio::join!(race(&sidecars, &begun), fail_over);
     assert_all_agree(&config, &sidecars, &provider, answered).await;
 
-    second.process.kill().await;
+    keepers[0].process.kill().await;
     join_all(nodes.iter_mut().map(|node| node.process.kill())).await;
     join_all(nodes.iter_mut().map(Nats::restart)).await;
     let _keeper = config.serve(&["keeper"]).await;
