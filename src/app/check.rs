@@ -71,9 +71,12 @@ pub async fn connect(source: &Source) -> anyhow::Result<Vec<Finding>> {
     }
     let (live, _) = Live::new(source.load()?);
     let gate = Sidecar::start(&live, &Metrics::new()?).await?.gate;
+    // A child is only greeted, so its direct door need not be open.
+    let direct_url: Arc<str> = format!("http://{}/v1", live.now().listen).into();
     for name in live.now().servers.keys() {
         let greeted = async {
-            let proxy = Proxy::new(gate.clone(), std::slice::from_ref(name), Front::Stdio)?;
+            let proxy =
+                Proxy::new(gate.clone(), std::slice::from_ref(name), Front::Stdio, Some(direct_url.clone()))?;
             let version = proxy.probe(name).await;
             proxy.close().await;
             anyhow::Ok(format!("speaks MCP {}", version?))
@@ -99,6 +102,14 @@ impl Operator {
                 server: server.name.clone(),
             };
             match &self.client {
+                _ if self
+                    .config
+                    .models
+                    .get(name)
+                    .is_some_and(|model| kind == Kind::Model && model.provider.way().is_some()) =>
+                {
+                    (what, Ok("needs no worker".into()))
+                }
                 Some(client) => (what, find_worker(client, kind, name, &who).await),
                 None => (what, Ok("runs inside each proxy".into())),
             }

@@ -33,7 +33,7 @@ fn bind(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
         // The default of 128 would make a burst of calls wait a second for a retransmission.
         socket.listen(4096)
     };
-    listen().with_context(|| format!("cannot listen on {address}; choose another address with --{key}"))
+    listen().with_context(|| format!("cannot listen on {address}; choose another address for `{key}`"))
 }
 
 /// Serves until the process ends, so that it can be scraped while it drains. Returns its URL.

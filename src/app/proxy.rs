@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use hyper::service::service_fn;
+use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -16,7 +17,7 @@ use super::sidecar::Sidecar;
 use super::{Shutdown, bind, start_admin};
 use crate::config::{Config, Source};
 use crate::gate::Gate;
-use crate::proxy::{Front, Proxy, http, stdio};
+use crate::proxy::{Front, Proxy, direct, http, stdio};
 use crate::sampling::{Mode, Name};
 use crate::telemetry::Metrics;
 use crate::transport::{lines, queue, server, standard};
@@ -36,16 +37,19 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
     let sidecar = Sidecar::start(&live, &metrics).await?;
     let gate = &sidecar.gate;
     let servers = chosen_servers(&config, gate, only.as_ref(), front)?;
-    let proxy = Arc::new(Proxy::new(gate.clone(), &servers, front)?);
+    let listener = (front == Front::Http).then(|| bind("listen", config.listen)).transpose()?;
+    let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
+    let direct_listener = bind_direct(&config, &servers, front)?;
+    let direct = direct_listener.as_ref().map(TcpListener::local_addr).transpose()?;
+    let proxy = Arc::new(Proxy::new(gate.clone(), &servers, front, address.or(direct).map(direct_url))?);
+    direct_listener.into_iter().for_each(|listener| serve_direct(&proxy, listener));
     // An override of a server's mode decides what the first `initialize` declares.
     let _ = timeout(FIRST_CONTROLS, gate.controls.first_asked()).await;
-    let listener = (front == Front::Http).then(|| bind("listen", config.listen)).transpose()?;
 
     let begun = shutdown.begun.clone();
     let awaited = Arc::new(move || begun.is_cancelled().then_some("shutting down"));
     let admin = config.admin.or((front == Front::Http).then(|| SocketAddr::from(DEFAULT_ADMIN)));
     let admin = admin.map(|address| start_admin(address, metrics.clone(), awaited)).transpose()?;
-    let address = listener.as_ref().map(tokio::net::TcpListener::local_addr).transpose()?;
     for server in servers.iter().filter_map(|name| config.servers.get(name)) {
         let (url, mode) = (
             address.map(|address| format!("http://{address}/mcp/{}", server.name)),
@@ -55,7 +59,12 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
             (mode == Mode::Off).then_some("to answer its sampling requests, set --sampling and --model");
         tracing::info!(server = %server.name, url, sampling = %mode, hint, "relaying");
     }
-    tracing::info!(listen = address.map(|address| address.to_string()), admin, "ready");
+    tracing::info!(
+        listen = address.map(|address| address.to_string()),
+        direct = direct.map(direct_url).as_deref(),
+        admin,
+        "ready"
+    );
 
     let served = async {
         match listener {
@@ -103,7 +112,32 @@ fn chosen_servers(
     }
 }
 
-async fn serve_http(proxy: &Arc<Proxy>, listener: tokio::net::TcpListener, shutdown: &Shutdown) {
+/// With `--stdio` there is no other port, so a child that has the direct door needs one on loopback.
+fn bind_direct(config: &Config, servers: &[Name], front: Front) -> anyhow::Result<Option<TcpListener>> {
+    let has_door = |name| config.servers.get(name).is_some_and(|server| server.direct.is_some());
+    let for_child = (front == Front::Stdio && servers.iter().any(has_door))
+        .then(|| SocketAddr::from(([127, 0, 0, 1], 0)));
+    config.direct_listen.or(for_child).map(|address| bind("directListen", address)).transpose()
+}
+
+fn direct_url(mut address: SocketAddr) -> Arc<str> {
+    if address.ip().is_unspecified() {
+        address.set_ip([127, 0, 0, 1].into());
+    }
+    format!("http://{address}/v1").into()
+}
+
+/// It exposes no MCP, and serves until the process ends, since a call that is draining may need it.
+fn serve_direct(proxy: &Arc<Proxy>, listener: TcpListener) {
+    let proxy = proxy.clone();
+    let service = service_fn(move |request| {
+        let proxy = proxy.clone();
+        async move { Ok::<_, Infallible>(direct::handle(&proxy, request).await) }
+    });
+    tokio::spawn(server::serve(listener, service, CancellationToken::new(), TaskTracker::new()));
+}
+
+async fn serve_http(proxy: &Arc<Proxy>, listener: TcpListener, shutdown: &Shutdown) {
     let (stop, connections, handler) = (CancellationToken::new(), TaskTracker::new(), proxy.clone());
     let service = service_fn(move |request| {
         let proxy = handler.clone();

@@ -16,8 +16,14 @@ pub(super) struct Conform<'a> {
 impl Conform<'_> {
     /// `None` if the value has a fault.
     pub(super) fn value(&mut self, key: &str, node: &Node, schema: &Json) -> Option<Json> {
-        // An optional value's schema lists null last.
-        let schema = schema.pointer("/anyOf/0").unwrap_or(schema);
+        // Where a key takes a single value or a section, what is written decides.
+        let is_map = matches!(node.value, Value::Map(_));
+        let choices = schema["anyOf"].as_array().map_or(&[][..], Vec::as_slice);
+        let schema = choices
+            .iter()
+            .find(|choice| is_map && choice["type"] == "object")
+            .or(choices.first())
+            .unwrap_or(schema);
         let kind = schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or("string");
         let read = match (kind, &node.value) {
             ("object", Value::Map(entries)) => return self.object(key, entries, schema),

@@ -15,7 +15,7 @@ use super::faults::suggest;
 use super::rules::RuleKeys;
 use super::server::ServerKeys;
 use super::values::{Address, Period, Size};
-use super::{Budget, Config, Faults, Model, Nats, Template, yaml};
+use super::{Budget, Config, Faults, Model, Nats, Provider, Template, yaml};
 use crate::sampling::Name;
 
 /// Settings for every role of Sluice.
@@ -32,6 +32,8 @@ pub(super) struct File {
     pub(super) agent: Option<Template>,
     /// Where the proxy serves MCP, at /mcp/<server>. Default: 127.0.0.1:8642.
     pub(super) listen: Option<Address>,
+    /// Where the proxy serves the direct door alone, for servers in other pods.
+    direct_listen: Option<Address>,
     /// Names besides loopback's by which agents and browser pages may reach the proxy.
     allowed_hosts: Vec<String>,
     /// Where the proxy serves /metrics, /healthz and /readyz. Default: 127.0.0.1:9642.
@@ -141,7 +143,12 @@ impl File {
         serde_json::from_value(clean).map_err(|error| faults.add("", error)).ok()
     }
 
-    pub(super) fn resolve(self, folder: &Path, faults: &mut Faults) -> Config {
+    pub(super) fn resolve(mut self, folder: &Path, faults: &mut Faults) -> Config {
+        for provider in Provider::BUILT_IN {
+            self.models
+                .entry(Name::nearest(&provider.to_string()))
+                .or_insert_with(|| Model { accepts: Vec::new(), ..Model::new(provider) });
+        }
         for (name, model) in &self.models {
             model.check(&format!("models.{name}"), self.nats.is_some(), faults);
         }
@@ -158,6 +165,7 @@ impl File {
             namespace: identity("namespace", self.namespace, faults),
             agent: identity("agent", self.agent, faults),
             listen: self.listen.map_or(([127, 0, 0, 1], 8642).into(), |address| address.0),
+            direct_listen: self.direct_listen.map(|address| address.0),
             allowed_hosts: self.allowed_hosts,
             admin: self.admin.map(|address| address.0),
             nats: self.nats.map(|nats| nats.resolve(folder, faults)),

@@ -71,7 +71,9 @@ impl Flags {
 
     fn described_model(&self, spec: &str) -> Result<(Name, Model), String> {
         let (provider, id) = spec.split_once('/').map_or((spec, None), |(provider, id)| (provider, Some(id)));
-        let provider = provider.parse().ok().filter(|provider| id.is_some() || *provider == Provider::Echo);
+        let provider = provider.parse().ok().filter(|provider| {
+            id.is_some() || *provider == Provider::Echo || Provider::way(*provider).is_some()
+        });
         let provider = provider.ok_or_else(|| {
             let providers = Provider::VARIANTS.join(", ");
             format!(
@@ -84,7 +86,7 @@ impl Flags {
             api_key: std::env::var_os(KEY_VARIABLE).map(|_| Template::variable(KEY_VARIABLE)),
             ..Model::new(provider)
         };
-        Ok((Name::nearest(id.unwrap_or("echo")), model))
+        Ok((Name::nearest(id.unwrap_or(&provider.to_string())), model))
     }
 
     fn apply_server(&self, file: &mut File) -> Result<(), String> {

@@ -41,6 +41,7 @@ pub struct Config {
     pub namespace: Template,
     pub agent: Template,
     pub listen: SocketAddr,
+    pub direct_listen: Option<SocketAddr>,
     pub allowed_hosts: Vec<String>,
     pub admin: Option<SocketAddr>,
     pub nats: Option<Nats>,
@@ -116,6 +117,7 @@ impl Config {
             keep("namespace", &mut self.namespace, &running.namespace),
             keep("agent", &mut self.agent, &running.agent),
             keep("listen", &mut self.listen, &running.listen),
+            keep("directListen", &mut self.direct_listen, &running.direct_listen),
             keep("admin", &mut self.admin, &running.admin),
             keep("nats", &mut self.nats, &running.nats),
             keep("stateDir", &mut self.state_dir, &running.state_dir),
@@ -127,7 +129,7 @@ impl Config {
     /// The variables that may hold a key or a password, which no server's process may inherit.
     pub fn secret_variables(&self) -> HashSet<String> {
         let of_models = self.models.values().flat_map(Model::secrets);
-        let of_servers = self.servers.values().flat_map(|server| server.endpoint.secrets());
+        let of_servers = self.servers.values().flat_map(|server| server.secrets());
         let of_nats = self.nats.iter().flat_map(Nats::secrets);
         let named = of_models.chain(of_servers).chain(of_nats).flat_map(Template::variables);
         named.chain(model::KEY_VARIABLES).map(String::from).collect()

@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Allow, Faults, Template};
-use crate::sampling::Price;
+use crate::sampling::{Price, Way};
 
 /// Where providers' own tools look for a key.
 pub(super) const KEY_VARIABLES: [&str; 5] =
@@ -95,8 +95,27 @@ pub enum Provider {
     Anthropic,
     Gemini,
     Ollama,
+    Mcp,
     External,
     Echo,
+    Agent,
+    Envelope,
+    Server,
+}
+
+impl Provider {
+    /// These have a model of their own name without being configured.
+    pub(super) const BUILT_IN: [Self; 3] = [Self::Agent, Self::Envelope, Self::Server];
+
+    /// How the gate reaches it, if it is a peer of the request and no worker.
+    pub fn way(self) -> Option<Way> {
+        match self {
+            Self::Agent => Some(Way::Sampling),
+            Self::Envelope => Some(Way::Envelope),
+            Self::Server => Some(Way::Server),
+            _ => None,
+        }
+    }
 }
 
 impl Model {
@@ -127,7 +146,18 @@ impl Model {
             Provider::External if !has_nats && !faults.was_written("nats") => {
                 faults.add(&format!("{key}.provider"), "an `external` model's worker needs `nats`");
             }
-            Provider::External | Provider::Echo => {}
+            Provider::Mcp if self.base_url.is_none() && !faults.was_written(&format!("{key}.baseUrl")) => {
+                faults.add(key, "needs `baseUrl`, the server's Streamable HTTP endpoint");
+            }
+            Provider::Envelope if faults.was_written(&format!("{key}.accepts")) => {
+                faults.add(&format!("{key}.accepts"), "an envelope holds only text")
+            }
+            Provider::Mcp
+            | Provider::External
+            | Provider::Echo
+            | Provider::Agent
+            | Provider::Envelope
+            | Provider::Server => {}
             _ if self.model.is_some() || faults.was_written(&format!("{key}.model")) => {}
             _ => faults.add(key, "needs `model`, the provider's name for it"),
         }

@@ -134,12 +134,15 @@ impl RuleKeys {
                 self.$field.as_ref().or(file.defaults.$field.as_ref()).cloned()
             };
         }
+        // A peer's own model shares the agent's context, so it is never a default.
+        let first_model =
+            file.models.iter().find(|(_, model)| model.provider.way().is_none()).map(|(name, _)| name);
         let rules = Rules {
             mode: set!(sampling).unwrap_or_default(),
             max_tokens: set!(max_tokens).unwrap_or(1024),
             max_per_call: set!(max_per_call).unwrap_or(5),
             timeout: set!(timeout).map_or(Duration::from_mins(5), |period| period.0),
-            models: set!(models).unwrap_or_else(|| file.models.keys().take(1).cloned().collect()),
+            models: set!(models).unwrap_or_else(|| first_model.cloned().into_iter().collect()),
             approvers: set!(approvers).unwrap_or_else(|| vec![Name::nearest(USER_APPROVER)]),
             reviewers: set!(reviewers).unwrap_or_default(),
             allow: set!(allow).unwrap_or_default(),
@@ -148,7 +151,7 @@ impl RuleKeys {
             roots: set!(roots),
             protocol: set!(protocol).unwrap_or(Protocol::Auto),
         };
-        let models_rejected = file.models.is_empty() && faults.has_under("models");
+        let models_rejected = first_model.is_none() && faults.has_under("models");
         if rules.mode != Mode::Off && rules.models.is_empty() && !models_rejected {
             faults.add(
                 key,

@@ -16,6 +16,28 @@ pub struct Server {
     pub name: Name,
     pub endpoint: Endpoint,
     pub rules: Rules,
+    pub direct: Option<Direct>,
+}
+
+/// The server may use the direct door.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Direct {
+    /// The server's bearer token. A `command` needs none, since each process is given its own.
+    pub token: Option<Template>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum DirectKey {
+    Switch(bool),
+    With(Direct),
+}
+
+impl Default for DirectKey {
+    fn default() -> Self {
+        Self::Switch(false)
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -40,12 +62,13 @@ pub struct Command {
     pub cwd: Option<PathBuf>,
 }
 
-impl Endpoint {
-    pub(super) fn secrets(&self) -> Vec<&Template> {
-        match self {
-            Self::Remote(remote) => remote.headers.values().chain([&remote.url]).collect(),
-            Self::Command(command) => command.env.values().chain(&command.args).collect(),
-        }
+impl Server {
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &Template> {
+        let of_endpoint: Vec<_> = match &self.endpoint {
+            Endpoint::Remote(remote) => remote.headers.values().chain([&remote.url]).collect(),
+            Endpoint::Command(command) => command.env.values().chain(&command.args).collect(),
+        };
+        of_endpoint.into_iter().chain(self.direct.iter().flat_map(|direct| &direct.token))
     }
 }
 
@@ -72,6 +95,8 @@ pub(super) struct ServerKeys {
     /// Accepted so that an entry can be pasted from an agent's file. `url` or `command` decides.
     #[serde(rename = "type")]
     transport: Option<String>,
+    /// Lets the server call /v1/chat/completions: true, or {token: ...}. Default: false.
+    direct: DirectKey,
     #[serde(flatten)]
     rules: RuleKeys,
 }
@@ -87,7 +112,17 @@ impl ServerKeys {
         let key = format!("servers.{name}");
         let rules = self.rules.resolve(&key, file, faults);
         let endpoint = self.endpoint(&key, folder, faults)?;
-        Some(Server { name: name.clone(), endpoint, rules })
+        let direct = match &self.direct {
+            DirectKey::Switch(is_on) => is_on.then(Direct::default),
+            DirectKey::With(direct) => Some(direct.clone()),
+        };
+        if self.url.is_some() && direct.as_ref().is_some_and(|direct| direct.token.is_none()) {
+            faults.add(
+                &format!("{key}.direct"),
+                "a server with `url` needs a token, as in {token: \"${DOCS_TOKEN}\"}",
+            );
+        }
+        Some(Server { name: name.clone(), endpoint, rules, direct })
     }
 
     fn endpoint(&self, key: &str, folder: &Path, faults: &mut Faults) -> Option<Endpoint> {

@@ -33,6 +33,8 @@ pub(super) enum Billed {
     Nothing,
     /// What is unknown counts as the worst case.
     For(Usage),
+    /// Sluice's own estimate.
+    About(Tokens),
 }
 
 impl Passage<'_> {
@@ -83,14 +85,18 @@ impl Passage<'_> {
         else {
             return;
         };
-        let used = match billed {
+        let cost_of = |tokens| price.map(|price| price.of(tokens));
+        let spent = match billed {
+            Billed::Nothing => None,
+            Billed::For(usage) if usage == Usage::default() => Some((worst, max_cost, true)),
+            Billed::For(usage) => Some((usage.or(worst), cost_of(usage.or(worst)), !usage.is_exact())),
+            Billed::About(tokens) => Some((tokens, cost_of(tokens), true)),
+        };
+        let used = match spent {
             _ if !taken.is_set() => Amount::default(),
-            Billed::Nothing => Amount::of_one_call(0, 0, None),
-            Billed::For(usage) => {
-                let tokens = usage.or(worst);
-                let cost =
-                    if usage == Usage::default() { max_cost } else { price.map(|price| price.of(tokens)) };
-                self.row.charge(&model, tokens.input, tokens.output, cost, !usage.is_exact());
+            None => Amount::of_one_call(0, 0, None),
+            Some((tokens, cost, estimated)) => {
+                self.row.charge(&model, tokens.input, tokens.output, cost, estimated);
                 self.gate.metrics.spend(&self.request.server, &model, tokens, cost);
                 Amount::of_one_call(tokens.input, tokens.output, cost)
             }

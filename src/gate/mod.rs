@@ -5,6 +5,7 @@ mod content;
 mod controls;
 mod model_call;
 mod passage;
+mod peer_model;
 mod review;
 mod spool;
 mod user;
@@ -20,7 +21,7 @@ use self::passage::Passage;
 pub use self::spool::Spool;
 use crate::config::{Live, Rules};
 use crate::sampling::{
-    Agent, Decision, Keeper, Mode, ModelReply, Name, Outcome, Reason, Refusal, Request, Who, Workers,
+    Agent, Decision, Keeper, Mode, ModelReply, Name, Outcome, Reason, Refusal, Request, Tokens, Who, Workers,
 };
 use crate::telemetry::Metrics;
 
@@ -39,8 +40,13 @@ pub struct Gate {
 
 impl Gate {
     /// Ends by the server's `timeout`. Cancel it by the token and not by dropping it, so that the
-    /// request is still recorded.
-    pub async fn run(&self, request: Request, agent: &dyn Agent, cancel: CancellationToken) -> Outcome {
+    /// request is still recorded. The tokens are those that it was charged.
+    pub async fn run(
+        &self,
+        request: Request,
+        agent: &dyn Agent,
+        cancel: CancellationToken,
+    ) -> (Outcome, Tokens) {
         let config = self.config.now();
         // A server that a reload has removed may still have calls open.
         let removed = Rules::default();

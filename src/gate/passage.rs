@@ -11,7 +11,7 @@ use crate::config::{Config, Rules};
 use crate::mcp::meta;
 use crate::sampling::{
     Agent, Charge, Closing, KeeperFault, Mode, Name, Offer, Outcome, Prompt, Reason, Refusal, Request, Row,
-    Standing, Usage,
+    Standing, Tokens, Usage,
 };
 
 /// A peer chooses the tool's name, so its length in rows and jobs is bounded.
@@ -136,7 +136,7 @@ impl<'a> Passage<'a> {
     }
 
     /// Settles the request and stores its row. No answer is released before that.
-    pub(super) async fn close(mut self, mut outcome: Outcome) -> Outcome {
+    pub(super) async fn close(mut self, mut outcome: Outcome) -> (Outcome, Tokens) {
         self.account(Billed::For(Usage::default()));
         self.row.end(outcome.as_ref().err().map(|refusal| refusal.reason));
         self.row.duration_ms = self.started.elapsed().as_millis() as u64;
@@ -162,7 +162,8 @@ impl<'a> Passage<'a> {
             outcome = Err(refusal);
         }
         self.report(outcome.as_ref().err());
-        outcome
+        let (input, output) = (self.row.input_tokens.unwrap_or(0), self.row.output_tokens.unwrap_or(0));
+        (outcome, Tokens { input, output, ..Tokens::default() })
     }
 
     fn report(&self, refusal: Option<&Refusal>) {

@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use crate::mcp::Method;
 use crate::mcp::json::Object;
-use crate::sampling::{Agent, Ask, Decision, Gone, Name, Prompt, Reason, Refusal, Reply, Verdict};
+use crate::sampling::{Agent, Ask, Decision, Gone, Name, Prompt, Reason, Refusal, Reply, Verdict, Way};
 
 /// The form holds no word that the server wrote, so the server cannot argue its case there.
 pub(super) async fn ask(
@@ -24,9 +23,9 @@ pub(super) async fn ask(
             "required": ["allow"],
         },
     });
-    let reply = match agent.ask(Ask { method: Method::Elicit, params: form.to_string() }).await {
+    let reply = match agent.ask(Ask { way: Way::Form, params: form.to_string() }).await {
         Ok(Reply(reply)) => reply,
-        Err(Gone::Unable) => {
+        Err(Gone::Unable | Gone::Refused) => {
             return Err(Refusal::new(
                 Reason::NoApprover,
                 "it needs the user's approval, and the agent cannot show a form",

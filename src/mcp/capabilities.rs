@@ -57,10 +57,23 @@ pub fn era(meta: &Object<'_>) -> Era {
     if meta.get(meta::PROTOCOL_VERSION).is_some() { Era::Modern } else { Era::Legacy }
 }
 
-/// Whether the agent says, in `initialize` or a modern request, that it can show a form.
-pub fn can_show_forms(request: &Frame) -> bool {
-    let capabilities = request.meta().get(meta::CAPABILITIES).or(request.member(Member::Capabilities));
-    let elicitation = Object::or_empty(capabilities).object("elicitation");
-    // An empty capability means forms.
-    elicitation.is_some_and(|modes| modes.get("form").is_some() || modes.get("url").is_none())
+/// What an agent says that it can do.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Abilities {
+    pub forms: bool,
+    pub sampling: bool,
+}
+
+impl Abilities {
+    /// From `initialize` or a modern request, as the agent sent it.
+    pub fn of(request: &Frame) -> Self {
+        let declared =
+            Object::or_empty(request.meta().get(meta::CAPABILITIES).or(request.member(Member::Capabilities)));
+        // An empty capability means forms.
+        let has_forms = |modes: Object<'_>| modes.get("form").is_some() || modes.get("url").is_none();
+        Self {
+            forms: declared.object("elicitation").is_some_and(has_forms),
+            sampling: declared.object("sampling").is_some(),
+        }
+    }
 }

@@ -6,6 +6,7 @@ mod echo;
 mod endpoint;
 mod fault;
 mod format;
+mod mcp;
 mod reply;
 mod tool_call;
 
@@ -19,17 +20,21 @@ use self::format::{Anthropic, Format, Gemini, Ollama, OpenAi};
 use crate::config::{Model, Provider};
 use crate::sampling::{Completion, Failure, ModelReply, Offer, Workers};
 
-/// `None` for a model that another program serves. This is the only place that reads a key.
+/// `None` for a model that another program serves, or a peer. This is the only place that reads a key.
 pub fn service(model: &Model) -> anyhow::Result<Option<Workers<ModelReply>>> {
     let over_http = |format: &'static dyn Format| {
         let endpoint = Arc::new(Endpoint::new(model, format)?);
         anyhow::Ok(limited(model, move |offer| endpoint.clone().complete(offer)))
     };
     Ok(Some(match model.provider {
-        Provider::External => return Ok(None),
+        Provider::External | Provider::Agent | Provider::Envelope | Provider::Server => return Ok(None),
         Provider::Echo => {
             let repeat = async |offer: Offer| Ok(ModelReply::Done(echo::complete(&offer.job.request)));
             Workers::new(service_fn(repeat))
+        }
+        Provider::Mcp => {
+            let server = Arc::new(mcp::ModelServer::new(model)?);
+            limited(model, move |offer| server.clone().complete(offer))
         }
         Provider::OpenAi => over_http(&OpenAi)?,
         Provider::Anthropic => over_http(&Anthropic)?,

@@ -4,12 +4,14 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures::channel::mpsc::UnboundedSender;
 use http::{HeaderMap, HeaderValue};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::output::{Outbox, Output};
+use super::parked::Asked;
 use super::tasks::Task;
 use crate::mcp::{Era, Frame, Id, Member, Method, build, json, meta};
 use crate::transport::Event;
@@ -17,6 +19,16 @@ use crate::transport::Event;
 /// An agent resumes from the last event that it read, which may be some way back.
 const REMEMBERED_EVENT_IDS: usize = 64;
 const WAITING_NUDGE: Duration = Duration::from_secs(5);
+
+/// A request of the agent's, on its way to the server.
+#[derive(Clone)]
+pub(super) struct Arrival {
+    /// With Sluice's capabilities in it.
+    pub(super) request: Frame,
+    pub(super) as_sent: Frame,
+    pub(super) headers: Arc<HeaderMap>,
+    pub(super) era: Era,
+}
 
 pub(super) struct Call {
     pub(super) number: u64,
@@ -28,11 +40,17 @@ pub(super) struct Call {
     pub(super) trace_id: Option<String>,
     pub(super) ended: CancellationToken,
     pub(super) task: OnceLock<Task>,
+    /// Set once the call runs on a task of its own, and so can be parked.
+    pub(super) asks: OnceLock<UnboundedSender<Asked>>,
+    /// Each envelope that the call carries holds a clone.
+    pub(super) envelopes: Arc<()>,
     pub(super) state: Mutex<State>,
 }
 
 pub(super) struct State {
     /// The agent's latest request in this call.
+    pub(super) as_sent: Frame,
+    /// The latest that was meant for the server, which one that submits an envelope's answer is not.
     pub(super) request: Frame,
     pub(super) headers: Arc<HeaderMap>,
     /// The agent's stream, while it has one open.
@@ -48,7 +66,7 @@ pub(super) struct State {
 }
 
 impl Call {
-    pub(super) fn new(number: u64, request: Frame, headers: Arc<HeaderMap>, era: Era) -> Self {
+    pub(super) fn new(number: u64, Arrival { request, as_sent, headers, era }: Arrival) -> Self {
         let is_legacy_call = era == Era::Legacy && request.method().is_call();
         let traceparent = is_legacy_call.then(|| traceparent(&request, &headers)).flatten();
         Self {
@@ -59,7 +77,10 @@ impl Call {
             trace_id: traceparent.as_deref().and_then(meta::trace_id).map(String::from),
             ended: CancellationToken::new(),
             task: OnceLock::new(),
+            asks: OnceLock::new(),
+            envelopes: Arc::default(),
             state: Mutex::new(State {
+                as_sent,
                 request,
                 headers,
                 out: None,
@@ -97,7 +118,7 @@ impl Call {
         let state = self.state.lock();
         self.task.get().is_none()
             && (self.era == Era::Legacy || state.out.is_some())
-            && state.request.id() == *id
+            && state.as_sent.id() == *id
     }
 
     /// Notes an event that goes to the agent on this request's stream.
@@ -132,7 +153,7 @@ impl Call {
         // Progress must rise, so the step is too small to overtake the server's next value.
         state.progress = (state.progress + 1e-6).max(state.progress.next_up());
         if let Some(token) =
-            state.request.meta().get(meta::PROGRESS_TOKEN).filter(|_| state.progress.is_finite())
+            state.as_sent.meta().get(meta::PROGRESS_TOKEN).filter(|_| state.progress.is_finite())
         {
             let (progress, message) =
                 (state.progress.to_string(), json::quote("Waiting for a model's answer or its approval"));

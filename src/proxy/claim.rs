@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::call::Call;
+use super::caller::Caller;
+use super::pool::Pool;
+use super::route::Route;
 use super::session::Session;
 use crate::config::Elicitation;
-use crate::mcp::Method;
-use crate::sampling::{Agent, Door, Refusal, Request, Standing};
+use crate::mcp::{Era, Method};
+use crate::sampling::{Door, Outcome, Refusal, Request, Standing, Tokens};
 
 pub(super) enum Handling {
     /// It goes to the gate.
@@ -23,14 +27,15 @@ impl Handling {
     pub(super) fn of(method: Method, session: &Arc<Session>, owner: Option<&Arc<Call>>) -> Self {
         let server = session.route.server();
         match (method, &server.rules.roots) {
-            (Method::CreateMessage, _) => Self::Sample(Claim::new(session, owner, server.rules.max_per_call)),
+            (Method::CreateMessage, _) => Self::Sample(Claim::new(&session.route, Some(session), owner)),
             (Method::ListRoots, Some(uris)) => {
                 let roots: Vec<_> = uris.iter().map(|uri| serde_json::json!({"uri": uri})).collect();
                 Self::Answer(serde_json::json!({"roots": roots}).to_string())
             }
             (Method::Elicit, _) => {
                 let mut calls = session.calls.lock();
-                let (number, limit) = (calls.next_number(), server.rules.max_elicitations_per_call);
+                let (number, limit) =
+                    (calls.pool.lock().next_number(), server.rules.max_elicitations_per_call);
                 let over_limit =
                     calls.forms.take(number, owner.map(|call| call.number), limit) == Standing::OverQuota;
                 if !over_limit && server.rules.elicitation == Elicitation::Pass {
@@ -46,9 +51,8 @@ impl Handling {
 
 /// A sampling request's share of the quota, and its tie to the calls that it may belong to.
 pub(super) struct Claim {
-    session: Arc<Session>,
-    owner: Option<Arc<Call>>,
-    pub(super) number: u64,
+    pub(super) caller: Caller,
+    pool: Arc<Mutex<Pool>>,
     pub(super) standing: Standing,
     /// Cancelled when every call that it may belong to has ended.
     pub(super) cancel: CancellationToken,
@@ -57,10 +61,44 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    fn new(session: &Arc<Session>, owner: Option<&Arc<Call>>, limit: u32) -> Self {
-        let mut calls = session.calls.lock();
-        let number = calls.next_number();
-        let standing = calls.sampling.take(number, owner.map(|call| call.number), limit);
+    fn new(route: &Arc<Route>, session: Option<&Arc<Session>>, owner: Option<&Arc<Call>>) -> Self {
+        let limit = route.server().rules.max_per_call;
+        Self::with(route, session, owner, |pool, number| {
+            pool.quota.take(number, owner.map(|call| call.number), limit)
+        })
+    }
+
+    /// `session` is known only for a child.
+    pub(super) fn direct(route: &Arc<Route>, session: Option<Arc<Session>>) -> Self {
+        Self::new(route, session.as_ref(), None)
+    }
+
+    /// For a request that is a call of its own.
+    pub(super) fn of_its_own(session: &Arc<Session>, call: &Arc<Call>) -> Self {
+        let standing = if session.route.server().rules.max_per_call > 0 {
+            Standing::WithinQuota
+        } else {
+            Standing::OverQuota
+        };
+        Self::with(&session.route, Some(session), Some(call), |_, _| standing)
+    }
+
+    pub(super) fn without_call(session: &Arc<Session>) -> Self {
+        let mut claim = Self::with(&session.route, Some(session), None, |_, _| Standing::NoCall);
+        claim.tools.clear();
+        claim
+    }
+
+    fn with(
+        route: &Arc<Route>,
+        session: Option<&Arc<Session>>,
+        owner: Option<&Arc<Call>>,
+        take: impl FnOnce(&mut Pool, u64) -> Standing,
+    ) -> Self {
+        let shared = session.map_or_else(|| route.pool.clone(), |session| session.calls.lock().pool.clone());
+        let mut pool = shared.lock();
+        let number = pool.next_number();
+        let standing = take(&mut pool, number);
         // One that is refused anyway must say why, and not that it was cancelled.
         let cancel = owner
             .filter(|_| standing == Standing::WithinQuota)
@@ -72,48 +110,45 @@ impl Claim {
                 call.method.is_call().then(|| call.subject.clone()).into_iter().collect()
             }
             None => {
-                calls.pooled.extend((standing == Standing::WithinQuota).then(|| (number, cancel.clone())));
-                calls.subjects()
+                pool.waiting.extend((standing == Standing::WithinQuota).then(|| (number, cancel.clone())));
+                pool.subjects()
             }
         };
-        let traceparent = owner.and_then(|call| call.traceparent());
-        Self { session: session.clone(), owner: owner.cloned(), number, standing, cancel, traceparent, tools }
-    }
-
-    pub(super) fn without_call(session: &Arc<Session>) -> Self {
-        let (number, cancel) = (session.calls.lock().next_number(), CancellationToken::new());
+        drop(pool);
+        let task =
+            owner.filter(|call| call.era == Era::Legacy).and_then(|call| Some(call.task.get()?.id.clone()));
+        let caller =
+            Caller { route: route.clone(), session: session.cloned(), owner: owner.cloned(), task, number };
         Self {
-            session: session.clone(),
-            owner: None,
-            number,
-            standing: Standing::NoCall,
+            caller,
+            pool: shared,
+            standing,
             cancel,
-            traceparent: None,
-            tools: Vec::new(),
+            traceparent: owner.and_then(|call| call.traceparent()),
+            tools,
         }
     }
 
-    /// The answer as JSON. Run it on a task of its own, since the gate must not be dropped.
-    pub(super) async fn redeem(
-        mut self,
-        door: Door,
-        params: String,
-        agent: &dyn Agent,
-    ) -> Result<String, Refusal> {
-        let route = &self.session.route;
-        let (tools, traceparent) = (std::mem::take(&mut self.tools), self.traceparent.take());
+    /// Run it on a task of its own, since the gate must not be dropped.
+    pub(super) async fn run(mut self, door: Door, params: String) -> (Outcome, Tokens) {
+        let (route, tools, traceparent) =
+            (&self.caller.route, std::mem::take(&mut self.tools), self.traceparent.take());
         let request =
             Request { server: route.name.clone(), door, standing: self.standing, tools, params, traceparent };
-        let answer = route.gate.run(request, agent, self.cancel.clone()).await?;
-        Ok(serde_json::to_string(&answer).unwrap_or_default())
+        route.gate.run(request, &self.caller, self.cancel.clone()).await
+    }
+
+    /// As `run`, with the answer as JSON.
+    pub(super) async fn redeem(self, door: Door, params: String) -> Result<String, Refusal> {
+        Ok(serde_json::to_string(&self.run(door, params).await.0?).unwrap_or_default())
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        match &self.owner {
+        match &self.caller.owner {
             Some(call) => call.state.lock().waiting -= 1,
-            None => drop(self.session.calls.lock().pooled.remove(&self.number)),
+            None => drop(self.pool.lock().waiting.remove(&self.caller.number)),
         }
     }
 }

@@ -2,18 +2,19 @@
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use http::{HeaderMap, HeaderValue, StatusCode};
 
+use super::call::Arrival;
 use super::output::{Outbox, Output, Rejection};
 use super::round_trip::{Response, Resumer, Trip};
 use super::route::Route;
+use super::running::Running;
 use super::session::{Hold, Scope};
-use super::{Front, hosted, rounds, tasks};
+use super::{Front, envelope, hosted, inverted, rounds, tasks};
 use crate::config::{Allow, Protocol, Rules};
-use crate::mcp::capabilities::{self, Declared};
-use crate::mcp::{Era, Frame, Kind, Member, Method, code, inputs};
+use crate::mcp::capabilities::{Abilities, Declared};
+use crate::mcp::{Era, Frame, Kind, Member, Method, code};
 use crate::sampling::Mode;
 use crate::transport::{Fault, Head};
 
@@ -26,7 +27,7 @@ pub(super) async fn serve(
 ) -> Result<(), Rejection> {
     let _timer = route.traffic.request(request.method());
     let server = route.server();
-    let (mut request, era) = declared(route, &server.rules).apply(request);
+    let (as_sent, (mut request, era)) = (request.clone(), declared(route, &server.rules).apply(request));
     if server.rules.protocol == Protocol::Legacy
         && (era == Era::Modern || request.method() == Method::Discover)
     {
@@ -35,8 +36,18 @@ pub(super) async fn serve(
     if route.is_hosted() && route.front == Front::Http {
         hosted::check(&request, era, &headers, &route.tool_params.lock())?;
     }
-    if let Some(parked) = route.parked.take(&request)? {
-        return Box::pin(rounds::resume(parked, request, headers, out)).await;
+    let arrival = |request: &Frame| Arrival {
+        request: request.clone(),
+        as_sent: as_sent.clone(),
+        headers: headers.clone(),
+        era,
+    };
+    if let Some(parked) = route.parked.take_round(&request)? {
+        return Box::pin(parked.resume(arrival(&request), out)).await;
+    }
+    let parks_early = request.method().is_call() && route.parks_early(&server);
+    if parks_early && route.has_envelopes() && envelope::is_submission(&request) {
+        return Box::pin(Running::submit(route, arrival(&request), out)).await;
     }
     let session = match (request.method(), era) {
         (Method::Initialize, _) => route.new_session()?,
@@ -48,14 +59,18 @@ pub(super) async fn serve(
         let Some(rest) = tasks::take_own_replies(&session, &request, out) else { return Ok(()) };
         request = rest;
     }
-    let hold = session.open(request.clone(), headers.clone(), era, out)?;
-    let trip = async {
-        if request.method().is_call() {
-            session.until_listening().await;
-        }
-        Trip { session: &session, call: &hold.call, headers: &headers, resumer, out }.run(&request).await
-    };
-    let ended = until_ended(&hold, pin!(trip)).await?;
+    let hold = session.open(arrival(&request), out)?;
+    if request.method() == Method::CreateMessage {
+        return Box::pin(inverted::serve(hold, out)).await;
+    }
+    if request.method().is_call() {
+        session.until_listening().await;
+    }
+    if parks_early && request.member(Member::Task).is_none() {
+        return Box::pin(rounds::begin_early(hold, out)).await;
+    }
+    let trip = Trip { session: &session, call: &hold.call, headers: &headers, resumer, out };
+    let ended = until_ended(&hold, pin!(trip.run(&request))).await?;
     let Some(ended) = ended else { return Ok(()) };
     settle(hold, ended, out).await
 }
@@ -113,23 +128,18 @@ async fn settle(hold: Hold, ended: Result<Option<Response>, Fault>, out: &Outbox
         }
     };
     let (frame, failed) = (&response.frame, response.frame.kind() == Kind::Error);
-    let session_is_gone = session.scope == Scope::Own && response.status() == StatusCode::NOT_FOUND;
     let is_legacy_child =
         route.is_hosted() && method == Method::Discover && failed && !hosted::is_modern_error(frame);
     if method == Method::Initialize && !failed {
         let holder = if session.id.get().is_some() { session.clone() } else { route.shared_session()? };
-        holder.can_show_forms.store(capabilities::can_show_forms(&hold.call.request()), Ordering::Relaxed);
-    } else if method == Method::Initialize
-        || session_is_gone
-        || (is_legacy_child && session.scope == Scope::Shared)
-    {
+        *holder.abilities.lock() = Abilities::of(&hold.call.state.lock().as_sent);
+    } else if method == Method::Initialize || (is_legacy_child && session.scope == Scope::Shared) {
         session.end();
     }
     if is_legacy_child && route.front == Front::Http {
         return Err(use_the_handshake(route.front, "does not know `server/discover`"));
     }
-    let asks = inputs::is_required(frame) || frame.member(Member::InputRequests).is_some();
-    if asks && tasks::reported(&hold.call, frame).is_none() {
+    if rounds::is_asked_for(&hold.call, frame) {
         return Box::pin(rounds::begin(hold, response, out)).await;
     }
     conclude(hold, response, out).await
@@ -140,8 +150,14 @@ pub(super) async fn conclude(hold: Hold, mut response: Response, out: &Outbox) -
     let route = hold.session.route.clone();
     let shown = match tasks::concerns(&hold.call, &response.frame) {
         true => Box::pin(tasks::observe(&hold, &response)).await,
+        false if hold.call.method == Method::ListTools && route.has_envelopes() => {
+            Ok(envelope::listed(&hold.call.request(), &response.frame))
+        }
         false => Ok(None),
     };
+    if hold.session.scope == Scope::Own && response.status() == StatusCode::NOT_FOUND {
+        hold.session.end();
+    }
     if route.is_hosted() && hold.call.era == Era::Modern {
         response.head.iter_mut().for_each(|head| head.status = hosted::status(&response.frame));
         if hold.call.method == Method::ListTools && route.front == Front::Http {

@@ -72,7 +72,16 @@ impl Route {
             .as_ref()
             .filter(|_| ids_are_unique)
             .and_then(|id| session.calls.lock().find(|call| call.awaits(id)));
+        // After an envelope, the agent knows the call by another id than the server does.
+        let known_as =
+            call.as_ref().map(|call| call.request()).filter(|request| Some(request.id()) != cancelled);
+        let message = &known_as.map_or_else(
+            || message.clone(),
+            |request| message.with_member(Member::RequestId, request.raw_id()),
+        );
         let ends_here = session.questions.answer(message)
+            // Without an id it could not pass the gate.
+            || message.method() == Method::CreateMessage
             || (message.method() == Method::RootsChanged && self.server().rules.roots.is_some())
             || (cancelled.is_some() && !ids_are_unique && self.is_hosted())
             // The transport cancels a modern request, under whatever id the server knows it by.

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::output::{Output, Outputs, Rejection};
 use super::round_trip::Resumer;
 use super::route::Route;
-use super::{Proxy, origin};
+use super::{Proxy, direct, origin};
 use crate::mcp::{Frame, Message, Outline, Remains, Unreadable, build, code};
 use crate::transport::Head;
 use crate::transport::client::{BodyFault, read_body};
@@ -24,11 +24,14 @@ use crate::transport::client::{BodyFault, read_body};
 pub type Body =
     Either<Full<Bytes>, StreamBody<BoxStream<'static, Result<hyper::body::Frame<Bytes>, Infallible>>>>;
 
-const BODY_TIMEOUT: Duration = Duration::from_mins(1);
+pub(super) const BODY_TIMEOUT: Duration = Duration::from_mins(1);
 /// A stream's head waits this long for its first event, so that a quick call is one write.
 const HEAD_DELAY: Duration = Duration::from_millis(10);
 
 pub async fn handle(proxy: &Proxy, request: Request<Incoming>) -> Response<Body> {
+    if request.uri().path().starts_with("/v1/") {
+        return Box::pin(direct::handle(proxy, request)).await;
+    }
     dispatch(proxy, request).await.unwrap_or_else(|rejection| whole(rejection.answer(None)))
 }
 

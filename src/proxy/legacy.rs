@@ -2,9 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use async_trait::async_trait;
 use futures::future::BoxFuture;
 use http::HeaderMap;
 use parking_lot::Mutex;
@@ -13,11 +11,10 @@ use tokio_util::sync::CancellationToken;
 use super::call::{Call, traceparent};
 use super::claim::Handling;
 use super::from_server::Via;
-use super::output::Outbox;
 use super::session::{Scope, Session};
 use crate::mcp::json::{self, Object};
 use crate::mcp::{Frame, Id, Member, Method, build, meta};
-use crate::sampling::{Agent, Ask, Door, Gone, Reply};
+use crate::sampling::Door;
 
 const REMEMBERED_IDS: usize = 1024;
 /// A response may be sent twice, and a server that never gets it may wait for ever.
@@ -80,19 +77,14 @@ pub(super) async fn take(session: &Arc<Session>, request: &Frame, via: Via<'_>) 
     if ids_are_unique {
         session.served.0.lock().running.insert(id.clone(), claim.cancel.clone());
     }
-    let agent = Caller {
-        session: session.clone(),
-        task: task.or_else(|| Some(owner.as_ref()?.task.get()?.id.clone())),
-        owner,
-        number: claim.number,
-    };
-    let request = request.clone();
+    claim.caller.task = task.or(claim.caller.task.take());
+    let (request, task, served_by) = (request.clone(), claim.caller.task.clone(), session.clone());
     let respond = async move {
-        let door = if agent.task.is_some() { Door::Task } else { Door::Request };
-        let outcome = claim.redeem(door, request.body().unwrap_or("null").into(), &agent).await;
-        let is_withdrawn = ids_are_unique && agent.session.served.finish(&id).is_none();
+        let door = if task.is_some() { Door::Task } else { Door::Request };
+        let outcome = claim.redeem(door, request.body().unwrap_or("null").into()).await;
+        let is_withdrawn = ids_are_unique && served_by.served.finish(&id).is_none();
         (!is_withdrawn).then(|| match outcome {
-            Ok(answer) => build::result(request.raw_id(), &in_task(&answer, agent.task.as_deref())),
+            Ok(answer) => build::result(request.raw_id(), &in_task(&answer, task.as_deref())),
             Err(refusal) => build::error_object(request.raw_id(), &refusal.error()),
         })
     };
@@ -151,42 +143,8 @@ fn owner(
 }
 
 /// Every message of a legacy task must name it.
-fn in_task(object: &str, task: Option<&str>) -> String {
+pub(super) fn in_task(object: &str, task: Option<&str>) -> String {
     let meta =
         task.map(|id| json::object([(meta::RELATED_TASK, json::object([("taskId", json::quote(id))]))]));
     meta.map_or_else(|| object.into(), |meta| Object::or_empty(Some(object)).with(&[("_meta", Some(&meta))]))
-}
-
-/// The agent, by way of a call that a sampling request may belong to.
-struct Caller {
-    session: Arc<Session>,
-    owner: Option<Arc<Call>>,
-    task: Option<String>,
-    number: u64,
-}
-
-impl Caller {
-    fn outbox(&self) -> Option<Outbox> {
-        let can_carry = |call: &&Arc<Call>| match (&self.owner, &self.task) {
-            (_, Some(task)) if call.method == Method::TaskResult => call.subject == *task,
-            (Some(owner), _) => owner.number == call.number,
-            (None, _) => call.method.is_call() && call.number < self.number,
-        };
-        let own = self.session.calls.lock().iter().filter(can_carry).find_map(|call| call.outbox());
-        own.or_else(|| self.session.listener.outbox())
-    }
-}
-
-#[async_trait]
-impl Agent for Caller {
-    async fn ask(&self, ask: Ask) -> Result<Reply, Gone> {
-        let out = self
-            .outbox()
-            .filter(|_| self.session.can_show_forms.load(Ordering::Relaxed))
-            .ok_or(Gone::Unable)?;
-        self.session
-            .questions
-            .ask(Ask { params: in_task(&ask.params, self.task.as_deref()), ..ask }, out)
-            .await
-    }
 }

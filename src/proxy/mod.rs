@@ -6,30 +6,36 @@
 
 mod batch;
 mod call;
+mod caller;
 mod calls;
 mod claim;
+pub mod direct;
+mod envelope;
 mod exchange;
 mod from_agent;
 mod from_server;
 mod hosted;
 pub mod http;
+mod inverted;
 mod legacy;
 mod listener;
 mod origin;
 mod output;
 mod parked;
+mod pool;
 mod probe;
 mod questions;
 mod quota;
 mod round_trip;
 mod rounds;
 mod route;
+mod running;
 mod session;
 mod setup;
 pub mod stdio;
 mod tasks;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,6 +60,8 @@ pub enum Front {
 pub struct Proxy {
     gate: Arc<Gate>,
     front: Front,
+    /// Where children find the direct door.
+    direct_url: Option<Arc<str>>,
     routes: RwLock<HashMap<Name, Arc<Route>>>,
     /// Of servers that a reload has removed, until their open calls have ended.
     retired: Mutex<Vec<Arc<Route>>>,
@@ -62,10 +70,16 @@ pub struct Proxy {
 
 impl Proxy {
     /// Starts no process and opens no connection until the agent asks for something.
-    pub fn new(gate: Arc<Gate>, servers: &[Name], front: Front) -> anyhow::Result<Self> {
+    pub fn new(
+        gate: Arc<Gate>,
+        servers: &[Name],
+        front: Front,
+        direct_url: Option<Arc<str>>,
+    ) -> anyhow::Result<Self> {
         let proxy = Self {
             gate,
             front,
+            direct_url,
             routes: RwLock::default(),
             retired: Mutex::default(),
             tasks: TaskTracker::new(),
@@ -77,8 +91,15 @@ impl Proxy {
     /// Serves `servers` as `config` has them, or changes nothing. Open calls and sessions go on.
     pub fn reload(&self, config: &Config, servers: &[Name]) -> anyhow::Result<()> {
         let (old, mut new, mut updates) = (self.routes.read().clone(), HashMap::new(), Vec::new());
+        let mut tokens = HashSet::new();
         for server in servers.iter().filter_map(|name| config.servers.get(name)) {
-            let setup = Setup::new(server, config).with_context(|| format!("servers.{}", server.name))?;
+            let setup = Setup::new(server, config, self.direct_url.clone())
+                .with_context(|| format!("servers.{}", server.name))?;
+            ensure!(
+                setup.direct_token.iter().all(|token| tokens.insert(token.clone())),
+                "servers.{}: another server has the same `direct` token",
+                server.name
+            );
             let route = match old.get(&server.name).filter(|route| route.is_hosted() == setup.is_hosted()) {
                 Some(route) => {
                     updates.push((route, setup));

@@ -40,6 +40,13 @@ impl Output {
             _ => None,
         }
     }
+
+    pub(super) fn without_id(self) -> Self {
+        match self {
+            Self::Event(event) if event.id.is_some() => Self::Event(event.without_id()),
+            other => other,
+        }
+    }
 }
 
 impl Weighed for Output {

@@ -1,4 +1,4 @@
-//! Modern calls that wait for the agent to come back with its next round.
+//! Calls that wait for the agent to come back: with its next round, or with an envelope's answer.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -9,31 +9,39 @@ use tokio::time::Instant;
 
 use super::output::Rejection;
 use super::questions;
-use super::rounds::Running;
+use super::running::Running;
 use crate::config::Limits;
 use crate::mcp::{Frame, Member, build, code, json};
-use crate::sampling::{Ask, Gone, Reply};
+use crate::sampling::{Ask, Gone, Reply, Way};
 
 const PREFIX: &str = "sluice-parked-";
 
-/// An entry for the `inputRequests` that the agent gets, and the way back for its response.
+/// Something for the agent to answer, and the way back for its response.
 pub(super) struct Asked {
     pub(super) key: String,
+    /// An entry for `inputRequests`, or an envelope's prompt.
     pub(super) entry: String,
+    pub(super) is_envelope: bool,
     pub(super) reply: oneshot::Sender<String>,
 }
 
 impl Asked {
     pub(super) fn new(key: String, entry: String) -> (Self, impl Future<Output = Result<Reply, Gone>>) {
         let (reply, response) = oneshot::channel();
-        (Self { key, entry, reply }, async { response.await.map(Reply).map_err(|_| Gone::Left) })
+        (Self { key, entry, is_envelope: false, reply }, async {
+            response.await.map(Reply).map_err(|_| Gone::Left)
+        })
     }
 
-    pub(super) fn own(ask: &Ask) -> (Self, impl Future<Output = Result<Reply, Gone>> + use<>) {
-        Self::new(
-            questions::new_key(),
-            json::object([("method", &json::quote(ask.method.name())), ("params", &ask.params)]),
-        )
+    pub(super) fn own(Ask { way, params }: Ask) -> (Self, impl Future<Output = Result<Reply, Gone>>) {
+        let is_envelope = way == Way::Envelope;
+        let entry = if is_envelope {
+            params
+        } else {
+            json::object([("method", json::quote(questions::method(way).name())), ("params", params)])
+        };
+        let (asked, reply) = Self::new(questions::new_key(), entry);
+        (Self { is_envelope, ..asked }, reply)
     }
 }
 
@@ -51,7 +59,7 @@ impl Parked {
         Self { limits, calls: Mutex::default(), forms: Mutex::default(), hasher: RandomState::new() }
     }
 
-    /// The `requestState` that resumes the call, once.
+    /// The token that resumes the call, once.
     pub(super) fn park(&self, running: Running) -> String {
         let token = format!("{PREFIX}{}", build::token());
         self.calls.lock().insert(token.clone(), (running, Instant::now() + self.limits.idle.0));
@@ -59,20 +67,21 @@ impl Parked {
     }
 
     /// `None` if the request has no token of Sluice's.
-    pub(super) fn take(&self, request: &Frame) -> Result<Option<Running>, Rejection> {
+    pub(super) fn take_round(&self, request: &Frame) -> Result<Option<Running>, Rejection> {
         let Some(token) = request.string(Member::RequestState).filter(|state| state.starts_with(PREFIX))
         else {
             return Ok(None);
         };
+        let stale = "Sluice: this requestState has expired, was used already, or is another call's. Make the call again.";
+        self.take(&token, |running| running.is_continued_by(request))
+            .map(Some)
+            .ok_or_else(|| Rejection::new(code::INVALID_PARAMS, stale))
+    }
+
+    pub(super) fn take(&self, token: &str, fits: impl FnOnce(&Running) -> bool) -> Option<Running> {
         let mut calls = self.calls.lock();
-        let fits = calls.get(token.as_ref()).is_some_and(|(running, _)| running.is_continued_by(request));
-        let stale = || {
-            Rejection::new(
-                code::INVALID_PARAMS,
-                "Sluice: this requestState has expired, was used already, or is another call's. Make the call again.",
-            )
-        };
-        fits.then(|| calls.remove(token.as_ref()).map(|(running, _)| running)).ok_or_else(stale)
+        calls.get(token).filter(|(running, _)| fits(running))?;
+        calls.remove(token).map(|(running, _)| running)
     }
 
     pub(super) fn note_forms(&self, request: &Frame, result: &Frame, used: u32) {

@@ -9,13 +9,17 @@ use tokio::sync::oneshot;
 use super::output::{Outbox, Output};
 use super::session::Session;
 use crate::mcp::{Frame, Id, Kind, Method, build, json};
-use crate::sampling::{Ask, Gone, Reply};
+use crate::sampling::{Ask, Gone, Reply, Way};
 
 const PREFIX: &str = "sluice-ask-";
 
 /// A key for a question of Sluice's own, in any era.
 pub(super) fn new_key() -> String {
     format!("{PREFIX}{}", build::token())
+}
+
+pub(super) fn method(way: Way) -> Method {
+    if way == Way::Form { Method::Elicit } else { Method::CreateMessage }
 }
 
 pub(super) fn is_own(key: &str) -> bool {
@@ -33,7 +37,7 @@ impl Questions {
         self.0.lock().insert(open.key.clone(), sender);
         if !open
             .out
-            .send(Output::Event(build::request(&json::quote(&open.key), ask.method, &ask.params).into()))
+            .send(Output::Event(build::request(&json::quote(&open.key), method(ask.way), &ask.params).into()))
             .await
         {
             return Err(Gone::Unable);
@@ -43,7 +47,7 @@ impl Questions {
             .body()
             .filter(|_| response.kind() == Kind::Result)
             .map(|result| Reply(result.into()))
-            .ok_or(Gone::Unable)
+            .ok_or(Gone::Refused)
     }
 
     /// Says whether the message is a response to Sluice, however late.

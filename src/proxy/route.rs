@@ -1,11 +1,12 @@
 //! One server, and the agent's sessions with it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use http::{HeaderMap, HeaderValue, StatusCode};
 use parking_lot::{Mutex, RwLock};
+use subtle::ConstantTimeEq;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
@@ -13,12 +14,13 @@ use tokio_util::task::TaskTracker;
 use super::Front;
 use super::output::Rejection;
 use super::parked::Parked;
+use super::pool::Pool;
 use super::session::{Scope, Session};
 use super::setup::{Connector, Setup};
 use crate::config::{Limits, Server};
 use crate::gate::Gate;
 use crate::mcp::headers::{SESSION, ToolParams, detached};
-use crate::mcp::{Method, code};
+use crate::mcp::{Method, build, code};
 use crate::sampling::Name;
 use crate::telemetry::ServerTraffic;
 use crate::transport::{Sharing, Upstream};
@@ -40,7 +42,11 @@ pub(super) struct Route {
     pub(super) tool_params: Mutex<ToolParams>,
     setup: RwLock<Setup>,
     is_hosted: bool,
-    /// The shared child runs an old command, and is replaced once it is idle.
+    /// Of all sessions, if the server has the direct door.
+    pub(super) pool: Arc<Mutex<Pool>>,
+    /// The direct door's token of each child.
+    keys: Mutex<HashMap<String, Weak<Session>>>,
+    /// The shared session began under other settings, and is replaced once it is idle.
     shared_is_outdated: AtomicBool,
     open_calls: Arc<Semaphore>,
     session_places: Arc<Semaphore>,
@@ -70,6 +76,8 @@ impl Route {
             limits,
             tasks,
             is_hosted,
+            pool: Arc::default(),
+            keys: Mutex::default(),
             setup: RwLock::new(setup),
             shared_is_outdated: AtomicBool::new(false),
         }
@@ -78,7 +86,10 @@ impl Route {
     /// A remote server's sessions follow at once. A child keeps its command until its session ends.
     pub(super) fn update(&self, new: Setup) {
         let old = std::mem::replace(&mut *self.setup.write(), new);
-        if self.is_hosted && old.server.endpoint != self.server().endpoint {
+        let new = self.server();
+        if (self.is_hosted && old.server.endpoint != new.endpoint)
+            || old.server.direct.is_some() != new.direct.is_some()
+        {
             self.shared_is_outdated.store(true, Ordering::Relaxed);
         }
     }
@@ -126,7 +137,7 @@ impl Route {
             return Ok(session.clone());
         }
         let sharing = if self.front == Front::Http { Sharing::ManyClients } else { Sharing::OneClient };
-        let session = Session::new(self.clone(), self.connect(sharing)?, Scope::Shared, None);
+        let session = self.connect(sharing, Scope::Shared, None)?;
         Ok(shared.insert(session).clone())
     }
 
@@ -135,7 +146,7 @@ impl Route {
             true => Rejection::over_limit("sessions, each a process,", "processes", self.limits.processes),
             false => Rejection::over_limit("sessions", "sessions", self.limits.sessions),
         })?;
-        Ok(Session::new(self.clone(), self.connect(Sharing::OneClient)?, Scope::Own, Some(place)))
+        self.connect(Sharing::OneClient, Scope::Own, Some(place))
     }
 
     pub(super) fn register(&self, session: &Arc<Session>, id: &HeaderValue) {
@@ -159,6 +170,7 @@ impl Route {
     pub(super) fn sweep(&self) {
         let now = Instant::now();
         self.parked.sweep(now);
+        self.keys.lock().retain(|_, session| session.strong_count() > 0);
         let shared = self.shared.lock().clone();
         if shared
             .as_ref()
@@ -187,7 +199,7 @@ impl Route {
         }
     }
 
-    fn all_sessions(&self) -> Vec<Arc<Session>> {
+    pub(super) fn all_sessions(&self) -> Vec<Arc<Session>> {
         let shared = self.shared.lock().clone();
         self.sessions.lock().values().cloned().chain(shared).collect()
     }
@@ -201,14 +213,56 @@ impl Route {
         }
     }
 
-    fn connect(&self, sharing: Sharing) -> Result<Arc<dyn Upstream>, Rejection> {
+    fn connect(
+        self: &Arc<Self>,
+        sharing: Sharing,
+        scope: Scope,
+        place: Option<OwnedSemaphorePermit>,
+    ) -> Result<Arc<Session>, Rejection> {
         self.check_intake()?;
-        match &self.setup.read().connector {
-            Connector::Remote(remote) => Ok(remote.clone()),
-            Connector::Command(launch) => match launch.start(sharing, &self.tasks) {
-                Ok(child) => Ok(Arc::new(child)),
-                Err(fault) => Err(Rejection::of(&self.name, &fault)),
-            },
+        let setup = self.setup.read();
+        let key = setup
+            .direct_url
+            .clone()
+            .filter(|_| self.is_hosted)
+            .map(|url| (url, format!("sluice-{}", build::token())));
+        let upstream: Arc<dyn Upstream> = match &setup.connector {
+            Connector::Remote(remote) => remote.clone(),
+            Connector::Command(launch) => {
+                let env: Vec<_> = key
+                    .iter()
+                    .flat_map(|(url, key)| [("OPENAI_BASE_URL", &**url), ("OPENAI_API_KEY", key)])
+                    .collect();
+                Arc::new(
+                    launch
+                        .start(sharing, &env, &self.tasks)
+                        .map_err(|fault| Rejection::of(&self.name, &fault))?,
+                )
+            }
+        };
+        let pool = if setup.direct_url.is_some() { self.pool.clone() } else { Arc::default() };
+        drop(setup);
+        let session = Session::new(self.clone(), upstream, pool, scope, place);
+        self.keys.lock().extend(key.map(|(_, key)| (key, Arc::downgrade(&session))));
+        Ok(session)
+    }
+
+    /// `Some` if this is one of the server's tokens for the direct door, with its session if it is a child's.
+    pub(super) fn holder_of(&self, token: &str) -> Option<Option<Arc<Session>>> {
+        let setup = self.setup.read();
+        setup.server.direct.as_ref()?;
+        if setup.direct_token.as_ref().is_some_and(|own| own.as_bytes().ct_eq(token.as_bytes()).into()) {
+            return Some(None);
         }
+        self.keys.lock().get(token)?.upgrade().filter(|session| !session.ended.is_cancelled()).map(Some)
+    }
+
+    /// Whether any call may have to be parked before its server has answered at all.
+    pub(super) fn parks_early(&self, server: &Server) -> bool {
+        server.direct.is_some() || self.has_envelopes()
+    }
+
+    pub(super) fn has_envelopes(&self) -> bool {
+        self.setup.read().has_envelopes
     }
 }

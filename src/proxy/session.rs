@@ -12,15 +12,17 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Front;
-use super::call::Call;
+use super::call::{Arrival, Call};
 use super::calls::Calls;
 use super::legacy::Served;
 use super::listener::Listener;
 use super::output::{Outbox, Output, Rejection};
+use super::pool::Pool;
 use super::questions::Questions;
 use super::route::Route;
+use crate::mcp::capabilities::Abilities;
 use crate::mcp::headers::{self, SESSION, VERSION};
-use crate::mcp::{Era, Frame, Method};
+use crate::mcp::{Era, Method};
 use crate::transport::{Event, Upstream};
 
 /// Well within the time after which clients and load balancers drop a quiet stream.
@@ -43,7 +45,7 @@ pub(super) struct Session {
     pub(super) listener: Listener,
     pub(super) questions: Questions,
     pub(super) served: Served,
-    pub(super) can_show_forms: AtomicBool,
+    pub(super) abilities: Mutex<Abilities>,
     pub(super) ended: CancellationToken,
     /// The headers of the latest request that the server accepted.
     accepted: Mutex<Option<HeaderMap>>,
@@ -68,6 +70,7 @@ impl Session {
     pub(super) fn new(
         route: Arc<Route>,
         upstream: Arc<dyn Upstream>,
+        pool: Arc<Mutex<Pool>>,
         scope: Scope,
         place: Option<OwnedSemaphorePermit>,
     ) -> Arc<Self> {
@@ -77,11 +80,11 @@ impl Session {
             upstream,
             scope,
             id: OnceLock::new(),
-            calls: Mutex::default(),
+            calls: Mutex::new(Calls::new(pool)),
             listener: Listener::default(),
             questions: Questions::default(),
             served: Served::default(),
-            can_show_forms: AtomicBool::new(false),
+            abilities: Mutex::default(),
             ended: CancellationToken::new(),
             accepted: Mutex::default(),
             heard_from_agent: AtomicBool::new(false),
@@ -94,18 +97,10 @@ impl Session {
         session
     }
 
-    pub(super) fn open(
-        self: &Arc<Self>,
-        request: Frame,
-        headers: Arc<HeaderMap>,
-        era: Era,
-        out: &Outbox,
-    ) -> Result<Hold, Rejection> {
+    pub(super) fn open(self: &Arc<Self>, arrival: Arrival, out: &Outbox) -> Result<Hold, Rejection> {
         let place = self.route.place_for_call()?;
-        let forms_used = self.route.parked.forms_used(&request);
-        let mut calls = self.calls.lock();
-        let call = Arc::new(Call::new(calls.next_number(), request, headers, era));
-        calls.add(call.clone(), place, forms_used);
+        let forms_used = self.route.parked.forms_used(&arrival.request);
+        let call = self.calls.lock().add(|number| Call::new(number, arrival), place, forms_used);
         Ok(self.hold(call, out))
     }
 
@@ -223,7 +218,7 @@ impl Session {
             let task = if call.method == Method::TaskResult { calls.task(&call.subject) } else { None };
             if call.state.lock().expires.is_some_and(|expires| expires <= now) {
                 expired.push(call.clone());
-            } else if calls.is_waiting(task.as_ref().unwrap_or(call)) {
+            } else if calls.pool.lock().is_waiting(task.as_ref().unwrap_or(call)) {
                 call.nudge(now);
             } else if keep_alive && self.route.is_hosted() && call.method != Method::Discover {
                 call.outbox().map(|out| out.try_send(Output::Event(Event::keep_alive())));

@@ -2,12 +2,18 @@
 
 use std::sync::Arc;
 
-use crate::config::{Config, Endpoint, Server};
+use anyhow::{Context, ensure};
+
+use crate::config::{Config, Endpoint, Provider, Server, Template};
 use crate::transport::{Launch, Remote};
 
 pub(super) struct Setup {
     pub(super) server: Arc<Server>,
     pub(super) connector: Connector,
+    pub(super) has_envelopes: bool,
+    pub(super) direct_token: Option<String>,
+    /// Set if children are to be pointed at the direct door.
+    pub(super) direct_url: Option<Arc<str>>,
 }
 
 pub(super) enum Connector {
@@ -16,7 +22,11 @@ pub(super) enum Connector {
 }
 
 impl Setup {
-    pub(super) fn new(server: &Arc<Server>, config: &Config) -> anyhow::Result<Self> {
+    pub(super) fn new(
+        server: &Arc<Server>,
+        config: &Config,
+        direct_url: Option<Arc<str>>,
+    ) -> anyhow::Result<Self> {
         let limit = config.limits.message_bytes.0;
         let connector = match &server.endpoint {
             Endpoint::Remote(remote) => Connector::Remote(Remote::new(remote, limit)?.into()),
@@ -24,7 +34,22 @@ impl Setup {
                 Connector::Command(Launch::new(&server.name, command, &config.secret_variables(), limit)?)
             }
         };
-        Ok(Self { server: server.clone(), connector })
+        let mut models = server.rules.models.iter().filter_map(|name| config.models.get(name));
+        let has_envelopes = models.any(|model| model.provider == Provider::Envelope);
+        let direct_token =
+            server.direct.as_ref().and_then(|direct| direct.token.as_ref()).map(Template::resolve);
+        let direct_token =
+            direct_token.transpose().context("direct.token")?.map(|token| token.trim().to_owned());
+        ensure!(
+            direct_token.as_ref().is_none_or(|token| token.len() >= 16),
+            "direct.token must have at least 16 characters"
+        );
+        let direct_url = server
+            .direct
+            .as_ref()
+            .map(|_| direct_url.context("with --stdio, turning on `direct` needs a restart"))
+            .transpose()?;
+        Ok(Self { server: server.clone(), connector, has_envelopes, direct_token, direct_url })
     }
 
     pub(super) fn is_hosted(&self) -> bool {

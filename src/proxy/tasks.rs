@@ -7,7 +7,6 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -20,8 +19,8 @@ use super::round_trip::{Response, Resumer, Trip};
 use super::session::{Hold, Session};
 use crate::mcp::inputs::{self, Input};
 use crate::mcp::json::{self, Edit, Object};
-use crate::mcp::{Era, Frame, Kind, Member, Method, Remains, build, capabilities, headers, meta};
-use crate::sampling::{Agent, Ask, Door, Gone, Reason, Refusal, Reply, Standing};
+use crate::mcp::{Era, Frame, Kind, Member, Method, Remains, build, headers, meta};
+use crate::sampling::{Door, Reason, Refusal, Standing};
 use crate::transport::{Fault, Head, queue};
 
 const MAX_INPUTS: usize = 4096;
@@ -29,6 +28,15 @@ const MAX_INPUTS: usize = 4096;
 pub(super) struct Task {
     pub(super) id: String,
     state: Mutex<State>,
+}
+
+impl Task {
+    /// Adds a question of Sluice's own to the inputs that the agent is shown.
+    pub(super) fn ask(&self, asked: Asked) {
+        let mut state = self.state.lock();
+        state.asks.push(asked);
+        state.announce();
+    }
 }
 
 #[derive(Default)]
@@ -164,10 +172,8 @@ async fn show(
 async fn refuse_unknown(session: &Arc<Session>, inputs: Vec<Input>) -> Option<Refusal> {
     let input = inputs.into_iter().find(|input| input.method == Method::CreateMessage)?;
     let claim = Claim::without_call(session);
-    let outcome = session
-        .route
-        .tasks
-        .spawn(async move { claim.redeem(Door::Task, input.params().into(), &Nobody).await });
+    let outcome =
+        session.route.tasks.spawn(async move { claim.redeem(Door::Task, input.params().into()).await });
     Some(
         outcome
             .await
@@ -254,7 +260,7 @@ impl Driver {
             let response = match handling {
                 Handling::Pass => return,
                 Handling::Answer(result) => Ok(result),
-                Handling::Sample(claim) => claim.redeem(Door::Task, params, &driver).await,
+                Handling::Sample(claim) => claim.redeem(Door::Task, params).await,
             };
             let delivered = match response {
                 Ok(response) => driver.send(Method::UpdateTask, Some(&json::object([(key, response)]))).await,
@@ -300,33 +306,5 @@ impl Driver {
                 format!("the server did not accept `{}`", method.name()),
             )),
         }
-    }
-}
-
-#[async_trait]
-impl Agent for Driver {
-    async fn ask(&self, ask: Ask) -> Result<Reply, Gone> {
-        let task = self
-            .call
-            .task
-            .get()
-            .filter(|_| capabilities::can_show_forms(&self.call.request()))
-            .ok_or(Gone::Unable)?;
-        let (asked, reply) = Asked::own(&ask);
-        {
-            let mut state = task.state.lock();
-            state.asks.push(asked);
-            state.announce();
-        }
-        reply.await
-    }
-}
-
-struct Nobody;
-
-#[async_trait]
-impl Agent for Nobody {
-    async fn ask(&self, _: Ask) -> Result<Reply, Gone> {
-        Err(Gone::Unable)
     }
 }

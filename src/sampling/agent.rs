@@ -1,28 +1,41 @@
 use async_trait::async_trait;
 
-use crate::mcp::Method;
-
-/// The only way from the gate back to the agent.
+/// The only way from the gate back to the peers of a request.
 #[async_trait]
 pub trait Agent: Send + Sync {
+    fn can(&self, way: Way) -> bool;
+
     async fn ask(&self, ask: Ask) -> Result<Reply, Gone>;
 }
 
-/// An MCP request for the agent, which the server never sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// An elicitation, which the agent shows to its user.
+    Form,
+    /// The agent's own sampling.
+    Sampling,
+    /// A tool result that holds the prompt, and a tool call that brings the answer.
+    Envelope,
+    /// The server that runs a model, for a request that the agent sent to it.
+    Server,
+}
+
 pub struct Ask {
-    pub method: Method,
-    /// As JSON.
+    pub way: Way,
+    /// As JSON: a form, or else `CreateMessage` params.
     pub params: String,
 }
 
-/// The agent's result, as JSON.
+/// The result, as JSON.
 pub struct Reply(pub String);
 
-/// Why the agent gave no result.
+/// Why there is no result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gone {
-    /// It did not declare the capability, or it answered with an error.
+    /// It could not be asked.
     Unable,
+    /// It answered with an error.
+    Refused,
     /// It went on without answering.
     Left,
 }

@@ -126,6 +126,13 @@ pub struct Answer {
     pub stop_reason: Option<String>,
 }
 
+impl Answer {
+    /// With this name for its model, if it has none.
+    pub fn named(self, model: &str) -> Self {
+        if self.model.is_empty() { Self { model: model.into(), ..self } } else { self }
+    }
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Block {

@@ -29,6 +29,10 @@ pub enum Door {
     InputRequired,
     /// An input of a task, in either era.
     Task,
+    /// The agent's request to a server that runs a model.
+    Inverted,
+    /// A chat completion.
+    Direct,
 }
 
 /// What the door's count of open calls says of a request.

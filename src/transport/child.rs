@@ -93,7 +93,12 @@ impl Launch {
     }
 
     /// `tasks` holds the child's supervisor until its whole group has ended.
-    pub fn start(&self, sharing: Sharing, tasks: &TaskTracker) -> Result<Child, Fault> {
+    pub fn start(
+        &self,
+        sharing: Sharing,
+        more_env: &[(&str, &str)],
+        tasks: &TaskTracker,
+    ) -> Result<Child, Fault> {
         let mut command = process::Command::new(&self.program);
         command.args(&self.args).env_clear().envs(self.env.iter().map(|(name, value)| (name, value)));
         command
@@ -102,6 +107,7 @@ impl Launch {
             .stderr(Stdio::piped())
             .process_group(0)
             .kill_on_drop(true);
+        command.envs(more_env.iter().copied());
         if let Some(cwd) = &self.cwd {
             command.current_dir(cwd);
         }

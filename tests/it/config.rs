@@ -173,7 +173,7 @@ async fn what_keeps_the_proxy_from_starting_is_named() {
         (vec!["proxy", "-c", "absent.yaml"], "absent.yaml: cannot be read: No such file"),
         (
             vec!["proxy", "--listen", &address, "--", "x"],
-            "choose another address with --listen: Address already in use",
+            "choose another address for `listen`: Address already in use",
         ),
         (vec!["proxy", "--model", "gpt-4o", "--", "x"], "is not PROVIDER/MODEL"),
         (

@@ -1,0 +1,53 @@
+//! The built-in models that are no worker, but a peer of the request: `agent`, `envelope`, `server`.
+
+use super::admit::Billed;
+use super::content;
+use super::model_call::{Failed, failed};
+use super::passage::Passage;
+use crate::sampling::{Answer, Ask, Gone, Name, Prompt, Reason, Refusal, Reply, Tokens, Way};
+
+/// A peer reports no usage.
+const BYTES_PER_TOKEN: u64 = 4;
+
+impl Passage<'_> {
+    pub(super) fn way_to(&self, model: &Name) -> Option<Way> {
+        self.config.models.get(model)?.provider.way()
+    }
+
+    pub(super) async fn ask_peer(
+        &mut self,
+        way: Way,
+        model: &Name,
+        prompt: &Prompt,
+    ) -> Result<Answer, Failed> {
+        let params = serde_json::to_string(prompt).unwrap_or_default();
+        let answer = match self.agent.ask(Ask { way, params }).await {
+            Ok(Reply(result)) => {
+                serde_json::from_str::<Answer>(&result).map_err(|_| "its reply is not an answer")
+            }
+            Err(Gone::Unable) => {
+                self.account(Billed::Nothing);
+                return Err(Failed::Model(failed(model, "it cannot be reached")));
+            }
+            Err(_) if way == Way::Server => Err("it gave no answer"),
+            // Most likely its user said no, which another model must not get round.
+            Err(Gone::Refused | Gone::Left) => {
+                self.account(Billed::Nothing);
+                return Err(Failed::Request(Refusal::new(Reason::Denied, "the agent declined to run it")));
+            }
+        };
+        let written = answer.as_ref().map_or(0, |answer| {
+            answer.content.0.iter().filter_map(|block| block.readable()).map(|text| text.len()).sum()
+        });
+        let (input, output) =
+            (prompt.bytes().div_ceil(BYTES_PER_TOKEN), (written as u64).div_ceil(BYTES_PER_TOKEN));
+        self.account(Billed::About(Tokens {
+            input,
+            output: output.min(prompt.max_tokens),
+            ..Tokens::default()
+        }));
+        answer
+            .and_then(|answer| content::check_answer(answer.named(model), prompt))
+            .map_err(|cause| Failed::Model(failed(model, cause)))
+    }
+}
