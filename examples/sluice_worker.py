@@ -28,12 +28,14 @@ async def serve(subject: str, handle: Callable[[Json], Awaitable[Json]], limit: 
         return bool(json.loads(answer.data).get("ok"))
 
     async def work(offer: Msg) -> None:
+        # The broker has checked the subject. Anyone can write any body, and name any reply subject.
+        namespace, agent, server = offer.subject.split(".")[-3:]
+        if not offer.reply.startswith(f"sluice.reply.{namespace}.{agent}."):
+            return
         # Asking first means that no money is spent on a job that has already ended.
         if not await still_wanted(offer):
             return
-        job = json.loads(offer.data)
-        # The broker has checked the subject. Anyone can write anything in the body.
-        job["namespace"], job["agent"], job["server"] = offer.subject.split(".")[-3:]
+        job = json.loads(offer.data) | {"namespace": namespace, "agent": agent, "server": server}
         reply = asyncio.ensure_future(handle(job))
         while not (await asyncio.wait([reply], timeout=2))[0]:
             if not await still_wanted(offer):

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::Operator;
 use super::sidecar::Sidecar;
 use crate::broker::{self, Kind};
-use crate::config::{Config, Live, Server, Source, Template, USER_APPROVER};
+use crate::config::{Config, Faults, Live, Server, Source, Template, USER_APPROVER};
 use crate::keeper::Policy;
 use crate::proxy::{Front, Proxy};
 use crate::sampling::{Content, Message, Mode, Name, Offer, Prompt, Role, Stage, Who};
@@ -42,8 +42,9 @@ pub fn describe(config: &Config) -> Vec<String> {
 /// The settings, or every fault of the config and of its policy file.
 pub fn load(source: &Source) -> anyhow::Result<Config> {
     let config = source.load();
-    let policy_file = config.as_ref().map_or_else(|faults| &faults.policy_file, |config| &config.policy_file);
-    match (policy_file.as_deref().map(Policy::load).transpose(), config) {
+    let policy_file =
+        config.as_ref().map_or_else(Faults::policy_file, |config| config.policy_file.as_deref());
+    match (policy_file.map(Policy::load).transpose(), config) {
         (Err(of_policy), Err(of_config)) => bail!("{of_config}\n{of_policy:#}"),
         (policy, config) => policy.and(Ok(config?)),
     }

@@ -35,10 +35,11 @@ impl Operator {
         let config = Arc::new(config);
         let Some(nats) = &config.nats else {
             // These commands admit nothing, so a faulty policy file must not stand in their way.
+            // Nor are they in charge: their file's `retention` may not be the proxies'.
             let terms = watch::channel(Arc::new(Terms { config: config.clone(), policy: None })).1;
             let reached = Sqlite::in_folder(&config.state_dir()?).describe();
             return Ok(Self {
-                keeper: embedded_keeper(terms, &Metrics::new()?)?,
+                keeper: embedded_keeper(terms, false, &Metrics::new()?)?,
                 reached,
                 config,
                 client: None,

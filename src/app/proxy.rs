@@ -155,12 +155,16 @@ async fn serve_http(proxy: &Arc<Proxy>, listener: TcpListener, shutdown: &Shutdo
 async fn serve_stdio(proxy: &Proxy, shutdown: &Shutdown) -> anyhow::Result<()> {
     let ((stdout, to_write), requests) = (queue::channel(STDOUT_BUFFER), TaskTracker::new());
     let writer = tokio::spawn(lines::write(standard::stdout()?, to_write));
-    let read = shutdown
-        .begun
-        .run_until_cancelled(stdio::serve(proxy, standard::stdin()?, stdout, requests.clone()))
-        .await;
+    let signalled = async {
+        shutdown.begun.cancelled().await;
+        shutdown.drain(proxy.drain()).await;
+    };
+    let read = tokio::select! {
+        read = stdio::serve(proxy, standard::stdin()?, stdout, requests.clone()) => read,
+        () = signalled => Ok(()),
+    };
     let _ = timeout(LAST_WORDS, shutdown.begun.run_until_cancelled(proxy.drain())).await;
     requests.close();
     let _ = tokio::join!(proxy.close(), timeout(LAST_WORDS, writer));
-    read.unwrap_or(Ok(()))
+    read
 }

@@ -5,7 +5,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::ensure;
 use tokio::sync::watch;
 
 use crate::config::{Config, Live, Source};
@@ -75,7 +74,6 @@ impl Reloader {
         apply: &mut impl AsyncFnMut(&Arc<Config>) -> anyhow::Result<()>,
     ) -> anyhow::Result<Vec<&'static str>> {
         let text = self.handled.0.clone().map_or_else(|| self.source.text(), Ok)?;
-        ensure!(!text.trim().is_empty(), "the file is empty");
         let mut config = Config::parse(&text, self.source.file.as_deref(), &self.source.flags)?;
         self.policy_file.clone_from(&config.policy_file);
         self.handled.1 = self.contents().1;

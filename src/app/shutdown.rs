@@ -1,6 +1,8 @@
+use std::io::IsTerminal;
 use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
+use futures::future::OptionFuture;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 /// Leaves time to clean up within the 30 s that Kubernetes gives a pod.
@@ -19,12 +21,16 @@ impl Shutdown {
         let stages = [shutdown.begun.clone(), shutdown.hurried.clone()];
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        // Or children would outlive a closed terminal. Under `nohup` it must stay ignored.
+        let mut hang_up =
+            std::io::stderr().is_terminal().then(|| signal(SignalKind::hangup())).transpose()?;
         tokio::spawn(async move {
             for stage in stages {
                 tokio::select! {
-                    _ = terminate.recv() => stage.cancel(),
-                    _ = interrupt.recv() => stage.cancel(),
-                }
+                                   _ = terminate.recv() => stage.cancel(),
+                                   _ = interrupt.recv() => stage.cancel(),
+                Some(_) = OptionFuture::from(hang_up.as_mut().map(Signal::recv)) => stage.cancel(),
+                               }
             }
         });
         Ok(shutdown)

@@ -71,7 +71,7 @@ impl Sidecar {
                 (
                     approvers,
                     models,
-                    embedded_keeper(services.terms.subscribe(), metrics)?,
+                    embedded_keeper(services.terms.subscribe(), true, metrics)?,
                     stream::pending().boxed(),
                     CONTROLS_EMBEDDED,
                 )
@@ -118,8 +118,9 @@ impl Embedded {
 /// Each process that shares the SQLite file has a keeper of its own.
 pub(super) fn embedded_keeper(
     terms: watch::Receiver<Arc<Terms>>,
+    in_charge: bool,
     metrics: &Metrics,
 ) -> anyhow::Result<Keeper> {
     let store = Sqlite::in_folder(&terms.borrow().config.state_dir()?);
-    Ok(keeper::start(Arc::new(store), terms, watch::channel(true).1, metrics.keeper()?))
+    Ok(keeper::start(Arc::new(store), terms, watch::channel(in_charge).1, metrics.keeper()?))
 }

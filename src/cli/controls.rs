@@ -50,6 +50,12 @@ pub(super) async fn change(
     scope: Scope,
     reason: Option<String>,
 ) -> Result<()> {
+    let servers = &operator.config.servers;
+    if let Some(name) =
+        scope.server.as_ref().filter(|name| !servers.is_empty() && !servers.contains_key(*name))
+    {
+        eprintln!("warning: the file has no server named `{name}`");
+    }
     let user = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
     let by = user.unwrap_or_else(|| format!("uid {}", nix::unistd::getuid()));
     show(&operator.keeper.change(Change::new(action, scope, by, reason)).await?)

@@ -103,7 +103,13 @@ async fn execute(command: Command) -> anyhow::Result<()> {
 
 /// Says which store it is, since stopping the wrong one would look like success.
 async fn reach(settings: Settings) -> anyhow::Result<Operator> {
-    let operator = Operator::connect(Source::from(settings).load()?).await?;
+    // A typo elsewhere in the file must not disable the stop switch.
+    let config = Source::from(settings).load().or_else(|mut faults| {
+        let Some(config) = faults.take_for_store() else { return Err(faults) };
+        faults.to_string().lines().for_each(|fault| eprintln!("warning: {fault}"));
+        Ok(config)
+    })?;
+    let operator = Operator::connect(config).await?;
     eprintln!("Using {}.", operator.reached);
     Ok(operator)
 }

@@ -2,6 +2,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use super::Config;
+
 /// Everything that is wrong with some settings, each with its line and key.
 #[derive(Debug, Default, thiserror::Error)]
 pub struct Faults {
@@ -9,8 +11,8 @@ pub struct Faults {
     /// The line of each key that was written, by dotted path.
     lines: HashMap<String, u64>,
     found: Vec<(Option<u64>, String)>,
-    /// So that its faults can be reported in the same go.
-    pub policy_file: Option<PathBuf>,
+    /// The settings that are left without the faulty ones, if the text could be read at all.
+    pub(super) rest: Option<Box<Config>>,
 }
 
 impl Faults {
@@ -51,6 +53,20 @@ impl Faults {
     /// Whether a fault was found in this section.
     pub(super) fn has_under(&self, key: &str) -> bool {
         self.found.iter().any(|(_, message)| message.starts_with(key))
+    }
+
+    /// So that its faults can be reported in the same go.
+    pub fn policy_file(&self) -> Option<&Path> {
+        self.rest.as_ref()?.policy_file.as_deref()
+    }
+
+    /// The rest of the settings, if they leave no doubt which store is meant.
+    pub fn take_for_store(&mut self) -> Option<Config> {
+        let in_doubt = |key| {
+            self.has_under(key)
+                || self.found.iter().any(|(_, message)| message.ends_with(&format!("`{key}`?")))
+        };
+        (!in_doubt("nats") && !in_doubt("stateDir")).then(|| self.rest.take().map(|rest| *rest))?
     }
 
     pub(super) fn is_empty(&self) -> bool {

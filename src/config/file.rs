@@ -137,8 +137,9 @@ impl File {
         if source.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
             return Some(Self::default());
         }
-        let tree = yaml::parse(source)
-            .map_err(|error| faults.add_at(error.location().map(|at| at.line()), error.to_string()));
+        let tree = yaml::parse(source).map_err(|error| {
+            faults.add_at(error.location().map(|at| at.line()), yaml::explain(&error, source))
+        });
         let clean = Conform { source, faults }.value("", &tree.ok()?, &schema())?;
         serde_json::from_value(clean).map_err(|error| faults.add("", error)).ok()
     }

@@ -69,8 +69,11 @@ impl Source {
 
     pub fn text(&self) -> Result<String, Faults> {
         let Some(path) = &self.file else { return Ok(String::new()) };
-        std::fs::read_to_string(path)
-            .map_err(|error| Faults::in_file(Some(path)).with(format!("cannot be read: {error}")))
+        let fault = |cause| Faults::in_file(Some(path)).with(cause);
+        let text =
+            std::fs::read_to_string(path).map_err(|error| fault(format!("cannot be read: {error}")))?;
+        // As a failed export leaves it. Taken for settings, it would mean no budgets and no policy.
+        if text.trim().is_empty() { Err(fault("is empty".into())) } else { Ok(text) }
     }
 }
 
@@ -84,7 +87,7 @@ impl Config {
         if faults.is_empty() {
             return Ok(config);
         }
-        faults.policy_file = config.policy_file;
+        faults.rest = Some(config.into());
         Err(faults)
     }
 

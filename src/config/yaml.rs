@@ -24,6 +24,19 @@ pub(super) fn parse(source: &str) -> Result<Node, serde_saphyr::Error> {
     serde_saphyr::from_str_with_options(source, options)
 }
 
+/// The parser's message, with the likely cause where that is hard to see.
+pub(super) fn explain(error: &serde_saphyr::Error, source: &str) -> String {
+    let line_where = |test: fn(&str) -> bool| source.lines().position(test).map(|index| index + 1);
+    match (line_where(|line| line.contains('\u{a0}')), line_where(|line| line.trim_start().starts_with("//")))
+    {
+        (Some(line), _) => {
+            format!("{error}; line {line} has a no-break space, which YAML does not take for a space")
+        }
+        (_, Some(line)) => format!("{error}; the comment on line {line} must begin with `#`"),
+        _ => error.to_string(),
+    }
+}
+
 /// The text of a scalar.
 pub(super) fn text<'a>(node: &'a Node, source: &'a str) -> Option<&'a str> {
     match &node.value {

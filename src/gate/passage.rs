@@ -16,8 +16,8 @@ use crate::sampling::{
 
 /// A peer chooses the tool's name, so its length in rows and jobs is bounded.
 const MAX_TOOL_LENGTH: usize = 256;
-/// A refusal waits only briefly for its row, which is stored later all the same.
-const REFUSAL_PATIENCE: Duration = Duration::from_millis(500);
+/// A request that closes this long after its deadline was frozen, and may count as lost already.
+const LATE: Duration = Duration::from_secs(1);
 
 pub(super) struct Passage<'a> {
     pub(super) gate: &'a Gate,
@@ -46,6 +46,13 @@ impl<'a> Passage<'a> {
         let mut prompt = self.check_content()?;
         let _place = self.gate.waiting.enter(server, self.config.limits.waiting)?;
         if self.row.mode == Mode::Approve {
+            // An operator can override the mode of a server that has none.
+            if self.rules.approvers.is_empty() {
+                return Err(Refusal::new(
+                    Reason::NoApprover,
+                    "it needs approval, and this server has no approvers",
+                ));
+            }
             // So that nobody is asked in vain.
             let grant = metrics.stage(server, "admit", self.would_admit(&prompt)).await?;
             prompt = metrics.stage(server, "approval", self.approve(prompt, grant)).await?;
@@ -144,17 +151,18 @@ impl<'a> Passage<'a> {
         let stored = spool.add(Closing {
             row: self.row.clone(),
             last: self.charge,
-            again: Instant::now() > self.deadline + REFUSAL_PATIENCE,
+            again: Instant::now() > self.deadline + LATE,
         });
-        let patience = match &outcome {
-            Ok(_) => STORE_PATIENCE,
-            Err(_) if spool.fault().is_some() => Duration::ZERO,
-            Err(_) => REFUSAL_PATIENCE,
+        // A refusal waits too, which paces a server that floods, but not for a keeper that is gone.
+        let stored = async {
+            tokio::select! {
+                stored = stored => stored.is_ok(),
+                () = spool.failing(), if outcome.is_err() => false,
+            }
         };
-        let is_stored = matches!(
-            self.gate.metrics.stage(&self.request.server, "close", timeout(patience, stored)).await,
-            Ok(Ok(()))
-        );
+        let is_stored =
+            self.gate.metrics.stage(&self.request.server, "close", timeout(STORE_PATIENCE, stored)).await
+                == Ok(true);
         if outcome.is_ok() && !is_stored {
             let refusal = Refusal::from(spool.fault().unwrap_or(KeeperFault::Silent));
             spool.mark_refused(&self.row.id, refusal.reason);

@@ -22,6 +22,8 @@ pub enum Unreadable {
     Shape,
     #[error("is larger than the limit of {0} bytes (limits.messageBytes)")]
     TooLarge(usize),
+    #[error("is a batch of more than {0} messages")]
+    LongBatch(usize),
 }
 
 /// The members of `params`, `result` or `error` that Sluice reads.

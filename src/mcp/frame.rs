@@ -11,6 +11,9 @@ use super::envelope::{Envelope, Span};
 use super::json::{self, Edit, Object};
 use super::{Id, Member, Method, Unreadable};
 
+/// A frame is many times the size of the shortest message.
+const MAX_BATCH: usize = 1024;
+
 /// Decided by a message's shape, never by its method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -47,6 +50,9 @@ impl Message {
         let items: Vec<&RawValue> = serde_json::from_slice(&bytes)?;
         if items.is_empty() {
             return Err(Unreadable::Shape);
+        }
+        if items.len() > MAX_BATCH {
+            return Err(Unreadable::LongBatch(MAX_BATCH));
         }
         let frames = items.iter().map(|item| Frame::parse(bytes.slice_ref(item.get().as_bytes())));
         frames.collect::<Result<_, _>>().map(Self::Batch)

@@ -26,8 +26,15 @@ pub fn is_required(response: &Frame) -> bool {
 /// Every entry, or an error if any could be read in two ways.
 pub fn of(frame: &Frame) -> Result<Vec<Input>, Unreadable> {
     // A finished task holds its call's result, which has no business asking for more.
-    let task_result = Object::or_empty(frame.member(Member::TaskId).and(frame.member(Member::Result)));
-    if task_result.members().any(|(key, _)| json::resembles(key, "inputRequests")) {
+    let task_result = frame
+        .member(Member::TaskId)
+        .and(frame.member(Member::Result))
+        .filter(|result| result.starts_with('{'));
+    let may_ask = |result| {
+        Object::parse(result)
+            .is_none_or(|result| result.members().any(|(key, _)| json::resembles(key, "inputRequests")))
+    };
+    if task_result.is_some_and(may_ask) {
         return Err(Unreadable::Shape);
     }
     let Some(text) = frame.member(Member::InputRequests) else { return Ok(Vec::new()) };

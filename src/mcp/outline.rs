@@ -52,8 +52,9 @@ impl Outline {
         let top = Object::or_empty(str::from_utf8(&self.top).ok());
         match top.get("id").map(str::to_owned) {
             Some(id) if top.get("method").is_some() => Remains::Request(id),
-            Some(id) => Remains::Response(id),
-            None => Remains::Unknown,
+            // A child's stray print may have an id too.
+            Some(id) if top.get("result").or(top.get("error")).is_some() => Remains::Response(id),
+            _ => Remains::Unknown,
         }
     }
 }

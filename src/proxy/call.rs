@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::channel::mpsc::UnboundedSender;
 use http::{HeaderMap, HeaderValue};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -44,6 +45,8 @@ pub(super) struct Call {
     pub(super) asks: OnceLock<UnboundedSender<Asked>>,
     /// Each envelope that the call carries holds a clone.
     pub(super) envelopes: Arc<()>,
+    /// Wakes whoever waits for `State::stray`.
+    strayed: Notify,
     pub(super) state: Mutex<State>,
 }
 
@@ -60,6 +63,8 @@ pub(super) struct State {
     pub(super) expires: Option<Instant>,
     /// Sampling requests that are known to be this call's, and are in the gate.
     pub(super) waiting: u32,
+    /// The response, if it came on the GET stream.
+    stray: Option<Frame>,
     event_ids: VecDeque<HeaderValue>,
     nudged: Option<Instant>,
     progress: f64,
@@ -78,6 +83,7 @@ impl Call {
             ended: CancellationToken::new(),
             task: OnceLock::new(),
             asks: OnceLock::new(),
+            strayed: Notify::new(),
             envelopes: Arc::default(),
             state: Mutex::new(State {
                 as_sent,
@@ -87,6 +93,7 @@ impl Call {
                 holds: 0,
                 expires: None,
                 waiting: 0,
+                stray: None,
                 event_ids: VecDeque::new(),
                 nudged: None,
                 progress: 0.0,
@@ -130,6 +137,16 @@ impl Call {
         if let Some(id) = &event.id {
             remember(&mut self.state.lock().event_ids, id);
         }
+    }
+
+    pub(super) fn hand_stray(&self, response: Frame) {
+        self.state.lock().stray = Some(response);
+        self.strayed.notify_one();
+    }
+
+    pub(super) async fn stray(&self) -> Option<Frame> {
+        self.strayed.notified().await;
+        self.state.lock().stray.take()
     }
 
     pub(super) fn agent_can_resume(&self) -> bool {

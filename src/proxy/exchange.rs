@@ -2,6 +2,7 @@
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use http::{HeaderMap, HeaderValue, StatusCode};
 
@@ -128,12 +129,17 @@ async fn settle(hold: Hold, ended: Result<Option<Response>, Fault>, out: &Outbox
         }
     };
     let (frame, failed) = (&response.frame, response.frame.kind() == Kind::Error);
+    if hold.call.era == Era::Modern && !failed {
+        session.speaks_modern.store(true, Ordering::Relaxed);
+    }
+    let knows_no_probe = method == Method::Discover && failed && !hosted::is_modern_error(frame);
     let is_legacy_child =
-        route.is_hosted() && method == Method::Discover && failed && !hosted::is_modern_error(frame);
+        route.is_hosted() && knows_no_probe && !session.speaks_modern.load(Ordering::Relaxed);
+    let is_spare = || session.scope == Scope::Shared && session.calls.lock().iter().nth(1).is_none();
     if method == Method::Initialize && !failed {
         let holder = if session.id.get().is_some() { session.clone() } else { route.shared_session()? };
         *holder.abilities.lock() = Abilities::of(&hold.call.state.lock().as_sent);
-    } else if method == Method::Initialize || (is_legacy_child && session.scope == Scope::Shared) {
+    } else if method == Method::Initialize || (is_legacy_child && is_spare()) {
         session.end();
     }
     if is_legacy_child && route.front == Front::Http {

@@ -63,12 +63,19 @@ pub(super) async fn unreadable(session: &Arc<Session>, cause: &Unreadable, remai
     }
 }
 
-/// A response that came when its request's stream was gone. Says whether the agent may have it.
+/// A response that did not come on its request's stream. Says whether the agent may have it as it is.
 pub(super) fn late_response(session: &Session, response: &Frame) -> bool {
     let id = response.id();
-    let is_left = |call: &Call| call.era == Era::Legacy && call.awaits(&id) && call.state.lock().holds == 0;
-    let call = session.calls.lock().find(is_left);
-    call.iter().for_each(|call| session.end_call(call));
+    let call = session
+        .calls
+        .lock()
+        .find(|call| call.era == Era::Legacy && call.task.get().is_none() && call.request().id() == id);
+    let is_awaited = call.as_ref().is_some_and(|call| call.state.lock().holds > 0);
+    match call {
+        Some(call) if is_awaited => call.hand_stray(response.clone()),
+        Some(call) => session.end_call(&call),
+        None => {}
+    }
     !carries_sampling(response)
 }
 

@@ -63,6 +63,11 @@ pub(super) async fn take(session: &Arc<Session>, request: &Frame, via: Via<'_>) 
     if is_sampling && ids_are_unique && session.served.is_repeat(&id, via.replays || task.is_some()) {
         return true;
     }
+    // The agent has no session yet in which to answer it.
+    if request.method() == Method::Ping && session.scope == Scope::Own && session.id.get().is_none() {
+        reply_now(session, build::result(request.raw_id(), "{}")).await;
+        return true;
+    }
     let own_trace = traceparent(request, &HeaderMap::new());
     let owner = owner(session, via.call, task.as_deref(), own_trace.as_deref());
     let mut claim = match Handling::of(request.method(), session, owner.as_ref()) {

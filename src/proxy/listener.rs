@@ -67,6 +67,10 @@ impl Listener {
             Some((handshake * 3).clamp(Duration::from_millis(200), Duration::from_secs(2)));
     }
 
+    pub(super) fn is_offered(&self) -> bool {
+        matches!(*self.state.borrow(), State::Opening(_) | State::Settled)
+    }
+
     pub(super) fn sent_event(&self, id: &HeaderValue) -> bool {
         self.shared.lock().sent_ids.contains(id)
     }

@@ -65,6 +65,8 @@ pub struct Proxy {
     routes: RwLock<HashMap<Name, Arc<Route>>>,
     /// Of servers that a reload has removed, until their open calls have ended.
     retired: Mutex<Vec<Arc<Route>>>,
+    /// Every variable that has held one, since it stays in the environment when the file drops it.
+    secrets: Mutex<HashSet<String>>,
     tasks: TaskTracker,
 }
 
@@ -82,6 +84,7 @@ impl Proxy {
             direct_url,
             routes: RwLock::default(),
             retired: Mutex::default(),
+            secrets: Mutex::default(),
             tasks: TaskTracker::new(),
         };
         proxy.reload(&proxy.gate.config.now(), servers)?;
@@ -91,9 +94,10 @@ impl Proxy {
     /// Serves `servers` as `config` has them, or changes nothing. Open calls and sessions go on.
     pub fn reload(&self, config: &Config, servers: &[Name]) -> anyhow::Result<()> {
         let (old, mut new, mut updates) = (self.routes.read().clone(), HashMap::new(), Vec::new());
-        let mut tokens = HashSet::new();
+        let (mut tokens, mut secrets) = (HashSet::new(), self.secrets.lock());
+        secrets.extend(config.secret_variables());
         for server in servers.iter().filter_map(|name| config.servers.get(name)) {
-            let setup = Setup::new(server, config, self.direct_url.clone())
+            let setup = Setup::new(server, config, &secrets, self.direct_url.clone())
                 .with_context(|| format!("servers.{}", server.name))?;
             ensure!(
                 setup.direct_token.iter().all(|token| tokens.insert(token.clone())),

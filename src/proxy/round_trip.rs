@@ -97,6 +97,10 @@ impl Trip<'_> {
                 let message = format!("The MCP server `{}` {cause}.", self.session.route.name);
                 Some(Response::whole(head, build::error(request.raw_id(), code::INTERNAL, &message)))
             }
+            // Against the specification, pmcp answers on the GET stream once one is open.
+            Body::Empty if head.status == StatusCode::ACCEPTED && self.session.listener.is_offered() => {
+                self.call.stray().await.map(|frame| Response::whole(Head::default(), frame))
+            }
             Body::Empty => {
                 return Err(Fault::Unsupported(format!(
                     "answered a request with HTTP {} and no message",

@@ -46,6 +46,8 @@ pub(super) struct Session {
     pub(super) questions: Questions,
     pub(super) served: Served,
     pub(super) abilities: Mutex<Abilities>,
+    /// Whether the server has given a result to a modern request.
+    pub(super) speaks_modern: AtomicBool,
     pub(super) ended: CancellationToken,
     /// The headers of the latest request that the server accepted.
     accepted: Mutex<Option<HeaderMap>>,
@@ -85,6 +87,7 @@ impl Session {
             questions: Questions::default(),
             served: Served::default(),
             abilities: Mutex::default(),
+            speaks_modern: AtomicBool::new(false),
             ended: CancellationToken::new(),
             accepted: Mutex::default(),
             heard_from_agent: AtomicBool::new(false),

@@ -1,5 +1,6 @@
 //! A server's settings, resolved and ready to connect with.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
@@ -25,13 +26,14 @@ impl Setup {
     pub(super) fn new(
         server: &Arc<Server>,
         config: &Config,
+        secrets: &HashSet<String>,
         direct_url: Option<Arc<str>>,
     ) -> anyhow::Result<Self> {
         let limit = config.limits.message_bytes.0;
         let connector = match &server.endpoint {
             Endpoint::Remote(remote) => Connector::Remote(Remote::new(remote, limit)?.into()),
             Endpoint::Command(command) => {
-                Connector::Command(Launch::new(&server.name, command, &config.secret_variables(), limit)?)
+                Connector::Command(Launch::new(&server.name, command, secrets, limit)?)
             }
         };
         let mut models = server.rules.models.iter().filter_map(|name| config.models.get(name));

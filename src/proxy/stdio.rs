@@ -2,6 +2,7 @@
 //! keeps the session's id, derives the `Mcp-*` headers, and holds the GET stream.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use bytes::Bytes;
@@ -21,8 +22,10 @@ use crate::mcp::{
     Era, Frame, Kind, Member, Message, Method, Outline, Unreadable, build, capabilities, code, json,
 };
 use crate::transport::lines::{self, Line};
-use crate::transport::queue::Sender;
+use crate::transport::queue::{self, Sender};
 
+/// How long a handshake may still take once stdin has ended, for requests that were piped in.
+const LAST_HANDSHAKE: Duration = Duration::from_secs(10);
 const MAX_TOOL_PAGES: usize = 100;
 
 struct Client {
@@ -54,37 +57,58 @@ pub async fn serve(
     let limit = route.limits.message_bytes.0;
     let (session, handshake) = Default::default();
     let client = Arc::new(Client { route, stdout, tasks, session, handshake });
-    let mut lines = lines::read(stdin, limit);
-    while let Some(line) = lines.next().await {
-        let message = match line.context("cannot read stdin")? {
+    let (in_order, mut waiting) = queue::channel(limit);
+    let read = async {
+        let mut lines = lines::read(stdin, limit);
+        while let Some(line) = lines.next().await {
+            in_order.send(line.context("cannot read stdin")?).await;
+        }
+        // Reading runs ahead, so that the end of stdin is seen even if the handshake never ends.
+        drop(in_order);
+        tokio::time::sleep(LAST_HANDSHAKE).await;
+        anyhow::Ok(())
+    };
+    let dispatch = async {
+        while let Some(line) = waiting.next().await {
+            client.dispatch(line, limit).await;
+        }
+    };
+    tokio::select! {
+        read = read => read,
+        () = dispatch => Ok(()),
+    }
+}
+
+impl Client {
+    async fn dispatch(self: &Arc<Self>, line: Line, limit: usize) {
+        let message = match line {
             Line::Whole(bytes) => {
                 Message::parse(bytes.clone()).map_err(|cause| unreadable(&cause, Outline::of(&bytes)))
             }
             Line::TooLong(remains) => Err(unreadable(&Unreadable::TooLarge(limit), remains)),
         };
         match message {
-            Err(error) => client.write(Some(error)).await,
+            Err(error) => self.write(Some(error)).await,
             // What follows these needs the session, even from an agent that does not wait.
             Ok(Message::One(message)) if message.method() == Method::Initialize => {
-                client.initialize(message).await
+                self.initialize(message).await
             }
             Ok(Message::One(message)) if message.method() == Method::Initialized => {
-                client.initialized(message).await
+                self.initialized(message).await
             }
             Ok(message) => {
                 // Begun here, so that a request is open before the line that cancels it is read.
-                let mut work = Box::pin(client.clone().relay(message));
+                let mut work = Box::pin(self.clone().relay(message));
                 if futures::poll!(&mut work).is_pending() {
-                    client.tasks.spawn(work);
+                    self.tasks.spawn(work);
                 }
             }
         }
     }
-    Ok(())
-}
 
-impl Client {
     async fn initialize(&self, request: Frame) {
+        // An earlier session, or a child that never answered the probe, is of no more use.
+        self.route.all_sessions().iter().for_each(|session| session.end_on_both_sides());
         *self.handshake.lock().await = Some(request.clone());
         self.write(self.open_session(request).await).await;
     }

@@ -17,6 +17,7 @@ use super::parked::Asked;
 use super::questions;
 use super::round_trip::{Response, Resumer, Trip};
 use super::session::{Hold, Session};
+use crate::config::Elicitation;
 use crate::mcp::inputs::{self, Input};
 use crate::mcp::json::{self, Edit, Object};
 use crate::mcp::{Era, Frame, Kind, Member, Method, Remains, build, headers, meta};
@@ -170,17 +171,21 @@ async fn show(
 
 /// Of a task that Sluice did not see begin, it knows neither the tool nor the quota used.
 async fn refuse_unknown(session: &Arc<Session>, inputs: Vec<Input>) -> Option<Refusal> {
-    let input = inputs.into_iter().find(|input| input.method == Method::CreateMessage)?;
+    let server = session.route.server();
+    let is_withheld = |input: &Input| match input.method {
+        Method::ListRoots => server.rules.roots.is_some(),
+        Method::Elicit => server.rules.elicitation == Elicitation::Refuse,
+        _ => false,
+    };
+    let unknown = Refusal::new(Reason::NoCall, "its task began before Sluice did, or has expired");
+    let withholds = inputs.iter().any(is_withheld);
+    let Some(input) = inputs.into_iter().find(|input| input.method == Method::CreateMessage) else {
+        return withholds.then_some(unknown);
+    };
     let claim = Claim::without_call(session);
     let outcome =
         session.route.tasks.spawn(async move { claim.redeem(Door::Task, input.params().into()).await });
-    Some(
-        outcome
-            .await
-            .ok()
-            .and_then(Result::err)
-            .unwrap_or_else(|| Refusal::new(Reason::NoCall, "its task is not known")),
-    )
+    Some(outcome.await.ok().and_then(Result::err).unwrap_or(unknown))
 }
 
 fn is_over(frame: &Frame) -> bool {

@@ -202,8 +202,10 @@ async fn read_stdout(stdout: ChildStdout, routes: Arc<Routes>, server: Name, lim
     while let Some(Ok(line)) = lines.next().await {
         match line {
             Line::TooLong(remains) => routes.unreadable(Unreadable::TooLarge(limit), remains).await,
-            // With a brace it may be a broken message, and hold a prompt.
-            Line::Whole(text) if !text.contains(&b'{') => log(&server, "stdout", &text),
+            // Anything like JSON may be a piece of a message, and hold a prompt.
+            Line::Whole(text) if !text.contains(&b'{') && !text.starts_with(b"\"") => {
+                log(&server, "stdout", &text)
+            }
             Line::Whole(text) => match Message::parse(text.clone()) {
                 Ok(message) => {
                     for frame in message.into_frames() {

@@ -7,13 +7,19 @@ use futures::{FutureExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio_util::codec::{Decoder, FramedRead};
 
-use super::queue::Receiver;
+use super::queue::{Receiver, Weighed};
 use crate::mcp::{Outline, Remains};
 
 pub enum Line {
     Whole(Bytes),
     /// It was skipped, never held.
     TooLong(Remains),
+}
+
+impl Weighed for Line {
+    fn weight(&self) -> usize {
+        if let Self::Whole(bytes) = self { bytes.weight() } else { size_of::<Self>() }
+    }
 }
 
 /// The lines that are not blank, without their ends.

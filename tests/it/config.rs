@@ -114,6 +114,7 @@ models:
 fn a_file_that_is_ambiguous_or_cannot_work_names_the_cause() {
     for (text, cause) in [
         ("servers:\n  a: {command: x\nmodels: {}", "sluice.yaml:3: "),
+        ("agent:\u{a0}a\nlisten: 1", "line 1 has a no-break space"),
         ("agent: a\nagent: b", "duplicate"),
         ("- a\n- b", "the file: expected keys and values"),
         ("defaults:\n  sampling:\n", "sluice.yaml:2: defaults.sampling: has no value"),
@@ -182,7 +183,7 @@ async fn what_keeps_the_proxy_from_starting_is_named() {
         ),
         (vec!["serve", "--model", "echo"], "needs `nats`"),
     ] {
-        let ran = Config::new("").run(&args).await;
+        let ran = Config::new("{}").run(&args).await;
         assert!(!ran.succeeded);
         assert_has(ran.stderr, cause);
     }

@@ -9,6 +9,7 @@ mod harness;
 
 mod asking;
 mod config;
+mod doors;
 mod gate;
 mod keeper;
 mod project;

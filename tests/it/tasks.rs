@@ -217,3 +217,10 @@ async fn a_task_that_sluice_did_not_see_begin_may_not_sample() {
         "no_call",
     );
 }
+
+#[tokio::test]
+async fn such_a_task_does_not_get_the_agents_roots_either() {
+    let mut stage = Stage::start(HTTP, "roots: ['file:///data']", "").await;
+    let shown = poll(&mut stage, task("input_required", json!({"r": {"method": "roots/list"}}))).await;
+    assert_tool_refused(&shown["result"], "no_call");
+}

@@ -148,3 +148,30 @@ async fn without_a_usable_store_sampling_is_refused_and_tool_calls_go_on() {
         "the keeper cannot use its store: SQLite /",
     );
 }
+
+#[tokio::test]
+async fn an_override_to_approve_refuses_where_there_is_no_approver() {
+    let mut stage = Site::start(Store::Sqlite, "sampling: auto, approvers: []", ECHO).await.stage;
+    stage.config.succeed(&["mode", "approve", "--server", "docs"]).await;
+    eventually("the sidecar to hear of it", async || {
+        let response = stage.sampled(prompt("hi")).await;
+        assert_refused(&response, "no_approver");
+        response.to_string().contains("this server has no approvers")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_fault_elsewhere_in_the_file_does_not_disable_the_stop_switch() {
+    let mut stage = Site::start(Store::Sqlite, "sampling: auto", ECHO).await.stage;
+    let file = std::fs::read_to_string(stage.config.folder().join("sluice.yaml")).unwrap();
+    stage.config.write("sluice.yaml", &format!("{file}\nnat: {{url: 'nats://127.0.0.1:1'}}"));
+    assert!(!stage.config.run(&["stop", "--all"]).await.succeeded, "it might reach the wrong store");
+    stage.config.write("sluice.yaml", &format!("{file}\nbudgest: []"));
+    assert_has(
+        stage.config.run(&["stop", "--server", "dogs"]).await.stderr,
+        "the file has no server named `dogs`",
+    );
+    assert_has(stage.config.run(&["stop", "--all"]).await.stderr, "did you mean `budgets`?");
+    assert_refused(&stage.sampled(prompt("hi")).await, "stopped");
+}

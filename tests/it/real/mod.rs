@@ -2,6 +2,7 @@
 
 mod conformance;
 mod demo;
+mod doors;
 mod main_job;
 mod matrix;
 mod providers;

@@ -120,6 +120,9 @@ models: {small: {provider: openai, model: m, apiKey: '${MODEL_KEY}'}}",
         ["MODEL_KEY", "OTHER_TOKEN", "OPENAI_API_KEY", "SLUICE_API_KEY"].map(|name| (name, "sluices-secret")),
     );
     let sluice = Sluice::start(command.env("OWN_TOKEN", "own").env("FROM_AGENT", "kept")).await;
+    let file = std::fs::read_to_string(config.folder().join("sluice.yaml")).unwrap();
+    config.write("sluice.yaml", &file.replace(", apiKey: '${MODEL_KEY}'", ""));
+    sluice.process.line_with("reloaded the settings").await;
     Agent::http(sluice.url("docs")).send(initialize(json!({}))).await;
     sluice.process.line_with(r#""line":"end""#).await;
     let output = sluice.process.output();
@@ -149,4 +152,43 @@ async fn requests_that_are_piped_in_without_waiting_are_all_answered() {
     assert_eq!(stage.agent.receive().await["error"]["code"], -32700);
     assert_eq!(stage.agent.receive().await, result(1, done()));
     assert!(stage.sluice.process.exit().await.success());
+}
+
+#[tokio::test]
+async fn a_childs_stray_output_fails_no_request_and_puts_no_prompt_in_the_log() {
+    let mut stage = Stage::legacy(STDIO, "", "").await;
+    let call = stage.send(call(7)).await;
+    call.send(json!({"id": 7, "title": "a row"}));
+    call.send(format!("{:#}", sample(1, "private words")));
+    call.send(json!(vec![json!({"error": 0}); 2000]));
+    stage.finish(call).await;
+    stage.sluice.process.line_with("a batch of more than 1024 messages").await;
+    assert_lacks(stage.sluice.process.output(), "private words");
+}
+
+#[tokio::test]
+async fn a_bad_probe_does_not_end_a_modern_child_that_others_are_using() {
+    let mut stage = Stage::start(TO_CHILD, "", "").await;
+    stage.assert_quiet(modern).await;
+    let open = stage.send(modern(call(1))).await;
+    let probe = stage.send(modern(request(2, "server/discover", json!({})))).await;
+    probe
+        .send(json!({"jsonrpc": "2.0", "id": probe.json["id"], "error": {"code": -32602, "message": "bad"}}));
+    assert_eq!(stage.agent.receive().await["error"]["message"], "bad");
+    stage.finish(open).await;
+}
+
+#[tokio::test]
+async fn a_handshake_ends_the_child_that_ignored_the_probe_and_may_be_interrupted_by_a_ping() {
+    let mut stage = with_prelude(Transport::Stdio, r#"echo "pid $$" >&2;"#, "").await;
+    let _ignored = stage.send(modern(request(1, "server/discover", json!({})))).await;
+    let line: serde_json::Value =
+        serde_json::from_str(&stage.sluice.process.line_with("pid ").await).unwrap();
+    stage.agent.send(initialize(json!({}))).await;
+    while stage.server.receive().await.json["method"] != "initialize" {}
+    stage.server.push(request("early", "ping", json!({}))).await;
+    while stage.server.receive().await.json != result("early", json!({})) {}
+    eventually("the first child to end", async || !is_running(&line["line"].as_str().unwrap()[4..])).await;
+    stage.agent.leave().await;
+    assert!(stage.sluice.process.exit().await.success(), "though the handshake never ended");
 }

@@ -71,7 +71,7 @@ fn smuggled_input() -> impl Strategy<Value = String> {
             0 => format!(r#"{key}:{{"a":{{{members}}},"a":{}}}"#, form_input()),
             1 => format!(r#"{key}:{{"a":{{{members}}}}},"inputRequests":{{}}"#),
             2 => format!(r#"{key}:[{{{members}}}]"#),
-            3 => format!(r#""result":{{{key}:{{"a":{{{members}}}}}}}"#),
+            3 => format!(r#""result":{{"\ud800":1,{key}:{{"a":{{{members}}}}}}}"#),
             _ => format!(r#"{key}:{{"a":{{{members}}}}}"#),
         };
         format!(r#"{{"resultType":"{kind}","taskId":"t","status":"input_required",{inputs}}}"#)

@@ -111,3 +111,13 @@ async fn the_get_stream_is_opened_again_and_an_agent_can_rewind_it() {
     read_until(&mut second, "g3").await;
     assert_answered(&stage.server.receive().await.json, &echoed("next"));
 }
+
+#[tokio::test]
+async fn a_response_that_comes_on_the_get_stream_reaches_its_request() {
+    for pair in [HTTP, FROM_STDIO] {
+        let mut stage = Stage::legacy(pair, "", "").await;
+        stage.send(call(1)).await.respond(http::StatusCode::ACCEPTED);
+        stage.server.push(result(1, done())).await;
+        assert_eq!(stage.agent.receive().await, result(1, done()));
+    }
+}

@@ -115,7 +115,7 @@ async fn protocol_legacy_turns_a_probe_away_in_the_way_that_clients_fall_back_on
 
 #[tokio::test]
 async fn sigterm_lets_an_open_call_finish_and_does_not_wait_for_a_quiet_stream() {
-    for pair in [HTTP, TO_CHILD] {
+    for pair in PAIRS {
         let mut stage = Stage::legacy(pair, "sampling: auto", ECHO).await;
         assert_eq!(
             (stage.sluice.admin("/healthz").await.status(), stage.sluice.admin("/readyz").await.status()),

@@ -2,9 +2,12 @@
 
 use serde_json::json;
 
+use crate::harness::agent::Agent;
 use crate::harness::messages::*;
 use crate::harness::provider::Provider;
-use crate::harness::stage::ECHO;
+use crate::harness::server::Server;
+use crate::harness::sluice::Config;
+use crate::harness::stage::{ECHO, Stage, Transport};
 use crate::harness::{assert_has, assert_lacks, eventually};
 use crate::keeper::{Site, Store};
 
@@ -67,4 +70,32 @@ async fn the_request_of_a_sidecar_that_crashed_stays_spent_and_gets_a_row() {
         (&json!("lost"), &json!(true), &json!("small"))
     );
     assert_eq!(site.stage.config.used("all").await, row["inputTokens"].as_f64().unwrap() + 100.0);
+}
+
+#[tokio::test]
+async fn a_server_that_floods_loses_no_row_and_holds_up_no_other() {
+    const FLOOD: usize = 40_000;
+    let (mut noisy, quiet) = (Server::start(Transport::Stdio).await, Server::start(Transport::Http).await);
+    let config =
+        Config::new(&Stage::file(&quiet, "sampling: auto", &format!("  noisy: {{{}}}\n{ECHO}", noisy.keys)));
+    let mut stage = Stage::with(Transport::Http, quiet, config).await;
+    stage.handshake(json!({})).await;
+    let _open = tokio::spawn(Agent::http(stage.sluice.url("noisy")).post(modern(call(1))).send());
+    let flooding = noisy.receive().await;
+    flooding.send(
+        (0..FLOOD)
+            .map(|id| request(id, "sampling/createMessage", json!({})).to_string())
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
+    for refused in 0..FLOOD {
+        assert_refused(&noisy.receive().await.json, "off");
+        if refused % 4000 == 0 {
+            assert_answered(&stage.sampled(prompt("hi")).await, &echoed("hi"));
+        }
+    }
+    assert_eq!(
+        stage.config.json(&["usage", "--since", "1d", "--server", "noisy"]).await[0]["refused"],
+        FLOOD
+    );
 }

@@ -27,6 +27,7 @@ class Case:
     command: list[str] | None = None
     era: str = "auto"
     elicit: str | None = None
+    samples: bool = False
     calls: list[dict] = field(default_factory=list)
     forms: list[str] = field(default_factory=list, init=False)
 

@@ -1,0 +1,38 @@
+//! The agent's own model, envelopes, model servers and the direct door.
+
+mod direct;
+mod envelope;
+mod own_model;
+mod table;
+
+use serde_json::{Value, json};
+
+use crate::harness::messages::request;
+use crate::harness::stage::Stage;
+
+const TOKEN: &str = "a-token-of-some-length";
+
+fn submit(id: i32, envelope: &Value, text: &str) -> Value {
+    let arguments = json!({"id": envelope["result"]["structuredContent"]["id"], "text": text});
+    request(id, "tools/call", json!({"name": "sluice_submit_answer", "arguments": arguments}))
+}
+
+fn answer(text: &str) -> Value {
+    json!({"role": "assistant", "content": {"type": "text", "text": text}, "model": "own"})
+}
+
+fn chat(text: &str) -> Value {
+    json!({"model": "any", "messages": [{"role": "user", "content": text}], "max_tokens": 100})
+}
+
+impl Stage {
+    /// The server's request to the direct door. It gives the status and the body.
+    fn complete(&self, body: Value) -> tokio::task::JoinHandle<(u16, Value)> {
+        let url = self.sluice.url("docs").replace("/mcp/docs", "/v1/chat/completions");
+        let sent = crate::harness::http().post(url).bearer_auth(TOKEN).json(&body).send();
+        tokio::spawn(async move {
+            let response = sent.await.unwrap();
+            (response.status().as_u16(), response.json().await.unwrap())
+        })
+    }
+}
