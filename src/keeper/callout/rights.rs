@@ -26,6 +26,6 @@ pub fn sidecar_rights(namespace: &Name, agent: &Name) -> Rights {
         format!("sluice.keeper.{own}"),
         "_INBOX.>".into(),
     ];
-    let subscribe = vec![format!("sluice.reply.{own}.>"), "sluice.controls".into()];
+    let subscribe = vec![format!("sluice.reply.{own}.>"), "sluice.controls".into(), "sluice.consoles".into()];
     Rights { publish: Subjects { allow: publish }, subscribe: Subjects { allow: subscribe } }
 }

@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# The programs that the chart and the image are tested with. Sourced by scripts/setup.
+
+setup_kubernetes() {
+  ensure etcd bin/etcd
+  ensure control_plane bin/kube-controller-manager
+  ensure helm bin/helm
+}
+
+setup_image() {
+  ensure buildah bin/buildah
+  ensure runc bin/runc
+}
+
+install_etcd() {
+  if adopt etcd 3.4 --version; then return; fi
+  conda_install etcd=3.4.16 etcd || fail "install etcd 3.4 or later, or micromamba"
+}
+
+install_control_plane() {
+  if adopt kube-apiserver 1.29 --version && adopt kube-controller-manager 1.29 --version; then return; fi
+  conda_install kubernetes-server=1.34.3 kube-apiserver ||
+    fail "install kube-apiserver and kube-controller-manager 1.29 or later, or micromamba"
+  link "${tools:?}/conda/kube-apiserver/bin/kube-controller-manager"
+}
+
+install_helm() {
+  if adopt helm 3.14 version; then return; fi
+  conda_install kubernetes-helm=4.2.0 helm || fail "install Helm 3.14 or later, or micromamba"
+}
+
+install_buildah() {
+  if adopt buildah 1.28 --version; then return; fi
+  unpack_with_libraries buildah usr/bin/buildah || fail "install buildah 1.28 or later"
+}
+
+install_runc() {
+  if adopt runc 1.1 --version; then return; fi
+  unpack_with_libraries runc usr/sbin/runc || fail "install runc 1.1 or later"
+}
+
+# unpack_with_libraries PACKAGE PROGRAM: with a launcher that finds the libraries the system lacks.
+unpack_with_libraries() {
+  [[ $(debian_mirror) ]] || return
+  local suite package libraries=
+  suite=$(system_codename)
+  unpack_deb "$1" "$suite"
+  for package in $(apt-get --simulate --no-install-recommends install "$1" | awk '$1 == "Inst" && $2 ~ /^lib/ { print $2 }'); do
+    unpack_deb "$package" "$suite"
+    libraries+=$(find "$tools/deb/$package" -name '*.so*' -printf '%h:' -quit)
+  done
+  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "${libraries%:}" "$tools/deb/$1/$2" >"$tools/bin/$1"
+  chmod +x "$tools/bin/$1"
+}
