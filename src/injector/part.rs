@@ -58,9 +58,8 @@ impl Part {
         part["nats"] = broker(nats)?;
         part["servers"] =
             servers.iter().map(|name| (name.to_string(), file["servers"][&**name].clone())).collect();
-        // Workers and the keeper know the rest about a model.
         part["models"] =
-            config.models.keys().map(|name| (name.to_string(), json!({"provider": "external"}))).collect();
+            config.models.keys().map(|name| (name.to_string(), model(&file["models"][&**name]))).collect();
         if let Some(access) = config.access(namespace, agent) {
             part["agents"] =
                 json!({format!("{namespace}/{agent}"): {"servers": servers, "labels": access.labels}});
@@ -105,6 +104,12 @@ fn servers(config: &Config, namespace: &Name, agent: &Name, only: Option<&str>) 
         })
     };
     only.split(',').map(find).collect()
+}
+
+/// All that the gate asks about a model. The rest, which may hold a key, is for workers and the keeper.
+fn model(written: &Value) -> Value {
+    let accepts = written.get("accepts").map(|accepts| ("accepts", accepts.clone()));
+    [("provider", "external".into())].into_iter().chain(accepts).collect()
 }
 
 /// The broker's address without any password that it holds: a sidecar shows its token.

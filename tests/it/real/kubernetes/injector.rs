@@ -17,7 +17,7 @@ const FILE: &str = "
 injector: {listen: '127.0.0.1:0', certFile: tls.crt, keyFile: tls.key, audience: sluice, image: sluice, imagePullSecrets: [pull]}
 nats: {url: 'tls://keeper:hunter2@nats.example:4222', caFile: ca.pem}
 defaults: {sampling: approve, maxTokens: 77}
-models: {small: {provider: openai, model: m, apiKey: sk-written}}
+models: {small: {provider: openai, model: m, apiKey: sk-written, accepts: [images]}}
 servers:
   docs: {url: 'https://docs/${SHELF:-main}', headers: {X-Key: '${DOCS_KEY}'}, caFile: docs-ca.pem}
   files: {command: files}
@@ -92,6 +92,7 @@ async fn a_sidecar_gets_its_own_servers_and_their_secrets_by_reference() {
     let (sidecar, annotations) = (&pod["spec"]["initContainers"][0], &pod["metadata"]["annotations"]);
     let part = crate::config::parse(text(&annotations["sluice.dev/config"])).unwrap();
     assert_eq!((part.servers.len(), part.servers["docs"].rules.max_tokens), (1, 77));
+    assert_eq!(part.models["small"].accepts, [sluice::config::Allow::Images]);
     assert_eq!(part.nats.unwrap().url.resolve().unwrap(), "tls://nats.example:4222");
     assert_eq!(annotations["sluice.dev/nats-ca"], "the broker's CA");
     for secret in ["hunter2", "sk-written"] {

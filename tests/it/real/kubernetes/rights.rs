@@ -35,7 +35,10 @@ struct Party {
 impl Party {
     async fn connect(release: &Release, options: ConnectOptions) -> Result<Self, async_nats::ConnectError> {
         let (report, events) = mpsc::unbounded_channel();
-        let options = options.event_callback(move |event| std::future::ready(drop(report.send(event))));
+        let options = options.event_callback(move |event| {
+            let _ = report.send(event);
+            std::future::ready(())
+        });
         let client = options.connect(format!("{}:4222", release.node.address(release.pod("nats")))).await?;
         Ok(Self { client, events })
     }
