@@ -33,7 +33,7 @@ keeper:
   replicas: 2
   resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 1Gi}}
 
-# Runs when `config.models` has a model that is not `external`. Provider keys go in `secrets`.
+# Runs when `config.models` has a model for it to call. Provider keys go in `secrets`.
 model:
   replicas: 2
   resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 1Gi}}

@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
 
-use crate::config::{Config, Endpoint, Flags, Nats, Template};
+use crate::config::{Config, Endpoint, Flags, Model, Nats, Provider, Template};
 use crate::sampling::{Name, Who};
 
 pub(super) const CONFIG_FILE: &str = "sluice.yaml";
@@ -58,8 +58,7 @@ impl Part {
         part["nats"] = broker(nats)?;
         part["servers"] =
             servers.iter().map(|name| (name.to_string(), file["servers"][&**name].clone())).collect();
-        part["models"] =
-            config.models.keys().map(|name| (name.to_string(), model(&file["models"][&**name]))).collect();
+        part["models"] = models(config, &file["models"]);
         if let Some(access) = config.access(namespace, agent) {
             part["agents"] =
                 json!({format!("{namespace}/{agent}"): {"servers": servers, "labels": access.labels}});
@@ -106,10 +105,19 @@ fn servers(config: &Config, namespace: &Name, agent: &Name, only: Option<&str>) 
     only.split(',').map(find).collect()
 }
 
-/// All that the gate asks about a model. The rest, which may hold a key, is for workers and the keeper.
-fn model(written: &Value) -> Value {
-    let accepts = written.get("accepts").map(|accepts| ("accepts", accepts.clone()));
-    [("provider", "external".into())].into_iter().chain(accepts).collect()
+/// All that the gate asks about a model: what it accepts, and whether a worker or a peer answers. The
+/// rest may hold a key.
+fn models(config: &Config, written: &Value) -> Value {
+    let cut = |(name, model): (&Name, &Model)| {
+        let written = written.get(&**name)?;
+        let provider = if model.provider.way().is_some() { model.provider } else { Provider::External };
+        let mut keys = json!({"provider": provider.to_string()});
+        if let Some(accepts) = written.get("accepts") {
+            keys["accepts"] = accepts.clone();
+        }
+        Some((name.to_string(), keys))
+    };
+    config.models.iter().filter_map(cut).collect()
 }
 
 /// The broker's address without any password that it holds: a sidecar shows its token.

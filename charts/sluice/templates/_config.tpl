@@ -2,7 +2,7 @@
 {{- define "sluice.roles" -}}
 {{- $roles := dict "keeper" .Values.keeper -}}
 {{- range .Values.config.models -}}
-  {{- if ne (lower (toString .provider)) "external" }}{{ $_ := set $roles "model" $.Values.model }}{{ end -}}
+  {{- if not (has (lower (toString .provider)) (list "external" "agent" "envelope" "server")) }}{{ $_ := set $roles "model" $.Values.model }}{{ end -}}
 {{- end -}}
 {{- range $role, $settings := pick .Values "screen" "console" "injector" -}}
   {{- if $settings.enabled }}{{ $_ := set $roles $role $settings }}{{ end -}}

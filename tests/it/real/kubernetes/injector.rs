@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::{Request, StatusCode};
 use serde_json::{Value, json};
+use sluice::config::{Allow, Provider};
 use sluice::transport::client;
 
 use super::release::agent_pod;
@@ -17,9 +18,12 @@ const FILE: &str = "
 injector: {listen: '127.0.0.1:0', certFile: tls.crt, keyFile: tls.key, audience: sluice, image: sluice, imagePullSecrets: [pull]}
 nats: {url: 'tls://keeper:hunter2@nats.example:4222', caFile: ca.pem}
 defaults: {sampling: approve, maxTokens: 77}
-models: {small: {provider: openai, model: m, apiKey: sk-written, accepts: [images]}}
+directListen: 8644
+models:
+  own: {provider: agent}
+  small: {provider: mcp, baseUrl: 'https://models/sk-written', accepts: [images]}
 servers:
-  docs: {url: 'https://docs/${SHELF:-main}', headers: {X-Key: '${DOCS_KEY}'}, caFile: docs-ca.pem}
+  docs: {url: 'https://docs/${SHELF:-main}', headers: {X-Key: '${DOCS_KEY}'}, caFile: docs-ca.pem, direct: {token: '${DOOR}'}}
   files: {command: files}
 ";
 
@@ -92,13 +96,18 @@ async fn a_sidecar_gets_its_own_servers_and_their_secrets_by_reference() {
     let (sidecar, annotations) = (&pod["spec"]["initContainers"][0], &pod["metadata"]["annotations"]);
     let part = crate::config::parse(text(&annotations["sluice.dev/config"])).unwrap();
     assert_eq!((part.servers.len(), part.servers["docs"].rules.max_tokens), (1, 77));
-    assert_eq!(part.models["small"].accepts, [sluice::config::Allow::Images]);
+    assert_eq!(part.models["small"].accepts, [Allow::Images]);
+    assert_eq!(
+        ["own", "envelope"].map(|name| part.models[name].provider),
+        [Provider::Agent, Provider::Envelope]
+    );
+    assert_eq!(part.direct_listen.unwrap().port(), 8644);
     assert_eq!(part.nats.unwrap().url.resolve().unwrap(), "tls://nats.example:4222");
     assert_eq!(annotations["sluice.dev/nats-ca"], "the broker's CA");
     for secret in ["hunter2", "sk-written"] {
         assert_lacks(&pod, secret);
     }
-    for (key, optional) in [("DOCS_KEY", false), ("SHELF", true)] {
+    for (key, optional) in [("DOCS_KEY", false), ("DOOR", false), ("SHELF", true)] {
         let reference = &named(&sidecar["env"], key)["valueFrom"]["secretKeyRef"];
         assert_eq!(*reference, json!({"name": "ours", "key": key, "optional": optional}));
     }
