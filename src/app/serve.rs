@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use super::models::Models;
 use super::reload::Reloader;
-use super::{Shutdown, start_admin};
+use super::{Shutdown, kubernetes, start_admin};
 use crate::broker::{self, Kind, Pace, Party, Worker};
 use crate::config::{Config, Provider, Source};
 use crate::keeper::{self, Terms};
@@ -30,6 +30,8 @@ pub enum Role {
     Keeper,
     /// Answers model jobs. The only role that reads provider keys
     Model,
+    /// Adds a sidecar to each labelled Kubernetes pod
+    Injector,
 }
 
 /// With no role named, runs all that the file calls for.
@@ -40,6 +42,9 @@ pub async fn run(
     shutdown: Shutdown,
 ) -> anyhow::Result<()> {
     let (reloader, live) = Reloader::load(source)?;
+    if roles == [Role::Injector] {
+        return kubernetes::run_injector(reloader, &live, admin, shutdown).await;
+    }
     let config = live.now();
     let nats = config.nats.as_ref().context(
         "`sluice serve` needs `nats` or --nats; without a broker, `sluice proxy` runs the workers itself",
@@ -79,12 +84,18 @@ pub async fn run(
         broker::serve_keeper(client.clone(), started.clone(), in_charge, stop.clone(), &tasks).await?;
     }
 
+    let callout = if runs(Role::Keeper) { kubernetes::start_callout(&live, &stop).await? } else { None };
+    if roles.contains(&Role::Injector) || (roles.is_empty() && config.injector.is_some()) {
+        kubernetes::start_injector(&live, &stop, &tasks)?;
+    }
+
     let store_is_open = Arc::new(AtomicBool::new(keeper.is_none()));
     let (broker, begun, is_open) = (client.clone(), stop.clone(), store_is_open.clone());
     let awaited = move || {
         let lacks = [
             (begun.is_cancelled(), "shutting down"),
             (!broker::is_connected(&broker), "not connected to NATS"),
+            (!callout.iter().all(broker::is_connected), "the auth callout is not connected to NATS"),
             (!is_open.load(Ordering::Relaxed), "the store is not open"),
         ];
         lacks.into_iter().find_map(|(is_so, what)| is_so.then_some(what))

@@ -118,6 +118,14 @@ pub(super) enum Command {
         #[command(flatten)]
         settings: Settings,
     },
+    /// Print the line of NATS's `auth_callout` that names the keeper's public key
+    Issuer {
+        /// The file that `callout.seedFile` names
+        seed_file: PathBuf,
+        /// Write the line here, for NATS to include
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
     /// Print the JSON Schema of the config file
     Schema {
         /// Print the Cedar schema of policies instead

@@ -96,6 +96,11 @@ async fn execute(command: Command) -> anyhow::Result<()> {
             let action = mode.map_or(Action::ClearMode, |sampling| Action::SetMode { sampling, until });
             controls::change(&reach(settings).await?, action, scope.into(), reason).await
         }
+        Command::Issuer { seed_file, out } => {
+            let line =
+                format!("issuer: {}\n", crate::keeper::callout::Issuer::from_file(&seed_file)?.public_key());
+            Ok(out.map_or_else(|| write!(stdout(), "{line}"), |path| std::fs::write(path, &line))?)
+        }
         Command::Schema { cedar: true } => Ok(write!(stdout(), "{}", crate::keeper::POLICY_SCHEMA)?),
         Command::Schema { cedar: false } => Ok(writeln!(stdout(), "{:#}", config::schema())?),
     }

@@ -15,7 +15,7 @@ use super::faults::suggest;
 use super::rules::RuleKeys;
 use super::server::ServerKeys;
 use super::values::{Address, Period, Size};
-use super::{Budget, Config, Faults, Model, Nats, Provider, Template, yaml};
+use super::{Budget, Callout, Config, Faults, Injector, Model, Nats, Provider, Template, yaml};
 use crate::sampling::Name;
 
 /// Settings for every role of Sluice.
@@ -57,6 +57,10 @@ pub(super) struct File {
     /// Cedar policies for `call_model`. Without a file, every request is permitted.
     policy_file: Option<PathBuf>,
     retention: Retention,
+    callout: Option<Callout>,
+    injector: Option<Injector>,
+    #[serde(skip)]
+    written: serde_json::Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -141,7 +145,8 @@ impl File {
             faults.add_at(error.location().map(|at| at.line()), yaml::explain(&error, source))
         });
         let clean = Conform { source, faults }.value("", &tree.ok()?, &schema())?;
-        serde_json::from_value(clean).map_err(|error| faults.add("", error)).ok()
+        let file = Self::deserialize(&clean).map_err(|error| faults.add("", error)).ok()?;
+        Some(Self { written: clean, ..file })
     }
 
     pub(super) fn resolve(mut self, folder: &Path, faults: &mut Faults) -> Config {
@@ -178,6 +183,8 @@ impl File {
             budgets: self.budgets.into_iter().flatten().collect(),
             policy_file: self.policy_file.map(|path| within(folder, &path)),
             retention: self.retention,
+            callout: self.callout.map(|callout| callout.resolve(folder, faults)),
+            injector: self.injector.map(|injector| injector.resolve(self.written, folder)),
         }
     }
 

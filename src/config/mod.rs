@@ -1,14 +1,17 @@
 //! Settings from a file, flags and the environment, checked before anything starts.
 
 mod budget;
+mod callout;
 mod conform;
 mod faults;
 mod file;
 mod flags;
+mod injector;
 mod model;
 mod nats;
 mod rules;
 mod server;
+mod service_account;
 mod template;
 mod values;
 mod yaml;
@@ -23,13 +26,16 @@ use indexmap::IndexMap;
 use tokio::sync::watch;
 
 pub use budget::{Budget, Per, Window};
+pub use callout::Callout;
 pub use faults::Faults;
 pub use file::{Access, Limits, Retention, schema};
 pub use flags::Flags;
+pub use injector::Injector;
 pub use model::*;
 pub use nats::Nats;
 pub use rules::{Allow, Elicitation, Protocol, Rules, USER_APPROVER};
 pub use server::{Command, Endpoint, Remote, Server};
+pub use service_account::identity;
 pub use template::{Template, resolve_headers};
 pub use values::{Address, Period, Size};
 
@@ -53,6 +59,8 @@ pub struct Config {
     pub budgets: Vec<Budget>,
     pub policy_file: Option<PathBuf>,
     pub retention: Retention,
+    pub callout: Option<Callout>,
+    pub injector: Option<Injector>,
 }
 
 /// Where settings come from.
@@ -123,6 +131,7 @@ impl Config {
             keep("directListen", &mut self.direct_listen, &running.direct_listen),
             keep("admin", &mut self.admin, &running.admin),
             keep("nats", &mut self.nats, &running.nats),
+            keep("callout", &mut self.callout, &running.callout),
             keep("stateDir", &mut self.state_dir, &running.state_dir),
             keep("limits", &mut self.limits, &running.limits),
         ];
@@ -133,7 +142,8 @@ impl Config {
     pub fn secret_variables(&self) -> HashSet<String> {
         let of_models = self.models.values().flat_map(Model::secrets);
         let of_servers = self.servers.values().flat_map(|server| server.secrets());
-        let of_nats = self.nats.iter().flat_map(Nats::secrets);
+        let of_nats =
+            self.nats.iter().flat_map(Nats::secrets).chain(self.callout.iter().flat_map(Callout::secrets));
         let named = of_models.chain(of_servers).chain(of_nats).flat_map(Template::variables);
         named.chain(model::KEY_VARIABLES).map(String::from).collect()
     }

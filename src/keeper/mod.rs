@@ -9,6 +9,7 @@ mod admit;
 mod audit;
 mod books;
 mod budgets;
+pub mod callout;
 mod checkpoint;
 mod choice;
 mod clerk;

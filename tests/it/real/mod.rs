@@ -3,6 +3,7 @@
 mod conformance;
 mod demo;
 mod doors;
+mod kubernetes;
 mod main_job;
 mod matrix;
 mod providers;
