@@ -12,11 +12,11 @@ use url::Url;
 #[command(bin_name = "scripts/bench", disable_help_subcommand = true)]
 pub(crate) struct Options {
     /// Run only the cases whose name contains one of these. Names, such as calls/legacy/json, begin
-    /// with memory, sessions, calls, large, latency, transports, startup or governed
+    /// with memory, sessions, calls, large, latency, transports, startup, governed or usage
     filters: Vec<String>,
     /// Fewer and shorter rounds: under a minute, in place of about four
     #[arg(long)]
-    quick: bool,
+    pub(crate) quick: bool,
     /// Rounds of each case. Default: 5, or 3 with --quick
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=100))]
     rounds: Option<u16>,

@@ -7,6 +7,7 @@ mod latency;
 mod memory;
 mod sessions;
 mod transports;
+mod usage;
 
 use crate::agent::Script;
 use crate::load::Trial;
@@ -26,7 +27,8 @@ pub(crate) async fn run(stage: &Stage) -> anyhow::Result<()> {
     latency::run(stage).await?;
     transports::run(stage).await?;
     transports::startup(stage).await?;
-    governed::run(stage).await
+    governed::run(stage).await?;
+    usage::run(stage).await
 }
 
 struct Case {

@@ -93,6 +93,7 @@ impl Stage {
             pid: None,
             process: None,
             backing: Vec::new(),
+            nats_url: None,
             former_cores: None,
             folder: TempDir::with_prefix_in("sluice-bench-", self.options.store.canonicalize()?)?,
         };
@@ -113,7 +114,7 @@ impl Stage {
             Contender::SluiceOverNats => {
                 let (broker, url) = nats::start(folder).await?;
                 let sluice = Sluice::configure(folder, Some(upstream), Some(&url))?;
-                target.backing = vec![sluice.serve().await?, broker];
+                (target.backing, target.nats_url) = (vec![sluice.serve().await?, broker], Some(url));
                 listening(sluice.proxy().await?)
             }
         };

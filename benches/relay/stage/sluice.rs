@@ -1,6 +1,7 @@
 //! The real binary, as shipped: default log level, metrics on.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Context;
 use serde_json::{Value, json};
@@ -41,9 +42,13 @@ impl Sluice {
             Some(url) => json!({"url": url.as_str()}),
             None => json!({"command": std::env::current_exe()?, "args": ["stdio-upstream"]}),
         };
-        let file = home.join("sluice.yaml");
-        std::fs::write(&file, config(&server, nats))?;
-        Ok(Self { home: home.into(), file })
+        let sluice = Self::at(home);
+        std::fs::write(&sluice.file, config(&server, nats))?;
+        Ok(sluice)
+    }
+
+    pub(super) fn at(home: &Path) -> Self {
+        Self { home: home.into(), file: home.join("sluice.yaml") }
     }
 
     pub(super) async fn proxy(&self) -> anyhow::Result<(Process, Url)> {
@@ -64,9 +69,20 @@ impl Sluice {
         Ok(process)
     }
 
+    pub(super) async fn output(&self, args: &[&str]) -> anyhow::Result<Vec<u8>> {
+        let output = tokio::process::Command::from(self.command(args)?).output().await?;
+        anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(output.stdout)
+    }
+
     fn start(&self, args: &[&str]) -> anyhow::Result<Process> {
+        Process::start(&mut self.command(args)?)
+    }
+
+    fn command(&self, args: &[&str]) -> anyhow::Result<Command> {
         let mut command = tethered(env!("CARGO_BIN_EXE_sluice"))?;
         command.args(args).arg("-c").arg(&self.file);
-        Process::start(command.env("HOME", &self.home).env("XDG_STATE_HOME", self.home.join("state")))
+        command.env("HOME", &self.home).env("XDG_STATE_HOME", self.home.join("state"));
+        Ok(command)
     }
 }

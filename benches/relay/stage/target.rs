@@ -1,11 +1,15 @@
 //! What stands between the agent and the server.
 
+use std::sync::Arc;
+
+use ::sluice::store::{JetStream, Sqlite, Store};
 use anyhow::Context;
 use tempfile::TempDir;
 use url::Url;
 
 use super::machine;
 use super::process::Process;
+use super::sluice::Sluice;
 use crate::options::Other;
 
 #[derive(Clone)]
@@ -31,6 +35,7 @@ pub(crate) struct Target {
     pub(crate) process: Option<Process>,
     /// NATS and the worker.
     pub(super) backing: Vec<Process>,
+    pub(super) nats_url: Option<String>,
     /// The cores on which a proxy that is not ours was running.
     pub(super) former_cores: Option<Vec<usize>>,
     pub(super) folder: TempDir,
@@ -55,6 +60,19 @@ impl Contender {
 impl Target {
     pub(crate) fn url(&self) -> anyhow::Result<&Url> {
         self.url.as_ref().context("it has no URL")
+    }
+
+    /// The output of one of the operator's commands, with this Sluice's config.
+    pub(crate) async fn operate(&self, args: &[&str]) -> anyhow::Result<Vec<u8>> {
+        Sluice::at(self.folder.path()).output(args).await
+    }
+
+    /// Another connection to where this Sluice keeps its record.
+    pub(crate) async fn store(&self) -> anyhow::Result<Arc<dyn Store>> {
+        Ok(match &self.nats_url {
+            Some(url) => Arc::new(JetStream::new(async_nats::connect(url).await?, None)),
+            None => Arc::new(Sqlite::in_folder(&self.folder.path().join("state/sluice"))),
+        })
     }
 
     pub(crate) fn backing_pids(&self) -> impl Iterator<Item = u32> {
