@@ -19,6 +19,7 @@ pub mod gate;
 pub mod keeper;
 pub mod model;
 pub mod proxy;
+pub mod screen;
 
 pub mod app;
 

@@ -5,6 +5,7 @@ mod models;
 mod operator;
 pub mod proxy;
 mod reload;
+mod screen;
 pub mod serve;
 mod shutdown;
 mod sidecar;

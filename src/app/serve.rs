@@ -14,9 +14,10 @@ use tokio_util::task::TaskTracker;
 
 use super::models::Models;
 use super::reload::Reloader;
+use super::screen::ScreenWorker;
 use super::{Shutdown, start_admin};
 use crate::broker::{self, Kind, Pace, Party, Worker};
-use crate::config::{Config, Provider, Source};
+use crate::config::{Config, Provider, SCREEN_APPROVER, Source};
 use crate::keeper::{self, Terms};
 use crate::sampling::{Keeper, Name};
 use crate::store::JetStream;
@@ -30,6 +31,8 @@ pub enum Role {
     Keeper,
     /// Answers model jobs. The only role that reads provider keys
     Model,
+    /// Denies, redacts or escalates prompts and answers, by patterns
+    Screen,
 }
 
 /// With no role named, runs all that the file calls for.
@@ -67,6 +70,11 @@ pub async fn run(
         serving: HashMap::new(),
     };
     workers.replace(first_models.unwrap_or_default()).await?;
+    let mut screen = ScreenWorker::new(client.clone(), live.clone(), stop.clone(), tasks.clone());
+    let runs_screen = |config: &Config| {
+        roles.contains(&Role::Screen) || roles.is_empty() && config.names_approver(SCREEN_APPROVER)
+    };
+    screen.run_if(runs_screen(&config)).await?;
     let mut keeper = None;
     if let Some(terms) = &terms {
         let (store, in_charge) = (JetStream::new(client.clone(), nats.replicas), watch::Sender::new(false));
@@ -97,6 +105,7 @@ pub async fn run(
         if runs(Role::Model) {
             workers.replace(workers.models.updated(config, |_| true)?).await?;
         }
+        screen.run_if(runs_screen(config)).await?;
         terms.as_ref().zip(new_terms).map(|(terms, new)| terms.send_replace(new.into()));
         Ok(())
     });

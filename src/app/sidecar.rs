@@ -9,10 +9,11 @@ use tokio::sync::watch;
 
 use super::models::{Models, in_process};
 use crate::broker::{self, Kind, Party};
-use crate::config::{Config, Live};
+use crate::config::{Config, Live, SCREEN_APPROVER};
 use crate::gate::{ControlsView, Gate, Spool, Waiting};
 use crate::keeper::{self, Terms};
 use crate::sampling::{Keeper, Name};
+use crate::screen;
 use crate::store::Sqlite;
 use crate::telemetry::Metrics;
 
@@ -67,7 +68,10 @@ impl Sidecar {
                 let models = in_process(services.models.subscribe(), |models, name| {
                     Some(models.0.get(name)?.1.clone())
                 });
-                let approvers = in_process(services.models.subscribe(), |_, _| None);
+                let approvers =
+                    in_process(watch::channel(screen::service(live.clone())).1, |screen, name| {
+                        (&**name == SCREEN_APPROVER).then(|| screen.clone())
+                    });
                 (
                     approvers,
                     models,

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use super::conform::Conform;
 use super::faults::suggest;
 use super::rules::RuleKeys;
+use super::screen::ScreenKeys;
 use super::server::ServerKeys;
 use super::values::{Address, Period, Size};
 use super::{Budget, Config, Faults, Model, Nats, Template, yaml};
@@ -55,6 +56,8 @@ pub(super) struct File {
     /// Cedar policies for `call_model`. Without a file, every request is permitted.
     policy_file: Option<PathBuf>,
     retention: Retention,
+    /// What the `screen` approver looks for. It needs no settings.
+    screen: ScreenKeys,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -155,6 +158,7 @@ impl File {
         };
         let servers = self.servers.iter().filter_map(server).collect();
         Config {
+            screen: self.screen.resolve(&self, faults),
             namespace: identity("namespace", self.namespace, faults),
             agent: identity("agent", self.agent, faults),
             listen: self.listen.map_or(([127, 0, 0, 1], 8642).into(), |address| address.0),

@@ -8,6 +8,7 @@ mod flags;
 mod model;
 mod nats;
 mod rules;
+mod screen;
 mod server;
 mod template;
 mod values;
@@ -28,7 +29,8 @@ pub use file::{Access, Limits, Retention, schema};
 pub use flags::Flags;
 pub use model::*;
 pub use nats::Nats;
-pub use rules::{Allow, Elicitation, Protocol, Rules, USER_APPROVER};
+pub use rules::{Allow, Elicitation, Protocol, Rules, SCREEN_APPROVER, USER_APPROVER};
+pub use screen::{BuiltInRule, Finds, Screen, ScreenAction, ScreenRule};
 pub use server::{Command, Endpoint, Remote, Server};
 pub use template::{Template, resolve_headers};
 pub use values::{Address, Period, Size};
@@ -52,6 +54,7 @@ pub struct Config {
     pub budgets: Vec<Budget>,
     pub policy_file: Option<PathBuf>,
     pub retention: Retention,
+    pub screen: Screen,
 }
 
 /// Where settings come from.
@@ -105,6 +108,15 @@ impl Config {
             || self
                 .access(&who.namespace, &who.agent)
                 .is_some_and(|access| access.servers.contains(&who.server))
+    }
+
+    /// Whether any server names this approver, for prompts or for answers.
+    pub fn names_approver(&self, approver: &str) -> bool {
+        let mut named = self
+            .servers
+            .values()
+            .flat_map(|server| server.rules.approvers.iter().chain(&server.rules.reviewers));
+        named.any(|name| &**name == approver)
     }
 
     /// Takes from `running` the keys that a running process cannot change, and names those that differed.

@@ -12,6 +12,8 @@ use crate::sampling::{Mode, Name};
 
 /// The approver that is the agent's own user, asked with a form.
 pub const USER_APPROVER: &str = "user";
+/// The approver that applies patterns.
+pub const SCREEN_APPROVER: &str = "screen";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
@@ -113,12 +115,8 @@ impl RuleKeys {
             for name in names.iter().flatten() {
                 if &**name == USER_APPROVER && list == "reviewers" {
                     faults.add(&format!("{key}.{list}"), "`user` is shown no answer, so cannot review one");
-                } else if &**name != USER_APPROVER && file.nats.is_none() && !faults.was_written("nats") {
-                    faults.add(
-                        &format!("{key}.{list}"),
-                        format!("`{name}` is not built in, so its worker needs `nats`"),
-                    );
                 }
+                file.check_approver(&format!("{key}.{list}"), name, faults);
             }
         }
         for root in self.roots.iter().flatten().filter(|root| !root.starts_with("file://")) {
@@ -140,7 +138,7 @@ impl RuleKeys {
             max_per_call: set!(max_per_call).unwrap_or(5),
             timeout: set!(timeout).map_or(Duration::from_mins(5), |period| period.0),
             models: set!(models).unwrap_or_else(|| file.models.keys().take(1).cloned().collect()),
-            approvers: set!(approvers).unwrap_or_else(|| vec![Name::nearest(USER_APPROVER)]),
+            approvers: set!(approvers).unwrap_or_else(|| vec![file.default_approver()]),
             reviewers: set!(reviewers).unwrap_or_default(),
             allow: set!(allow).unwrap_or_default(),
             elicitation: set!(elicitation).unwrap_or(Elicitation::Pass),
@@ -159,5 +157,19 @@ impl RuleKeys {
             faults.add(&format!("{key}.approvers"), "`sampling: approve` needs at least one approver");
         }
         rules
+    }
+}
+
+impl File {
+    pub(super) fn default_approver(&self) -> Name {
+        Name::nearest(USER_APPROVER)
+    }
+
+    pub(super) fn check_approver(&self, key: &str, name: &Name, faults: &mut Faults) {
+        match &**name {
+            _ if self.nats.is_some() || faults.was_written("nats") => {}
+            USER_APPROVER | SCREEN_APPROVER => {}
+            _ => faults.add(key, format!("`{name}` is not built in, so its worker needs `nats`")),
+        }
     }
 }

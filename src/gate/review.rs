@@ -105,7 +105,10 @@ impl Passage<'_> {
         why: Option<String>,
     ) -> Result<Decision, Refusal> {
         self.awaited = format!("approver `{approver}`");
-        if &**approver == USER_APPROVER && case.answer.is_none() {
+        if &**approver == USER_APPROVER {
+            if case.answer.is_some() {
+                return Err(case.denied("the answer was escalated to `user`, who is shown no answers".into()));
+            }
             return user::ask(self.agent, &self.request.server, &case.prompt, why.is_some()).await;
         }
         let mut offer = self.offer(approver, case.prompt.clone(), &case.model);

@@ -1,0 +1,35 @@
+//! The `screen` approver as a worker on NATS.
+
+use async_nats::Client;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::broker::{Kind, Pace, Worker};
+use crate::config::{Live, SCREEN_APPROVER};
+use crate::sampling::{Decision, Name};
+use crate::screen;
+
+pub(super) struct ScreenWorker {
+    unstarted: Option<Worker<Decision>>,
+    stop: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl ScreenWorker {
+    pub(super) fn new(client: Client, config: Live, stop: CancellationToken, tasks: TaskTracker) -> Self {
+        let (name, service) = (Name::nearest(SCREEN_APPROVER), screen::service(config));
+        Self {
+            unstarted: Some(Worker { client, kind: Kind::Review, name, pace: Pace::Quick, service }),
+            stop,
+            tasks,
+        }
+    }
+
+    /// Once started it stays, since sidecars do not all reload at the same moment.
+    pub(super) async fn run_if(&mut self, is_wanted: bool) -> anyhow::Result<()> {
+        match self.unstarted.take_if(|_| is_wanted) {
+            Some(worker) => worker.start(self.stop.clone(), &self.tasks).await,
+            None => Ok(()),
+        }
+    }
+}

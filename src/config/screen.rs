@@ -1,0 +1,149 @@
+//! What the `screen` approver looks for, and what it does then.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use strum::{IntoEnumIterator, VariantNames};
+
+use super::Faults;
+use super::faults::suggest;
+use super::file::File;
+use super::rules::SCREEN_APPROVER;
+use crate::sampling::{Name, Stage};
+
+#[derive(Debug, PartialEq)]
+pub struct Screen {
+    pub escalate_to: Name,
+    /// The built-in rules, and then the file's own. None is `off`.
+    pub rules: Vec<ScreenRule>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct ScreenRule {
+    pub name: Name,
+    pub finds: Finds,
+    pub action: ScreenAction,
+    pub only: Option<Stage>,
+}
+
+#[derive(Debug)]
+pub enum Finds {
+    BuiltIn(BuiltInRule),
+    Pattern(Regex),
+}
+
+impl PartialEq for Finds {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::BuiltIn(one), Self::BuiltIn(other)) => one == other,
+            (Self::Pattern(one), Self::Pattern(other)) => one.as_str() == other.as_str(),
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "camelCase")]
+pub enum BuiltInRule {
+    PrivateKeys,
+    Credentials,
+    HiddenText,
+    ControlTokens,
+    InstructionOverride,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ScreenAction {
+    Off,
+    Redact,
+    Escalate,
+    Deny,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+pub(super) struct ScreenKeys {
+    /// The approver that escalations go to. Default: console if that is set, and otherwise user.
+    escalate_to: Option<Name>,
+    /// Your own rules, and changes to the built-in ones: privateKeys, credentials, hiddenText,
+    /// controlTokens and instructionOverride.
+    rules: IndexMap<Name, ScreenRuleKeys>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct ScreenRuleKeys {
+    /// A regular expression. If it has a group named `found`, only that part counts.
+    pattern: Option<String>,
+    /// What a match leads to.
+    action: ScreenAction,
+    /// Look only at prompts, or only at answers. Default: both.
+    only: Option<Only>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Only {
+    Prompts,
+    Answers,
+}
+
+impl ScreenKeys {
+    pub(super) fn resolve(&self, file: &File, faults: &mut Faults) -> Screen {
+        let escalate_to = self.escalate_to.clone().unwrap_or_else(|| file.default_approver());
+        file.check_approver("screen.escalateTo", &escalate_to, faults);
+        if &*escalate_to == SCREEN_APPROVER {
+            faults.add("screen.escalateTo", "`screen` cannot escalate to itself");
+        }
+        let mut rules: IndexMap<_, _> =
+            BuiltInRule::iter().map(ScreenRule::from).map(|rule| (rule.name.clone(), rule)).collect();
+        for (name, keys) in &self.rules {
+            let key = format!("screen.rules.{name}");
+            let finds = match (rules.get(name).map(|rule| &rule.finds), &keys.pattern) {
+                (Some(Finds::BuiltIn(rule)), None) => Ok(Finds::BuiltIn(*rule)),
+                (Some(_), _) => Err("is built in; give a `pattern` of your own another name".into()),
+                (None, Some(pattern)) => compile(pattern).map(Finds::Pattern),
+                (None, None) => {
+                    let hint = suggest(name, BuiltInRule::VARIANTS.iter().copied());
+                    Err(format!("needs a `pattern`, or the name of a built-in rule; {hint}").into())
+                }
+            };
+            let Ok(finds) = finds.map_err(|fault| faults.add(&key, fault)) else { continue };
+            let only = keys.only.map(|only| match only {
+                Only::Prompts => Stage::Prompt,
+                Only::Answers => Stage::Answer,
+            });
+            rules.insert(name.clone(), ScreenRule { name: name.clone(), finds, action: keys.action, only });
+        }
+        let rules = rules.into_values().filter(|rule| rule.action != ScreenAction::Off).collect();
+        Screen { escalate_to, rules }
+    }
+}
+
+impl From<BuiltInRule> for ScreenRule {
+    fn from(rule: BuiltInRule) -> Self {
+        let action = match rule {
+            BuiltInRule::PrivateKeys | BuiltInRule::Credentials => ScreenAction::Redact,
+            _ => ScreenAction::Escalate,
+        };
+        Self { name: Name::nearest(rule.into()), finds: Finds::BuiltIn(rule), action, only: None }
+    }
+}
+
+fn compile(pattern: &str) -> Result<Regex, Cow<'static, str>> {
+    match Regex::new(pattern) {
+        Ok(regex) if regex.is_match("") => Err("its `pattern` matches even the empty text".into()),
+        Ok(regex) => Ok(regex),
+        Err(error) => {
+            // The lines before the last draw the pattern.
+            let error = error.to_string();
+            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            Err(format!("its `pattern` is not a regular expression: {cause}").into())
+        }
+    }
+}

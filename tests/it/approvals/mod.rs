@@ -1,0 +1,3 @@
+//! The built-in approvers, inside the proxy and over NATS.
+
+mod screen;
