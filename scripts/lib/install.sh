@@ -55,23 +55,38 @@ debian_mirror() {
     awk -v suite="$(system_codename)" '$1 == suite && $2 == "main" && !seen++ { print $3 }'
 }
 
-# unpack_deb PACKAGE SUITE: into $tools/deb/PACKAGE, leaving the system's apt state alone.
-# The suite is the pin: Debian withdraws a package's old revisions.
-unpack_deb() {
+# private_apt SUITE: sets $apt to an apt-get for that suite, which leaves the system's state alone.
+private_apt() {
   local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
-  echo "deb [signed-by=$keyring] $(debian_mirror) $2 main" >"$scratch/sources.list"
+  echo "deb [signed-by=$keyring] $(debian_mirror) $1 main" >"$scratch/sources.list"
   mkdir -p "$scratch"/{lists/partial,cache,empty} "$tools/deb"
   # The system's hooks are left out because they write to its directories.
   echo '#clear APT::Update;' >"$scratch/apt.conf"
-  local apt=(
+  apt=(
     apt-get -qq -c "$scratch/apt.conf"
     -o Dir::Etc::sourcelist="$scratch/sources.list" -o Dir::Etc::sourceparts="$scratch/empty"
     -o Dir::State::lists="$scratch/lists" -o Dir::Cache="$scratch/cache"
     -o Acquire::Languages=none -o APT::Sandbox::User="$(id -un)"
   )
   "${apt[@]}" update
+}
+
+# unpack_deb PACKAGE SUITE: into $tools/deb/PACKAGE.
+# The suite is the pin: Debian withdraws a package's old revisions.
+unpack_deb() {
+  private_apt "$2"
   (cd "$scratch" && "${apt[@]}" download "$1/$2")
   dpkg-deb --extract "$scratch/$1"_*.deb "$tools/deb/$1"
+}
+
+# unpack_deb_with_needs PACKAGE: the same from this system's suite, with each dependency that it lacks.
+unpack_deb_with_needs() {
+  local needs package
+  private_apt "$(system_codename)"
+  mapfile -t needs < <("${apt[@]}" --simulate --no-install-recommends install "$1" | awk '$1 == "Inst" { print $2 }')
+  (cd "$scratch" && "${apt[@]}" download "$1" "${needs[@]}")
+  rm -rf "$tools/deb/$1"
+  for package in "$scratch"/*.deb; do dpkg-deb --extract "$package" "$tools/deb/$1"; done
 }
 
 # conda_install SPEC PROGRAM. HOME is moved because micromamba lists its environments there.
