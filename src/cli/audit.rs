@@ -174,17 +174,23 @@ impl Printer {
             }
             Record::Control(change) => {
                 let part = |name: &Option<Name>| name.as_deref().unwrap_or("*").to_owned();
-                let action = match change.action {
+                let mut tool = String::new();
+                let action = match &change.action {
                     Action::Stop => "stopped".into(),
                     Action::Resume => "resumed".into(),
                     Action::SetMode { sampling, .. } => format!("set to {sampling}"),
                     Action::ClearMode => "override cleared".into(),
+                    Action::Grant { tool: granted, until, .. } => {
+                        tool = granted.clone().unwrap_or_else(|| "*".into());
+                        format!("granted until {until:.0}")
+                    }
+                    Action::Revoke { grant } => format!("grant {grant:.8} revoked"),
                 };
                 let (scope, by) = (&change.scope, &change.by);
                 cells.extend([
                     format!("{}/{}", part(&scope.namespace), part(&scope.agent)),
                     part(&scope.server),
-                    String::new(),
+                    tool,
                     format!("{action} by {by}"),
                 ]);
                 cells.resize(11, String::new());

@@ -57,10 +57,16 @@ pub(super) async fn change(
 
 fn show(controls: &Controls) -> Result<()> {
     let mut out = stdout().lock();
-    for change in controls.stops.iter().chain(&controls.modes) {
-        let what = match change.action {
+    for change in controls.stops.iter().chain(&controls.modes).chain(&controls.grants) {
+        let what = match &change.action {
             Action::SetMode { sampling, until: Some(until) } => format!("Mode {sampling} until {until:.0}"),
             Action::SetMode { sampling, until: None } => format!("Mode {sampling}"),
+            Action::Grant { tool, answers, until } => format!(
+                "Grant {:.8} of {} in {} until {until:.0}",
+                change.id,
+                if *answers { "prompts and answers" } else { "prompts" },
+                tool.as_deref().unwrap_or("any tool"),
+            ),
             _ => "STOPPED".into(),
         };
         let why = change.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();

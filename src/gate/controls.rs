@@ -1,4 +1,4 @@
-//! This sidecar's view of the stops and overrides that concern its agent.
+//! This sidecar's view of the stops, overrides and grants that concern its agent.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::sampling::{Controls, Keeper, KeeperFault, Mode, Name, Refusal, Who};
+use super::Gate;
+use crate::sampling::{Controls, Decision, Keeper, KeeperFault, Mode, Name, Refusal, Stage, Verdict, Who};
 
 const RETRY: Duration = Duration::from_millis(500);
 
@@ -72,5 +73,42 @@ impl ControlsView {
             }
         }
         std::future::pending().await
+    }
+}
+
+/// The standing grants, as they concern one review.
+pub(super) struct Grants<'a> {
+    pub(super) gate: &'a Gate,
+    pub(super) who: Who,
+    pub(super) tools: &'a [String],
+    pub(super) stage: Stage,
+}
+
+impl Grants<'_> {
+    /// Asks the keeper, since the view may lag and a revoked grant must allow nothing more.
+    pub(super) async fn now(&self) -> Option<Decision> {
+        self.among(&self.gate.keeper.controls(self.who.namespace.clone(), self.who.agent.clone()).await.ok()?)
+    }
+
+    /// Returns once one is made.
+    pub(super) async fn made(&self) -> Decision {
+        let mut view = self.gate.controls.0.clone();
+        let shows_one =
+            |view: &Option<Arc<Controls>>| view.as_ref().and_then(|view| self.among(view)).is_some();
+        while view.wait_for(shows_one).await.is_ok() {
+            match self.now().await {
+                Some(decision) => return decision,
+                None => sleep(RETRY).await,
+            }
+        }
+        std::future::pending().await
+    }
+
+    fn among(&self, controls: &Controls) -> Option<Decision> {
+        let grant = controls.grant(&self.who, self.tools, self.stage, Timestamp::now())?;
+        Some(Decision {
+            by: Some(format!("{:.100} (grant {:.8})", grant.by, grant.id)),
+            ..Verdict::Allow.into()
+        })
     }
 }

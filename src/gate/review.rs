@@ -3,13 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tower::ServiceExt;
 
+use super::controls::Grants;
 use super::passage::Passage;
 use super::{content, user};
-use crate::config::USER_APPROVER;
+use crate::config::{CONSOLE_APPROVER, USER_APPROVER};
 use crate::sampling::{
-    Answer, Decided, Decision, Grant, Name, Outcome, Prompt, Reason, Refusal, Stage, Undelivered, Usd,
+    Answer, Decided, Decision, Grant, Name, Offer, Outcome, Prompt, Reason, Refusal, Stage, Undelivered, Usd,
     Verdict,
 };
 
@@ -114,6 +116,26 @@ impl Passage<'_> {
         let mut offer = self.offer(approver, case.prompt.clone(), &case.model);
         offer.job.max_cost_usd = case.max_cost;
         (offer.job.stage, offer.job.answer, offer.job.why) = (Some(case.stage()), case.answer.clone(), why);
+        offer.job.since = Some(Timestamp::now());
+        let was_escalated = self.row.decisions.iter().any(|decided| decided.verdict == Verdict::Escalate);
+        if &**approver != CONSOLE_APPROVER || was_escalated {
+            return self.deliver(offer, case).await;
+        }
+        // Under a grant nobody is troubled, and one that is made later ends the wait.
+        let who = self.row.who.clone();
+        let grants = Grants { gate: self.gate, who, tools: &self.request.tools, stage: case.stage() };
+        if let Some(decision) = grants.now().await {
+            return Ok(decision);
+        }
+        tokio::select! {
+            biased;
+            decided = self.deliver(offer, case) => decided,
+            decision = grants.made() => Ok(decision),
+        }
+    }
+
+    async fn deliver(&mut self, mut offer: Offer, case: &Case) -> Result<Decision, Refusal> {
+        let approver = offer.to.clone();
         loop {
             match self.gate.approvers.clone().oneshot(offer.clone()).await {
                 Ok(decision) => return Ok(decision),

@@ -1,4 +1,4 @@
-//! What operators set at run time: stops, and overrides of a server's mode.
+//! What operators set at run time: stops, overrides of a server's mode, and standing grants.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Name, Reason, Refusal, Who};
+use super::{Mode, Name, Reason, Refusal, Stage, Who};
 
 /// Some agents' use of some servers. What is left out matches all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -51,8 +51,21 @@ impl fmt::Display for Scope {
 pub enum Action {
     Stop,
     Resume,
-    SetMode { sampling: Mode, until: Option<Timestamp> },
+    SetMode {
+        sampling: Mode,
+        until: Option<Timestamp>,
+    },
     ClearMode,
+    /// Allows in the console's place: prompts, and if it says so their answers. No tool means any.
+    Grant {
+        tool: Option<String>,
+        answers: bool,
+        until: Timestamp,
+    },
+    /// Ends the grant that has this id.
+    Revoke {
+        grant: String,
+    },
 }
 
 /// One change of the controls. It is also the change's audit record.
@@ -80,15 +93,22 @@ impl Change {
 pub struct Controls {
     pub stops: Vec<Change>,
     pub modes: Vec<Change>,
+    #[serde(default)]
+    pub grants: Vec<Change>,
 }
 
 impl Controls {
     pub fn apply(&mut self, change: &Change) {
-        let (list, is_set) = match change.action {
+        let (list, is_set) = match &change.action {
             Action::Stop => (&mut self.stops, true),
             Action::Resume => (&mut self.stops, false),
             Action::SetMode { .. } => (&mut self.modes, true),
             Action::ClearMode => (&mut self.modes, false),
+            Action::Grant { .. } => {
+                self.grants.retain(|earlier| !earlier.has_lapsed(change.time));
+                return self.grants.push(change.clone());
+            }
+            Action::Revoke { grant } => return self.grants.retain(|earlier| earlier.id != *grant),
         };
         let lifts_all = change.action == Action::Resume && change.scope.is_everything();
         list.retain(|earlier| earlier.scope != change.scope && !lifts_all);
@@ -114,17 +134,54 @@ impl Controls {
         }
     }
 
+    /// A grant for a request that may belong to a call of any of `tools`, and so needs them all.
+    pub fn grant(&self, who: &Who, tools: &[String], stage: Stage, now: Timestamp) -> Option<&Change> {
+        self.grants.iter().find(|grant| {
+            let Action::Grant { tool, answers, .. } = &grant.action else { return false };
+            grant.scope.covers(who)
+                && !grant.has_lapsed(now)
+                && (stage == Stage::Prompt || *answers)
+                && tool.as_ref().is_none_or(|tool| !tools.is_empty() && tools.iter().all(|each| each == tool))
+        })
+    }
+
     /// Those that pass `test` and have not lapsed.
     pub fn filtered(&self, now: Timestamp, test: impl Fn(&Scope) -> bool) -> Self {
         let keep = |list: &[Change]| {
             list.iter().filter(|change| test(&change.scope) && !change.has_lapsed(now)).cloned().collect()
         };
-        Self { stops: keep(&self.stops), modes: keep(&self.modes) }
+        Self { stops: keep(&self.stops), modes: keep(&self.modes), grants: keep(&self.grants) }
     }
 }
 
 impl Change {
     fn has_lapsed(&self, now: Timestamp) -> bool {
-        matches!(self.action, Action::SetMode { until: Some(until), .. } if until <= now)
+        matches!(self.action, Action::SetMode { until: Some(until), .. } | Action::Grant { until, .. } if until <= now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_covers_only_its_scope_tool_stage_and_time() {
+        let (now, name) = (Timestamp::now(), Name::nearest);
+        let until = now + jiff::SignedDuration::from_hours(1);
+        let action = Action::Grant { tool: Some("read".into()), answers: false, until };
+        let scope = Scope { server: Some(name("docs")), ..Scope::default() };
+        let mut controls = Controls::default();
+        controls.apply(&Change::new(action, scope, "dana".into(), None));
+        let covers = |server, tools: &[&str], stage, time| {
+            let who = Who { namespace: name("support"), agent: name("triage"), server: name(server) };
+            let tools: Vec<_> = tools.iter().map(ToString::to_string).collect();
+            controls.grant(&who, &tools, stage, time).is_some()
+        };
+        assert!(covers("docs", &["read", "read"], Stage::Prompt, now));
+        assert!(!covers("files", &["read"], Stage::Prompt, now));
+        assert!(!covers("docs", &["read", "write"], Stage::Prompt, now));
+        assert!(!covers("docs", &[], Stage::Prompt, now));
+        assert!(!covers("docs", &["read"], Stage::Answer, now));
+        assert!(!covers("docs", &["read"], Stage::Prompt, until));
     }
 }
