@@ -4,6 +4,7 @@
 //! has gone. The waiting sidecar is the only arbiter.
 
 mod connect;
+mod hearing;
 mod keeper;
 mod offer;
 mod serve;
@@ -14,15 +15,20 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use connect::{connect, hosts, is_connected, probe};
+pub use hearing::{Proposal, hear_reviews};
 pub use keeper::{control_changes, keeper, serve_keeper};
-pub use offer::{is_served, workers};
-pub use serve::{Pace, Worker};
+pub use offer::{approvers, is_served, workers};
+pub use serve::{Pace, Unwanted, Worker};
 
 use crate::sampling::{Name, Who};
 
 /// How often a worker says that it is still at work, and how long an offer stands.
 const BEAT: Duration = Duration::from_secs(2);
 const TRACEPARENT: &str = "traceparent";
+/// A header on the sidecar's first answer about a job, so that only one console calls its webhook.
+const FIRST: &str = "Sluice-First";
+/// Where a console says that it has connected.
+const CONSOLES: &str = "sluice.consoles";
 
 const QUEUE_GROUP: &str = "sluice";
 

@@ -7,20 +7,57 @@ use async_nats::client::PublishErrorKind;
 use async_nats::{Client, HeaderMap, StatusCode};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{BEAT, Kind, Status, TRACEPARENT, Wanted, encode, is_connected};
+use super::{BEAT, CONSOLES, FIRST, Kind, Status, TRACEPARENT, Wanted, encode, is_connected};
+use crate::config::CONSOLE_APPROVER;
 use crate::mcp::json::Object;
-use crate::sampling::{Offer, Undelivered, Workers};
+use crate::sampling::{Decision, Offer, Undelivered, Workers};
 
 /// The silence after which a worker that took a job is given up on.
 const SILENCE: Duration = Duration::from_secs(6);
 /// How long a missing worker or broker is waited for, which covers a restart.
 const PATIENCE: Duration = Duration::from_secs(3);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// A console that connects says so. Offering to none this often only covers a word that was missed.
+const CONSOLE_PAUSE: Duration = Duration::from_secs(15);
+/// The time over which the waiting reviews are sent to a console that has connected.
+const SPREAD: Duration = Duration::from_millis(1200);
 
 /// The workers of one kind, as a service.
 pub fn workers<Reply: DeserializeOwned + Send + 'static>(client: Client, kind: Kind) -> Workers<Reply> {
-    Workers::new(tower::service_fn(move |offer| deliver(client.clone(), kind, offer)))
+    Workers::new(tower::service_fn(move |offer| deliver(client.clone(), kind, offer, Arrivals(None))))
+}
+
+/// The same for approvers, among whom each console that connects is offered every review again.
+pub async fn approvers(client: Client) -> anyhow::Result<Workers<Decision>> {
+    let (mut announcements, (arrived, arrivals)) = (client.subscribe(CONSOLES).await?, watch::channel(()));
+    tokio::spawn(async move { while announcements.next().await.is_some() && arrived.send(()).is_ok() {} });
+    Ok(Workers::new(tower::service_fn(move |offer: Offer| {
+        let arrivals = Arrivals((&*offer.to == CONSOLE_APPROVER).then(|| arrivals.clone()));
+        deliver(client.clone(), Kind::Review, offer, arrivals)
+    })))
+}
+
+/// Of consoles, for a job that is theirs.
+struct Arrivals(Option<watch::Receiver<()>>);
+
+impl Arrivals {
+    /// Call it before an offer, which reaches all that have arrived so far.
+    fn forget(&mut self) {
+        self.0.iter_mut().for_each(watch::Receiver::mark_unchanged);
+    }
+
+    /// When to offer the job to the next console that arrives.
+    async fn next(&mut self) -> Instant {
+        if let Some(arrivals) = &mut self.0
+            && arrivals.changed().await.is_ok()
+        {
+            return Instant::now() + SPREAD.mul_f64(rand::random());
+        }
+        std::future::pending().await
+    }
 }
 
 /// Whether anyone listens for such jobs. The offer is never confirmed, so no worker spends on it.
@@ -43,11 +80,18 @@ async fn deliver<Reply: DeserializeOwned>(
     client: Client,
     kind: Kind,
     mut offer: Offer,
+    mut arrivals: Arrivals,
 ) -> Result<Reply, Undelivered> {
     let mut absent_since = None;
     let mut pause = Duration::from_millis(20);
     loop {
-        match offer_once(&client, kind, &mut offer).await? {
+        let round = offer_once(&client, kind, &mut offer, &mut arrivals).await?;
+        let awaits_console = arrivals.0.is_some()
+            && match round {
+                Round::Absent(Undelivered::NoWorker) => offer.orphaned,
+                _ => matches!(round, Round::Untaken),
+            };
+        match round {
             Round::Final(reply) => return Ok(reply),
             Round::Untaken => absent_since = None,
             Round::Absent(why)
@@ -57,8 +101,11 @@ async fn deliver<Reply: DeserializeOwned>(
             }
             Round::Absent(_) => {}
         }
-        sleep(pause.mul_f64(rand::random_range(0.5..1.5))).await;
-        pause = (pause * 2).min(Duration::from_millis(500));
+        pause = if awaits_console { pause.clamp(BEAT, CONSOLE_PAUSE) } else { pause.min(LONGEST_PAUSE) };
+        tokio::select! {
+            () = sleep(pause.mul_f64(rand::random_range(0.5..1.5))) => pause *= 2,
+            turn = arrivals.next() => sleep_until(turn).await,
+        }
     }
 }
 
@@ -68,19 +115,39 @@ async fn offer_once<Reply: DeserializeOwned>(
     client: &Client,
     kind: Kind,
     offer: &mut Offer,
+    arrivals: &mut Arrivals,
 ) -> Result<Round<Reply>, Undelivered> {
+    arrivals.forget();
     // The client would hold the job, and send it after reconnecting.
     if !is_connected(client) {
         return Ok(Round::Absent(Undelivered::BrokerDown));
     }
     let reply_subject = kind.reply_subject(&offer.to, &offer.job.who);
     let mut replies = client.subscribe(reply_subject.clone()).await.map_err(|_| Undelivered::BrokerDown)?;
-    publish(client, kind, offer, reply_subject).await?;
+    publish(client, kind, offer, reply_subject.clone()).await?;
 
-    let mut taken = false;
-    while let Ok(Some(message)) = timeout(if taken { SILENCE } else { BEAT }, replies.next()).await {
+    let (mut taken, mut give_up, mut repeat) = (false, Instant::now() + BEAT, None);
+    loop {
+        let message = tokio::select! {
+            biased;
+            Some(message) = replies.next() => message,
+            () = sleep_until(repeat.unwrap_or(give_up)) => {
+                if repeat.take().is_none() {
+                    break;
+                }
+                // Under the same reply subject, so that the other consoles can still decide.
+                arrivals.forget();
+                publish(client, kind, offer, reply_subject.clone()).await?;
+                give_up = give_up.max(Instant::now() + BEAT);
+                continue;
+            }
+            turn = arrivals.next(), if repeat.is_none() => {
+                repeat = Some(turn);
+                continue;
+            }
+        };
         if message.status == Some(StatusCode::NO_RESPONDERS) {
-            return Ok(Round::Absent(Undelivered::NoWorker));
+            return if taken { Err(Undelivered::Lost) } else { Ok(Round::Absent(Undelivered::NoWorker)) };
         }
         let reply = Object::or_empty(str::from_utf8(&message.payload).ok());
         let last = match reply.get("status").and_then(|_| serde_json::from_str(reply.text()).ok()) {
@@ -93,10 +160,19 @@ async fn offer_once<Reply: DeserializeOwned>(
             None if reply.get("stream").is_some() && reply.get("seq").is_some() => continue,
             None => Some(serde_json::from_str(reply.text()).map_err(|_| Undelivered::Malformed)),
         };
-        taken = true;
+        // The caller is about to notice too, and nobody may be told that a late reply won.
+        if kind == Kind::Review && Instant::now() >= offer.deadline {
+            return std::future::pending().await;
+        }
+        let mut headers = HeaderMap::new();
+        if !offer.taken.is_set() {
+            headers.insert(FIRST, "true");
+        }
+        (taken, give_up) = (true, Instant::now() + SILENCE);
         offer.taken.set();
         if let Some(subject) = message.reply.clone() {
-            let _ = client.publish(subject, encode(&Wanted { ok: !matches!(last, Some(Err(_))) })).await;
+            let wanted = encode(&Wanted { ok: !matches!(last, Some(Err(_))) });
+            let _ = client.publish_with_headers(subject, headers, wanted).await;
         }
         if let Some(last) = last {
             return last.map(Round::Final);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_nats::client::PublishErrorKind;
-use async_nats::{Client, Message, Request, Subject, Subscriber};
+use async_nats::{Client, HeaderMap, Message, Request, RequestErrorKind, Subject, Subscriber};
 use futures::{FutureExt, StreamExt};
 use serde::Serialize;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -41,7 +41,7 @@ impl<Reply: Serialize + Send + 'static> Worker<Reply> {
 
     async fn take_jobs(self, mut offers: Subscriber, stop: CancellationToken, tasks: TaskTracker) {
         while let Some(Some(message)) = stop.run_until_cancelled(offers.next()).await {
-            let Some((offer, reply_to)) = self.read(message) else {
+            let Some((offer, reply_to)) = read_offer(&self.name, message) else {
                 tracing::warn!(name = %self.name, "ignored a message that is not a job of protocol version {}", Job::VERSION);
                 continue;
             };
@@ -58,30 +58,23 @@ impl<Reply: Serialize + Send + 'static> Worker<Reply> {
             ));
         }
     }
+}
 
-    /// Identity comes from the subject, which the broker has checked, and not from the body.
-    fn read(&self, message: Message) -> Option<(Offer, Subject)> {
-        let mut job: Job =
-            serde_json::from_slice(&message.payload).ok().filter(|job: &Job| job.v == Job::VERSION)?;
-        job.who = Who::from_subject(&message.subject)?;
-        // NATS lets a sender name any reply subject, even one that it could not publish to.
-        let own_prefix = format!("sluice.reply.{}.{}.", job.who.namespace, job.who.agent);
-        let reply_to = message.reply.filter(|subject| subject.starts_with(&own_prefix))?;
-        let traceparent =
-            message.headers.as_ref().and_then(|headers| headers.get(TRACEPARENT)).map(ToString::to_string);
-        let deadline = Instant::now().checked_add(Duration::from_millis(job.timeout_ms))?;
-        Some((
-            Offer {
-                to: self.name.clone(),
-                job,
-                deadline,
-                traceparent,
-                taken: Taken::default(),
-                orphaned: false,
-            },
-            reply_to,
-        ))
-    }
+/// Identity comes from the subject, which the broker has checked, and not from the body.
+pub(super) fn read_offer(name: &Name, message: Message) -> Option<(Offer, Subject)> {
+    let mut job: Job =
+        serde_json::from_slice(&message.payload).ok().filter(|job: &Job| job.v == Job::VERSION)?;
+    job.who = Who::from_subject(&message.subject)?;
+    // NATS lets a sender name any reply subject, even one that it could not publish to.
+    let own_prefix = format!("sluice.reply.{}.{}.", job.who.namespace, job.who.agent);
+    let reply_to = message.reply.filter(|subject| subject.starts_with(&own_prefix))?;
+    let traceparent =
+        message.headers.as_ref().and_then(|headers| headers.get(TRACEPARENT)).map(ToString::to_string);
+    let deadline = Instant::now().checked_add(Duration::from_millis(job.timeout_ms))?;
+    Some((
+        Offer { to: name.clone(), job, deadline, traceparent, taken: Taken::default(), orphaned: false },
+        reply_to,
+    ))
 }
 
 async fn work<Reply: Serialize, Work>(
@@ -112,7 +105,35 @@ async fn work<Reply: Serialize, Work>(
 }
 
 async fn still_wanted(client: &Client, reply_to: &Subject) -> bool {
-    let working = Request::new().payload(encode(&Status::Working)).timeout(Some(BEAT));
-    let answer = client.send_request(reply_to.clone(), working).await;
-    answer.is_ok_and(|answer| matches!(serde_json::from_slice(&answer.payload), Ok(Wanted { ok: true })))
+    confirm(client, reply_to, &Status::Working).await.is_ok()
+}
+
+/// Why a reply did not count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unwanted {
+    /// The job is no longer waiting.
+    Ended,
+    /// The sidecar may or may not have had it.
+    Unconfirmed,
+    TooLarge,
+}
+
+/// Sends a reply as a request, and returns the headers of the sidecar's consent.
+pub(super) async fn confirm(
+    client: &Client,
+    reply_to: &Subject,
+    reply: &impl Serialize,
+) -> Result<HeaderMap, Unwanted> {
+    let payload = encode(reply);
+    if payload.len() > client.max_payload() {
+        return Err(Unwanted::TooLarge);
+    }
+    let request = Request::new().payload(payload).timeout(Some(BEAT));
+    match client.send_request(reply_to.clone(), request).await {
+        Ok(answer) if matches!(serde_json::from_slice(&answer.payload), Ok(Wanted { ok: true })) => {
+            Ok(answer.headers.unwrap_or_default())
+        }
+        Err(error) if error.kind() != RequestErrorKind::NoResponders => Err(Unwanted::Unconfirmed),
+        _ => Err(Unwanted::Ended),
+    }
 }

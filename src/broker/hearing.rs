@@ -1,0 +1,116 @@
+//! A console's side: it holds every review that is offered, for as long as the sidecar wants it.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use async_nats::{Client, Subject};
+use futures::StreamExt;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::{sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
+
+use super::serve::{Unwanted, confirm, read_offer};
+use super::{BEAT, CONSOLES, FIRST, Kind, Status, is_connected};
+use crate::config::CONSOLE_APPROVER;
+use crate::sampling::{Decision, Name, Offer, Workers};
+
+/// For the offers that are held. One that finds no room is not taken, and so is offered again.
+const ROOM_KIB: usize = 512 << 10;
+const LEAST_KIB: usize = 16;
+/// Showing a review spends nothing, so a slow sidecar is given a few beats.
+const MAX_MISSED_BEATS: u32 = 3;
+const CONNECTION_CHECK: Duration = Duration::from_millis(200);
+
+/// A person's decision, which counts only once the sidecar has accepted it.
+pub struct Proposal {
+    pub decision: Decision,
+    /// Dropped if the request no longer waits.
+    pub fate: oneshot::Sender<Result<(), Unwanted>>,
+}
+
+/// Offers each review to `inbox` until `stop`. An offer is `orphaned` if any console had it before.
+pub async fn hear_reviews(
+    client: Client,
+    inbox: Workers<Proposal>,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
+    let name = Name::nearest(CONSOLE_APPROVER);
+    let mut offers = client.subscribe(Kind::Review.subject(&name, "*.*.*")).await?;
+    let (room, held) = (Arc::new(Semaphore::new(ROOM_KIB)), Arc::new(Mutex::new(BTreeSet::new())));
+    tokio::spawn(stop.clone().run_until_cancelled_owned(announce(client.clone())));
+    tokio::spawn(async move {
+        while let Some(Some(message)) = stop.run_until_cancelled(offers.next()).await {
+            // Another console's arrival repeats the offers that this one has.
+            if message.reply.as_ref().is_some_and(|subject| held.lock().contains(subject)) {
+                continue;
+            }
+            let size = (message.payload.len() >> 10).max(LEAST_KIB) as u32;
+            let Ok(place) = room.clone().try_acquire_many_owned(size) else { continue };
+            let Some((offer, reply_to)) = read_offer(&name, message) else { continue };
+            held.lock().insert(reply_to.clone());
+            let (client, inbox, held, stop) = (client.clone(), inbox.clone(), held.clone(), stop.clone());
+            tokio::spawn(async move {
+                stop.run_until_cancelled(timeout_at(offer.deadline, hold(&client, &reply_to, offer, inbox)))
+                    .await;
+                held.lock().remove(&reply_to);
+                drop(place);
+            });
+        }
+    });
+    Ok(())
+}
+
+/// After each connection, since offers that were made meanwhile have been missed.
+async fn announce(client: Client) -> Infallible {
+    let mut announced = None;
+    loop {
+        let connection = Some(client.statistics().connects.load(Ordering::Relaxed));
+        if connection != announced
+            && is_connected(&client)
+            && client.publish(CONSOLES, "".into()).await.is_ok()
+        {
+            announced = connection;
+        }
+        sleep(CONNECTION_CHECK).await;
+    }
+}
+
+async fn hold(client: &Client, reply_to: &Subject, mut offer: Offer, inbox: Workers<Proposal>) {
+    let Ok(headers) = confirm(client, reply_to, &Status::Working).await else { return };
+    offer.orphaned = headers.get(FIRST).is_none();
+    loop {
+        let Proposal { decision, fate } = tokio::select! {
+            Ok(proposal) = inbox.clone().oneshot(offer.clone()) => proposal,
+            () = keep_beating(client, reply_to) => return,
+        };
+        // A decision that was sent to a frozen sidecar, or into a dead connection, would count later.
+        let confirmed = match confirm(client, reply_to, &Status::Working).await {
+            Ok(_) => confirm(client, reply_to, &decision).await.map(drop),
+            Err(why) => Err(why),
+        };
+        let _ = fate.send(confirmed);
+        if matches!(confirmed, Ok(()) | Err(Unwanted::Ended)) {
+            return;
+        }
+        offer.orphaned = true;
+    }
+}
+
+/// Returns once the sidecar no longer wants the review.
+async fn keep_beating(client: &Client, reply_to: &Subject) {
+    let mut missed = 0;
+    while missed < MAX_MISSED_BEATS {
+        // Reviews that arrived together must not beat together.
+        sleep(BEAT.mul_f64(rand::random_range(0.8..1.0))).await;
+        missed = match confirm(client, reply_to, &Status::Working).await {
+            Ok(_) => 0,
+            Err(Unwanted::Ended) => return,
+            Err(_) => missed + 1,
+        };
+    }
+}
