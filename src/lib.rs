@@ -16,6 +16,7 @@ pub mod transport;
 
 pub mod gate;
 
+pub mod console;
 pub mod keeper;
 pub mod model;
 pub mod proxy;

@@ -70,7 +70,7 @@ pub async fn connect(source: &Source) -> anyhow::Result<Vec<Finding>> {
         }
     }
     let (live, _) = Live::new(source.load()?);
-    let gate = Sidecar::start(&live, &Metrics::new()?).await?.gate;
+    let gate = Sidecar::without_console(&live, &Metrics::new()?).await?.gate;
     for name in live.now().servers.keys() {
         let greeted = async {
             let proxy = Proxy::new(gate.clone(), std::slice::from_ref(name), Front::Stdio)?;

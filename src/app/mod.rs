@@ -1,6 +1,7 @@
 //! All the wiring: which parts run in which role, and how they start and stop.
 
 pub mod check;
+mod console;
 mod models;
 mod operator;
 pub mod proxy;

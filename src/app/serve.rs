@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use super::models::Models;
 use super::reload::Reloader;
 use super::screen::ScreenWorker;
-use super::{Shutdown, start_admin};
+use super::{Shutdown, console, start_admin};
 use crate::broker::{self, Kind, Pace, Party, Worker};
 use crate::config::{Config, Provider, SCREEN_APPROVER, Source};
 use crate::keeper::{self, Terms};
@@ -33,6 +33,8 @@ pub enum Role {
     Model,
     /// Denies, redacts or escalates prompts and answers, by patterns
     Screen,
+    /// Serves the web page and API where people review requests
+    Console,
 }
 
 /// With no role named, runs all that the file calls for.
@@ -58,6 +60,10 @@ pub async fn run(
         has_models || !roles.contains(&Role::Model),
         "no model is configured for a worker to serve; add one under `models`, or pass --model"
     );
+    ensure!(
+        config.console.is_some() || !roles.contains(&Role::Console),
+        "no console is set up; add `console: {{}}` to the file"
+    );
 
     let (metrics, tasks, stop) = (Metrics::new()?, TaskTracker::new(), shutdown.begun.clone());
     let party = if terms.is_some() { Party::Keeper } else { Party::Worker };
@@ -75,6 +81,10 @@ pub async fn run(
         roles.contains(&Role::Screen) || roles.is_empty() && config.names_approver(SCREEN_APPROVER)
     };
     screen.run_if(runs_screen(&config)).await?;
+    let console = match runs(Role::Console) && config.console.is_some() {
+        true => console::serve(&live, nats, client.clone(), stop.clone(), &tasks).await?,
+        false => None,
+    };
     let mut keeper = None;
     if let Some(terms) = &terms {
         let (store, in_charge) = (JetStream::new(client.clone(), nats.replicas), watch::Sender::new(false));
@@ -102,10 +112,12 @@ pub async fn run(
 
     let reload = reloader.follow(&metrics, async |config: &Arc<Config>| {
         let new_terms = terms.as_ref().map(|_| Terms::new(config.clone())).transpose()?;
+        let console = console.as_ref().map(|console| console.prepare(config)).transpose()?;
         if runs(Role::Model) {
             workers.replace(workers.models.updated(config, |_| true)?).await?;
         }
         screen.run_if(runs_screen(config)).await?;
+        console.into_iter().for_each(|put_in_force| put_in_force());
         terms.as_ref().zip(new_terms).map(|(terms, new)| terms.send_replace(new.into()));
         Ok(())
     });

@@ -1,18 +1,21 @@
 //! Connects the gate to its workers and its keeper: over NATS, or directly in the same process.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
 use futures::{StreamExt, stream};
 use tokio::sync::watch;
 
+use super::console;
 use super::models::{Models, in_process};
 use crate::broker::{self, Kind, Party};
-use crate::config::{Config, Live, SCREEN_APPROVER};
+use crate::config::{CONSOLE_APPROVER, Config, Live, SCREEN_APPROVER};
+use crate::console::Console;
 use crate::gate::{ControlsView, Gate, Spool, Waiting};
 use crate::keeper::{self, Terms};
-use crate::sampling::{Keeper, Name};
+use crate::sampling::{Decision, Keeper, Name, Workers};
 use crate::screen;
 use crate::store::Sqlite;
 use crate::telemetry::Metrics;
@@ -31,10 +34,24 @@ pub(super) struct Sidecar {
 struct Embedded {
     models: watch::Sender<Models>,
     terms: watch::Sender<Arc<Terms>>,
+    approvers: watch::Sender<HashMap<&'static str, Workers<Decision>>>,
+    console: OnceLock<Arc<Console>>,
 }
 
 impl Sidecar {
     pub(super) async fn start(live: &Live, metrics: &Metrics) -> anyhow::Result<Self> {
+        let sidecar = Self::without_console(live, metrics).await?;
+        if let Some(embedded) = &sidecar.embedded
+            && let Some(console) = Console::new(live, sidecar.gate.keeper.clone())?
+        {
+            let approver = console::embed(&console, &live.now())?;
+            embedded.approvers.send_modify(|all| drop(all.insert(CONSOLE_APPROVER, approver)));
+            let _ = embedded.console.set(console);
+        }
+        Ok(sidecar)
+    }
+
+    pub(super) async fn without_console(live: &Live, metrics: &Metrics) -> anyhow::Result<Self> {
         let config = live.now();
         let namespace = config.namespace.resolve_name().context("namespace")?;
         let agent = config.agent.resolve_name().context("agent")?;
@@ -47,10 +64,8 @@ impl Sidecar {
                     metrics.broker_connected()?,
                 )
                 .await?;
-                let (approvers, models) = (
-                    broker::workers(client.clone(), Kind::Review),
-                    broker::workers(client.clone(), Kind::Model),
-                );
+                let (approvers, models) =
+                    (broker::approvers(client.clone()).await?, broker::workers(client.clone(), Kind::Model));
                 (
                     approvers,
                     models,
@@ -64,14 +79,14 @@ impl Sidecar {
                 let services = embedded.insert(Embedded {
                     models: watch::Sender::new(models),
                     terms: watch::Sender::new(terms),
+                    approvers: watch::Sender::new([(SCREEN_APPROVER, screen::service(live.clone()))].into()),
+                    console: OnceLock::new(),
                 });
                 let models = in_process(services.models.subscribe(), |models, name| {
                     Some(models.0.get(name)?.1.clone())
                 });
                 let approvers =
-                    in_process(watch::channel(screen::service(live.clone())).1, |screen, name| {
-                        (&**name == SCREEN_APPROVER).then(|| screen.clone())
-                    });
+                    in_process(services.approvers.subscribe(), |all, name| all.get(&**name).cloned());
                 (
                     approvers,
                     models,
@@ -103,7 +118,10 @@ impl Sidecar {
             .as_ref()
             .map(|embedded| anyhow::Ok((embedded, Embedded::settings(&embedded.models.borrow(), config)?)));
         let prepared = prepared.transpose()?;
+        let console = self.embedded.as_ref().and_then(|embedded| embedded.console.get());
+        let console = console.map(|console| console.prepare(config)).transpose()?;
         Ok(move || {
+            console.into_iter().for_each(|put_in_force| put_in_force());
             if let Some((embedded, (models, terms))) = prepared {
                 embedded.models.send_replace(models);
                 embedded.terms.send_replace(terms);

@@ -16,7 +16,7 @@ use super::rules::RuleKeys;
 use super::screen::ScreenKeys;
 use super::server::ServerKeys;
 use super::values::{Address, Period, Size};
-use super::{Budget, Config, Faults, Model, Nats, Template, yaml};
+use super::{Budget, Config, Console, Faults, Model, Nats, Template, yaml};
 use crate::sampling::Name;
 
 /// Settings for every role of Sluice.
@@ -58,6 +58,8 @@ pub(super) struct File {
     retention: Retention,
     /// What the `screen` approver looks for. It needs no settings.
     screen: ScreenKeys,
+    /// The web page and API where people review requests. `console: {}` is enough.
+    pub(super) console: Option<Console>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -153,6 +155,7 @@ impl File {
             budget.iter().for_each(|budget| budget.check(index, &self, faults));
         }
         self.check_agents(faults);
+        self.console.iter().for_each(|console| console.check(faults));
         let server = |(name, keys): (&Name, &ServerKeys)| {
             Some((name.clone(), Arc::new(keys.resolve(name, &self, folder, faults)?)))
         };
@@ -173,6 +176,7 @@ impl File {
             budgets: self.budgets.into_iter().flatten().collect(),
             policy_file: self.policy_file.map(|path| within(folder, &path)),
             retention: self.retention,
+            console: self.console,
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod budget;
 mod conform;
+mod console;
 mod faults;
 mod file;
 mod flags;
@@ -24,12 +25,13 @@ use indexmap::IndexMap;
 use tokio::sync::watch;
 
 pub use budget::{Budget, Per, Window};
+pub use console::{Console, ConsoleRole, resolve_token};
 pub use faults::Faults;
 pub use file::{Access, Limits, Retention, schema};
 pub use flags::Flags;
 pub use model::*;
 pub use nats::Nats;
-pub use rules::{Allow, Elicitation, Protocol, Rules, SCREEN_APPROVER, USER_APPROVER};
+pub use rules::{Allow, CONSOLE_APPROVER, Elicitation, Protocol, Rules, SCREEN_APPROVER, USER_APPROVER};
 pub use screen::{BuiltInRule, Finds, Screen, ScreenAction, ScreenRule};
 pub use server::{Command, Endpoint, Remote, Server};
 pub use template::{Template, resolve_headers};
@@ -55,6 +57,7 @@ pub struct Config {
     pub policy_file: Option<PathBuf>,
     pub retention: Retention,
     pub screen: Screen,
+    pub console: Option<Console>,
 }
 
 /// Where settings come from.
@@ -132,6 +135,7 @@ impl Config {
             keep("nats", &mut self.nats, &running.nats),
             keep("stateDir", &mut self.state_dir, &running.state_dir),
             keep("limits", &mut self.limits, &running.limits),
+            Console::keep_fixed_keys(&mut self.console, running.console.as_ref()).then_some("console.listen"),
         ];
         differed.into_iter().flatten().collect()
     }
@@ -141,7 +145,9 @@ impl Config {
         let of_models = self.models.values().flat_map(Model::secrets);
         let of_servers = self.servers.values().flat_map(|server| server.endpoint.secrets());
         let of_nats = self.nats.iter().flat_map(Nats::secrets);
-        let named = of_models.chain(of_servers).chain(of_nats).flat_map(Template::variables);
+        let of_console = self.console.iter().flat_map(Console::secrets);
+        let named =
+            of_models.chain(of_servers).chain(of_nats).chain(of_console).flat_map(Template::variables);
         named.chain(model::KEY_VARIABLES).map(String::from).collect()
     }
 }

@@ -14,6 +14,8 @@ use crate::sampling::{Mode, Name};
 pub const USER_APPROVER: &str = "user";
 /// The approver that applies patterns.
 pub const SCREEN_APPROVER: &str = "screen";
+/// The approver that is a person at the console.
+pub const CONSOLE_APPROVER: &str = "console";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
@@ -81,7 +83,7 @@ pub(super) struct RuleKeys {
     timeout: Option<Period>,
     /// The models that may answer. Default: the first one under `models`.
     pub(super) models: Option<Vec<Name>>,
-    /// Who must allow a prompt, in turn, in approve mode. Default: [user].
+    /// Who must allow a prompt, in turn, in approve mode. Default: [console] if that is set, or [user].
     approvers: Option<Vec<Name>>,
     /// Who must allow an answer, in turn, in either mode. Default: nobody.
     reviewers: Option<Vec<Name>>,
@@ -162,13 +164,15 @@ impl RuleKeys {
 
 impl File {
     pub(super) fn default_approver(&self) -> Name {
-        Name::nearest(USER_APPROVER)
+        Name::nearest(if self.console.is_some() { CONSOLE_APPROVER } else { USER_APPROVER })
     }
 
     pub(super) fn check_approver(&self, key: &str, name: &Name, faults: &mut Faults) {
         match &**name {
             _ if self.nats.is_some() || faults.was_written("nats") => {}
             USER_APPROVER | SCREEN_APPROVER => {}
+            CONSOLE_APPROVER if faults.was_written("console") => {}
+            CONSOLE_APPROVER => faults.add(key, "no console is set up; add `console: {}` to the file"),
             _ => faults.add(key, format!("`{name}` is not built in, so its worker needs `nats`")),
         }
     }

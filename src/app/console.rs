@@ -1,0 +1,69 @@
+//! The console, inside a proxy or as a role of `sluice serve`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use async_nats::Client;
+use prometheus::IntGauge;
+use tokio::net::TcpListener;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::operator::patient;
+use crate::broker::{self, Party};
+use crate::config::{Config, Live, Nats};
+use crate::console::{Console, Siblings};
+use crate::sampling::{Decision, Workers};
+
+const PORT_RETRY: Duration = Duration::from_millis(500);
+
+/// `reviews` is a worker's connection. The keeper's replies come by another, since sidecars answer
+/// a worker, and must not be able to pass for the keeper.
+pub(super) async fn serve(
+    live: &Live,
+    nats: &Nats,
+    reviews: Client,
+    stop: CancellationToken,
+    tasks: &TaskTracker,
+) -> anyhow::Result<Option<Arc<Console>>> {
+    let unreported = IntGauge::new("console_connected", "unreported")?;
+    let keeper = patient(broker::keeper(broker::connect(nats, &Party::Operator, unreported).await?));
+    let Some(console) = Console::new(live, keeper)? else { return Ok(None) };
+    console.open(bind(console.listen)?, stop.clone(), tasks.clone())?;
+    broker::hear_reviews(reviews, console.inbox(), stop).await?;
+    Ok(Some(console))
+}
+
+/// Proxies that share a file share a console: whichever holds the port shows the reviews of all.
+/// It serves until the process ends, so that people can still decide while the proxy drains.
+pub(super) fn embed(console: &Arc<Console>, config: &Config) -> anyhow::Result<Workers<Decision>> {
+    let siblings = Siblings::new(&config.state_dir()?, console.listen, console.inbox());
+    let (approver, console) = (siblings.approver(), console.clone());
+    let address = console.listen;
+    let open = move || {
+        console.open(bind(address)?, CancellationToken::new(), TaskTracker::new())?;
+        siblings.host();
+        anyhow::Ok(())
+    };
+    if let Err(error) = open() {
+        tracing::warn!(
+            cause = format!("{error:#}"),
+            "until the console's port is free, reviews go to the proxy that holds it, or are refused"
+        );
+        tokio::spawn(async move {
+            while open().is_err() {
+                sleep(PORT_RETRY).await;
+            }
+        });
+    }
+    Ok(approver)
+}
+
+fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    super::bind("console", address)
+        .map_err(|error| anyhow!("{}", error.root_cause()))
+        .with_context(|| format!("console.listen: cannot listen on {address}"))
+}

@@ -1,0 +1,90 @@
+// A prompt or an answer, to read or to edit. Edits are written straight into the object that is shown.
+
+import { badge, button, h } from "./dom.js";
+import { count } from "./format.js";
+import { hasHidden, visible, withoutHidden } from "./hidden.js";
+
+const MEDIA = { image: /^image\/(png|jpeg|gif|webp)$/, audio: /^audio\/[\w.+-]+$/ };
+
+const list = (content) => [content ?? []].flat();
+
+const json = (value) => h("pre", visible(JSON.stringify(value, null, 2)));
+
+const callId = (id) => h("code.muted", " ", visible(id));
+
+const part = (title, ...children) => h("section.part", h("h4", title), children);
+
+function text(holder, key, label, isEditable) {
+  if (!isEditable) return h("div.text", { dir: "auto" }, visible(holder[key]));
+  const area = h("textarea", { "aria-label": label, dir: "auto", spellcheck: "false" }, holder[key]);
+  const write = (value) => {
+    holder[key] = value;
+    clean.hidden = !hasHidden(value);
+  };
+  const clean = button("Remove hidden characters", () => write((area.value = withoutHidden(holder[key]))), "small");
+  write(holder[key]);
+  area.addEventListener("input", () => write(area.value));
+  return [area, clean];
+}
+
+function media({ type, mimeType, data }) {
+  const src = `data:${mimeType};base64,${data}`;
+  const player = type === "image" ? h("img", { src, alt: "An image that the server sent" }) : h("audio", { src, controls: true });
+  return [MEDIA[type].test(mimeType) && player, h("p.muted", visible(mimeType), `, ${count(Math.round(data.length * 0.75))} bytes`)];
+}
+
+/** Whatever a block has beyond what is drawn is shown as JSON, so that nothing goes unseen. */
+function block(item, label, isEditable) {
+  const rest = (...drawn) => {
+    const others = Object.entries(item).filter(([key]) => key !== "type" && !drawn.includes(key));
+    return others.length > 0 && json(Object.fromEntries(others));
+  };
+  switch (item?.type) {
+    case "text":
+      return typeof item.text === "string" ? [text(item, "text", label, isEditable), rest("text")] : json(item);
+    case "image":
+    case "audio":
+      return typeof item.data === "string" ? [media(item), rest("data", "mimeType")] : json(item);
+    case "tool_use":
+      return part(["Calls ", h("code", visible(item.name)), callId(item.id)], json(item.input ?? {}), rest("name", "id", "input"));
+    case "tool_result":
+      return part(
+        ["Tool result", callId(item.toolUseId)],
+        list(item.content).map((inner) => block(inner, "Tool result", isEditable)),
+        rest("content", "toolUseId"),
+      );
+    default:
+      return json(item);
+  }
+}
+
+const card = (role, ...children) => h("article.message", h("h3", role), children);
+
+const message = (role, content, isEditable) => card(role, list(content).map((item) => block(item, role, isEditable)));
+
+function tools(offered) {
+  const tool = ({ name, description = "", ...rest }) => part(h("code", visible(name)), h("div.text", visible(description)), json(rest));
+  return card("Tools offered", offered.map((each) => (each?.constructor === Object ? tool(each) : json(each))));
+}
+
+function maxTokens(prompt, isEditable) {
+  if (!isEditable) return badge(`at most ${count(prompt.maxTokens)} tokens`);
+  const oninput = ({ target }) => (prompt.maxTokens = target.valueAsNumber);
+  return h("label.check", "At most", h("input", { type: "number", min: 1, required: true, value: prompt.maxTokens, oninput }), "tokens");
+}
+
+export function promptView(prompt, isEditable) {
+  const { systemPrompt, messages, tools: offered, maxTokens: _, ...settings } = prompt;
+  const setting = ([key, value]) => badge([`${key}: `, visible(JSON.stringify(value))]);
+  return [
+    systemPrompt != null && card("System", text(prompt, "systemPrompt", "System", isEditable)),
+    messages.map(({ role, content }) => message(role === "user" ? "User" : "Assistant", content, isEditable)),
+    offered?.length > 0 && tools(offered),
+    h("div.settings", maxTokens(prompt, isEditable), Object.entries(settings).map(setting)),
+  ];
+}
+
+export const answerView = (answer, isEditable) => [
+  message("Answer", answer.content, isEditable),
+  h("div.settings", [answer.model, answer.stopReason].map((fact) => fact && badge(visible(fact)))),
+];

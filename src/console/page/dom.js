@@ -1,0 +1,78 @@
+// Builds elements. A string always becomes a text node, so nothing that a peer wrote can be markup.
+
+const ICONS = {
+  inbox: "M3 13h5l2 3h4l2-3h5M3 13l3-8h12l3 8v6H3z",
+  grants: "M12 3l8 3v6c0 5-4 8-8 9-4-1-8-4-8-9V6zM9 12l2 2 4-4",
+  usage: "M4 20h16M7 16v-5M12 16V5M17 16V9",
+  audit: "M6 3h12v18H6zM9 8h6M9 12h6M9 16h3",
+  controls: "M4 7h9M17 7h3M4 17h3M11 17h9M15 4v6M9 14v6",
+  back: "M15 5l-7 7 7 7",
+};
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  return show(element, children);
+}
+
+/** Replaces an element's children. Lists are flattened, and what is false or missing is left out. */
+export function show(element, ...children) {
+  element.replaceChildren();
+  for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
+  return element;
+}
+
+/** `h("p.note", {title}, "text")`. The attributes may be left out. */
+export function h(selector, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  const element = fill(document.createElement(tag), attributes, rest);
+  element.classList.add(...classes);
+  return element;
+}
+
+export const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+export const icon = (name) =>
+  svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+
+export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
+
+export const button = (label, onclick, kind = "plain", key = null) =>
+  h(`button.${kind}`, { type: "button", onclick }, label, key && h("kbd", { "aria-hidden": "true" }, key));
+
+export const empty = (name, title, text) => h("div.empty", icon(name), h("h2", title), h("p", text));
+
+export const heading = (title, text, ...actions) => h("header.heading", h("div", h("h1", title), h("p", text)), actions);
+
+/** A column whose name starts with # holds numbers. On a phone each row becomes a card. */
+export function table(columns, rows) {
+  const cell = (tag, index, content) => {
+    const label = columns[index].replace("#", "");
+    return h(label === columns[index] ? tag : `${tag}.number`, { "data-label": label }, content ?? (tag === "th" && label));
+  };
+  const row = (cells) => h("tr", cells.map((content, index) => cell("td", index, content)));
+  const head = h("thead", h("tr", columns.map((_, index) => cell("th", index))));
+  return h("table", head, h("tbody", rows.map(row)));
+}
+
+let toastTimer;
+
+export function toast(text, tone = "plain") {
+  const place = show(document.getElementById("toast"), h(`p.${tone}`, text));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => show(place), tone === "bad" ? 8000 : 2500);
+}
+
+/** Returns a function that fills `place` with what `render` gives. Only the latest call counts. */
+export function loader(place, render) {
+  let latest;
+  return async () => {
+    const mine = (latest = render().catch((error) => h("p.callout.bad", { role: "alert" }, error.message)));
+    const content = await mine;
+    if (mine === latest) show(place, content);
+  };
+}

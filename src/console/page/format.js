@@ -1,0 +1,35 @@
+// Numbers, times and scopes as people read them.
+
+export const count = (number) => number.toLocaleString("en-US");
+
+/** Small amounts keep two significant digits, since one request often costs less than a cent. */
+export function usd(amount) {
+  if (amount == null) return "unpriced";
+  const digits = amount > 0 && amount < 0.1 ? { maximumSignificantDigits: 2 } : {};
+  return amount.toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
+}
+
+export function span(milliseconds) {
+  const seconds = Math.max(0, Math.round(milliseconds / 1000));
+  const [days, hours, minutes] = [86400, 3600, 60].map((unit) => Math.floor(seconds / unit));
+  if (days) return hours % 24 ? `${days}d ${hours % 24}h` : `${days}d`;
+  if (hours) return minutes % 60 ? `${hours}h ${minutes % 60}m` : `${hours}h`;
+  return minutes ? `${minutes}m ${String(seconds % 60).padStart(2, "0")}s` : `${seconds}s`;
+}
+
+export const until = (time) => span(new Date(time) - Date.now());
+
+const MOMENT = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
+
+export const moment = (time) => new Date(time).toLocaleString(undefined, MOMENT);
+
+export function agentOf({ namespace, agent }) {
+  if (namespace && agent) return `${namespace}/${agent}`;
+  if (namespace) return `all of ${namespace}`;
+  return agent ? `every ${agent}` : "all agents";
+}
+
+export function scopeOf(scope) {
+  if (!scope.namespace && !scope.agent && !scope.server) return "everything";
+  return scope.server ? `${agentOf(scope)} → ${scope.server}` : agentOf(scope);
+}

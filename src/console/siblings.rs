@@ -1,0 +1,158 @@
+//! Without a broker, the proxies of one user reach the one that holds the console by a Unix socket.
+//!
+//! Each review has a connection: the job, then a decision, then the proxy's consent. Closing it
+//! withdraws the review.
+
+use std::fs::DirBuilder;
+use std::net::SocketAddr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::{FutureExt, SinkExt, StreamExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::codec::{Framed, LengthDelimitedCodec};
+use tower::{ServiceExt, service_fn};
+
+use crate::broker::{Proposal, Unwanted};
+use crate::config::CONSOLE_APPROVER;
+use crate::sampling::{Decision, Job, Name, Offer, Taken, Undelivered, Workers};
+
+/// How long a missing host, or a silent proxy, is waited for.
+const PATIENCE: Duration = Duration::from_secs(3);
+const RETRY: Duration = Duration::from_millis(250);
+const MAX_MESSAGE_BYTES: usize = 32 << 20;
+/// Well within a usual limit of descriptors, which the host needs for its MCP traffic.
+const MAX_GUESTS: usize = 512;
+
+pub struct Siblings {
+    socket: PathBuf,
+    inbox: Workers<Proposal>,
+    is_host: AtomicBool,
+}
+
+impl Siblings {
+    pub fn new(folder: &Path, port: SocketAddr, inbox: Workers<Proposal>) -> Arc<Self> {
+        let socket = folder.join(format!("console-{}-{}.sock", port.ip(), port.port()));
+        Arc::new(Self { socket, inbox, is_host: false.into() })
+    }
+
+    /// The console as this proxy's approver, wherever it is just now.
+    pub fn approver(self: &Arc<Self>) -> Workers<Decision> {
+        let siblings = self.clone();
+        Workers::new(service_fn(move |offer| siblings.clone().consult(offer)))
+    }
+
+    /// For the proxy that has got the console's port.
+    pub fn host(&self) {
+        self.is_host.store(true, Ordering::Relaxed);
+        let listen = || {
+            self.socket
+                .parent()
+                .map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
+                .transpose()?;
+            // Holding the port proves that the last host is gone.
+            let _ = std::fs::remove_file(&self.socket);
+            UnixListener::bind(&self.socket)
+        };
+        match listen() {
+            Ok(listener) => drop(tokio::spawn(take_guests(listener, self.inbox.clone()))),
+            Err(error) => {
+                tracing::warn!(%error, socket = %self.socket.display(), "other proxies cannot share this console")
+            }
+        }
+    }
+
+    async fn consult(self: Arc<Self>, offer: Offer) -> Result<Decision, Undelivered> {
+        let began = Instant::now();
+        while !self.is_host.load(Ordering::Relaxed) {
+            match UnixStream::connect(&self.socket).await.ok().and_then(Line::new) {
+                Some(line) => match ask_host(line, &offer).await {
+                    Some(decision) => return Ok(decision),
+                    None => return sleep(RETRY).then(async |()| Err(Undelivered::Lost)).await,
+                },
+                None if !offer.orphaned && began.elapsed() >= PATIENCE => return Err(Undelivered::NoWorker),
+                None => sleep(RETRY).await,
+            }
+        }
+        let Proposal { decision, fate } = self.inbox.clone().oneshot(offer.clone()).await?;
+        in_time(&offer).await;
+        let _ = fate.send(Ok(()));
+        Ok(decision)
+    }
+}
+
+/// Past the deadline the gate is about to refuse, and nobody may be told that they won.
+async fn in_time(offer: &Offer) {
+    if Instant::now() >= offer.deadline {
+        std::future::pending().await
+    }
+}
+
+async fn ask_host(mut line: Line, offer: &Offer) -> Option<Decision> {
+    let timeout_ms = offer.deadline.saturating_duration_since(Instant::now()).as_millis() as u64;
+    line.send(&(Job { timeout_ms, ..offer.job.clone() }, offer.orphaned)).await?;
+    let decision = line.receive().await?;
+    in_time(offer).await;
+    line.send(&true).await;
+    Some(decision)
+}
+
+async fn take_guests(listener: UnixListener, inbox: Workers<Proposal>) {
+    let places = Arc::new(Semaphore::new(MAX_GUESTS));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(show(stream, inbox.clone()).map(|_| drop(place)))),
+            Err(_) => sleep(RETRY).await,
+        }
+    }
+}
+
+async fn show(stream: UnixStream, inbox: Workers<Proposal>) -> Option<()> {
+    let mut line = Line::new(stream)?;
+    let (job, orphaned): (Job, bool) = timeout(PATIENCE, line.receive()).await.ok()??;
+    let deadline = Instant::now().checked_add(Duration::from_millis(job.timeout_ms))?;
+    let (to, taken) = (Name::nearest(CONSOLE_APPROVER), Taken::default());
+    let offer = Offer { to, job, deadline, traceparent: None, taken, orphaned };
+    let Proposal { decision, fate } = tokio::select! {
+        proposal = inbox.oneshot(offer) => proposal.ok()?,
+        _ = line.0.next() => return None,
+        () = tokio::time::sleep_until(deadline) => return None,
+    };
+    let consent = async {
+        line.send(&decision).await?;
+        line.receive::<bool>().await.map(drop)
+    };
+    fate.send(
+        timeout(PATIENCE, consent)
+            .await
+            .map_or(Err(Unwanted::Unconfirmed), |given| given.ok_or(Unwanted::Ended)),
+    )
+    .ok()
+}
+
+struct Line(Framed<UnixStream, LengthDelimitedCodec>);
+
+impl Line {
+    /// Only to a process of the same user.
+    fn new(stream: UnixStream) -> Option<Self> {
+        let is_ours = stream.peer_cred().ok()?.uid() == nix::unistd::geteuid().as_raw();
+        is_ours.then(|| {
+            Self(LengthDelimitedCodec::builder().max_frame_length(MAX_MESSAGE_BYTES).new_framed(stream))
+        })
+    }
+
+    async fn send(&mut self, message: &impl Serialize) -> Option<()> {
+        self.0.send(bytes::Bytes::from(serde_json::to_vec(message).ok()?)).await.ok()
+    }
+
+    async fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+        serde_json::from_slice(&self.0.next().await?.ok()?).ok()
+    }
+}
