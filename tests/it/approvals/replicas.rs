@@ -1,0 +1,115 @@
+//! Consoles on NATS that die, restart and join, and the webhook that they share.
+
+use futures::{FutureExt, StreamExt};
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use super::desk::{Desk, FORMS, Form, Office, USERS, allow};
+use crate::harness::messages::*;
+use crate::harness::provider::Provider;
+use crate::harness::{assert_has, assert_lacks, eventually, within};
+
+const MANY: usize = 200;
+
+fn ids(reviews: &[Value]) -> std::collections::BTreeSet<&str> {
+    reviews.iter().map(|review| review["id"].as_str().unwrap()).collect()
+}
+
+#[tokio::test]
+async fn a_console_that_joins_or_restarts_is_offered_all_that_waits() {
+    let mut office = Office::open(Form::OverNats, "maxPerCall: 200").await;
+    let call = office.send(call(1)).await;
+    (0..MANY).for_each(|id| call.send(sample(id, "hi")));
+    let before = office.desk.waiting(MANY).await;
+
+    // The first console keeps them from lapsing, so only the announcement can bring them here.
+    let mut joined = office.config.serve(&["console"]).await;
+    assert_eq!(ids(&Desk::at(&joined.process).await.waiting(MANY).await), ids(&before));
+
+    let watcher = office.nats.as_ref().unwrap().client().await;
+    let mut offers = watcher.subscribe("sluice.review.console.>").await.unwrap();
+    joined.process.kill().await;
+    office.console.as_mut().unwrap().process.kill().await;
+    // Each is offered again once its sidecar has given up on the dead consoles.
+    let mut given_up = std::collections::HashSet::new();
+    while given_up.len() < MANY {
+        let offer: Value =
+            serde_json::from_slice(&within("an offer", offers.next()).await.unwrap().payload).unwrap();
+        given_up.insert(offer["id"].to_string());
+    }
+    drop(offers);
+
+    let restarted = office.config.serve(&["console"]).await;
+    let desk = Desk::at(&restarted.process).await;
+    let after = desk.waiting(MANY).await;
+    assert_eq!(ids(&after), ids(&before));
+    let earlier = before.iter().find(|review| review["id"] == after[0]["id"]).unwrap();
+    assert_eq!(after[0]["since"], earlier["since"]);
+    assert_eq!(desk.decide(&after[0], allow()).await, 200);
+    assert_answered(&office.response().await, &echoed("hi"));
+}
+
+#[tokio::test]
+async fn a_review_outlives_the_broker() {
+    let mut office = Office::open(Form::OverNats, "").await;
+    let _call = office.sample(prompt("hi")).await;
+    let review = office.desk.next().await;
+    office.nats.as_mut().unwrap().process.kill().await;
+    assert_eq!(office.desk.decide(&review, allow()).await, 409);
+    office.nats.as_mut().unwrap().restart().await;
+    office.sluice.process.lines_with("connected to NATS", 2).await;
+    assert_still_deniable(&mut office, &review).await;
+}
+
+#[tokio::test]
+async fn a_decision_that_a_frozen_sidecar_does_not_confirm_does_not_count_later() {
+    let mut office = Office::open(Form::OverNats, "").await;
+    let _call = office.sample(prompt("hi")).await;
+    let review = office.desk.next().await;
+    office.sluice.process.signal(Signal::SIGSTOP);
+    assert_eq!(office.desk.decide(&review, allow()).await, 409);
+    office.sluice.process.signal(Signal::SIGCONT);
+    assert_still_deniable(&mut office, &review).await;
+}
+
+async fn assert_still_deniable(office: &mut Office, review: &Value) {
+    let deny = async || office.desk.decide(review, json!({"decision": "deny"})).await == 200;
+    eventually("the review to be back", deny).await;
+    assert_refused(&office.response().await, "denied");
+}
+
+#[tokio::test]
+async fn a_check_finds_the_console_and_puts_nothing_in_its_inbox() {
+    let office = Office::open(Form::OverNats, "").await;
+    let before = office.desk.ok("GET", "inbox", Value::Null).await;
+    assert_has(office.config.run(&["status"]).await.stdout, "approver console: a worker answers");
+    assert_eq!(office.desk.ok("GET", "inbox", Value::Null).await, before);
+}
+
+#[tokio::test]
+async fn the_webhook_hears_of_each_request_once_with_a_link_and_no_content() {
+    for form in FORMS {
+        let mut chat = Provider::manual().await;
+        let mut office = Office::with(form, "", &format!("{USERS}, webhook: '{}/hook'", chat.url)).await;
+        let call = office.send(request(1, "tools/call", json!({"name": "<!channel>"}))).await;
+        let mut replicas = Vec::new();
+        for id in 1..=2 {
+            call.send(sample(id, "private words"));
+            let message = chat.next().await;
+            let review = office.desk.waiting(id).await.pop().unwrap();
+            let text = message.sent.body["text"].as_str().unwrap();
+            assert_has(text, "server `docs` of agent `support/triage` is waiting");
+            assert_has(text, &format!("/#inbox/{}", review["id"].as_str().unwrap()));
+            ["private", "channel", "0123456789abcdef"]
+                .iter()
+                .for_each(|part| assert_lacks(&message.sent.body, part));
+            message.respond(200, json!({}));
+            if form == Form::OverNats {
+                let replica = office.config.serve(&["console"]).await;
+                Desk::at(&replica.process).await.waiting(id).await;
+                replicas.push(replica);
+            }
+        }
+        assert!(chat.next().now_or_never().is_none());
+    }
+}
