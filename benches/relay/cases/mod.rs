@@ -1,6 +1,7 @@
 //! The cases. Each module measures one group, and prints its tables.
 
 mod calls;
+mod console;
 mod governed;
 mod large;
 mod latency;
@@ -26,7 +27,8 @@ pub(crate) async fn run(stage: &Stage) -> anyhow::Result<()> {
     latency::run(stage).await?;
     transports::run(stage).await?;
     transports::startup(stage).await?;
-    governed::run(stage).await
+    governed::run(stage).await?;
+    console::run(stage).await
 }
 
 struct Case {

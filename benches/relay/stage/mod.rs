@@ -1,5 +1,6 @@
 //! Starts the server and the contenders, and places them on cores.
 
+mod browser;
 mod machine;
 mod nats;
 mod nginx;
@@ -104,15 +105,19 @@ impl Stage {
             Contender::Other(other) => (None, Some(other.url.clone())),
             Contender::Nginx => listening(nginx::start(folder, upstream).await?),
             Contender::Sluice => listening(sluice(Some(upstream))?.proxy().await?),
+            Contender::Console => listening(Sluice::with_console(folder, upstream, None)?.proxy().await?),
             Contender::HttpToStdio => listening(sluice(None)?.proxy().await?),
             Contender::StdioToHttp => (Some(sluice(Some(upstream))?.stdio_proxy()?), None),
             Contender::StdioToStdio => (Some(sluice(None)?.stdio_proxy()?), None),
             Contender::DirectStdio => {
                 (Some(Process::start(tethered(std::env::current_exe()?)?.arg("stdio-upstream"))?), None)
             }
-            Contender::SluiceOverNats => {
+            Contender::SluiceOverNats | Contender::ConsoleOverNats => {
                 let (broker, url) = nats::start(folder).await?;
-                let sluice = Sluice::configure(folder, Some(upstream), Some(&url))?;
+                let sluice = match contender {
+                    Contender::ConsoleOverNats => Sluice::with_console(folder, upstream, Some(&url))?,
+                    _ => Sluice::configure(folder, Some(upstream), Some(&url))?,
+                };
                 target.backing = vec![sluice.serve().await?, broker];
                 listening(sluice.proxy().await?)
             }

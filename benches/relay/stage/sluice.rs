@@ -46,6 +46,14 @@ impl Sluice {
         Ok(Self { home: home.into(), file })
     }
 
+    pub(super) fn with_console(home: &Path, upstream: &Url, nats: Option<&str>) -> anyhow::Result<Self> {
+        let sluice = Self::configure(home, Some(upstream), nats)?;
+        let held = format!("servers:\n  held: {{url: \"{upstream}\", sampling: approve}}\n");
+        let text = std::fs::read_to_string(&sluice.file)?.replace("servers:\n", &held);
+        std::fs::write(&sluice.file, format!("{text}console: {{listen: \"{ANY_PORT}\"}}\n"))?;
+        Ok(sluice)
+    }
+
     pub(super) async fn proxy(&self) -> anyhow::Result<(Process, Url)> {
         let mut process = self.start(&["proxy", "--listen", ANY_PORT, "--admin", ANY_PORT])?;
         let ready: Value = serde_json::from_str(&process.line_with(READY).await?)?;

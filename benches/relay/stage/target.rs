@@ -14,6 +14,9 @@ pub(crate) enum Contender {
     Nginx,
     Sluice,
     SluiceOverNats,
+    /// With a second server, `held`, whose requests wait for a person.
+    Console,
+    ConsoleOverNats,
     Other(Other),
     DirectStdio,
     HttpToStdio,
@@ -43,6 +46,8 @@ impl Contender {
             Self::Nginx => "nginx",
             Self::Sluice => "Sluice",
             Self::SluiceOverNats => "Sluice over NATS",
+            Self::Console => "embedded",
+            Self::ConsoleOverNats => "over NATS",
             Self::Other(other) => &other.name,
             Self::DirectStdio => "direct stdio",
             Self::HttpToStdio => "HTTP to stdio",
