@@ -15,12 +15,19 @@ export const reaches = ({ namespace }) => session.user.namespaces?.includes(name
 export async function call(method, path, input = {}, headers = {}) {
   const given = Object.entries(input).filter(([, value]) => value !== "" && value != null);
   const isGet = method === "GET";
-  const response = await fetch(`api/${path}${isGet && given.length ? `?${new URLSearchParams(given)}` : ""}`, {
-    method,
-    headers: { [PROOF]: localStorage.getItem(PROOF) ?? "none", "content-type": "application/json", ...headers },
-    body: isGet ? undefined : JSON.stringify(Object.fromEntries(given)),
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-  }).catch(() => {
+  const response = await fetch(
+    `api/${path}${isGet && given.length ? `?${new URLSearchParams(given)}` : ""}`,
+    {
+      method,
+      headers: {
+        [PROOF]: localStorage.getItem(PROOF) ?? "none",
+        "content-type": "application/json",
+        ...headers,
+      },
+      body: isGet ? undefined : JSON.stringify(Object.fromEntries(given)),
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    },
+  ).catch(() => {
     throw new Error("The console cannot be reached.");
   });
   if (response.ok) return response.json();
@@ -32,7 +39,7 @@ export async function call(method, path, input = {}, headers = {}) {
 /** Every page of a list. */
 export async function all(path, query = {}) {
   const items = [];
-  for (let cursor = ""; cursor != null; ) {
+  for (let cursor = ""; cursor != null;) {
     const page = await call("GET", path, { ...query, cursor });
     items.push(...page.items);
     cursor = page.nextCursor;

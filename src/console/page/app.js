@@ -33,9 +33,16 @@ function askForToken(complaint) {
     const fault = h("p.fault", { role: "alert" }, complaint);
     const onsubmit = (event) => {
       event.preventDefault();
-      logIn(valuesOf(event.target).token).then(() => done(box.remove()), (error) => show(fault, error.message));
+      logIn(valuesOf(event.target).token).then(
+        () => done(box.remove()),
+        (error) => show(fault, error.message),
+      );
     };
-    const token = input("Token", "token", { type: "password", required: true, autocomplete: "current-password" });
+    const token = input("Token", "token", {
+      type: "password",
+      required: true,
+      autocomplete: "current-password",
+    });
     const hint = h("p", "Use your token, or open the link that Sluice printed when it started.");
     const form = h("form", { onsubmit }, brand(), hint, token, fault, h("button.primary", "Log in"));
     const box = h("dialog.login", { onclose: () => box.showModal(), "aria-label": "Log in" }, form);
@@ -47,13 +54,22 @@ function askForToken(complaint) {
 async function identify() {
   const token = location.hash.match(/^#token=(.+)/)?.[1];
   if (token) history.replaceState(null, "", location.pathname);
-  const complaint = token && (await logIn(decodeURIComponent(token)).catch(() => "That link is no longer valid."));
+  const complaint =
+    token && (await logIn(decodeURIComponent(token)).catch(() => "That link is no longer valid."));
   const user = () => call("GET", "session");
   session.user = await user().catch(() => askForToken(complaint).then(user));
 }
 
 function showShortcuts() {
-  const line = ([keys, text]) => h("div.line", h("span", text), h("span", keys.split(" ").map((key) => h("kbd", key))));
+  const line = ([keys, text]) =>
+    h(
+      "div.line",
+      h("span", text),
+      h(
+        "span",
+        keys.split(" ").map((key) => h("kbd", key)),
+      ),
+    );
   dialog({ title: "Keyboard shortcuts", fields: h("div.shortcuts", Object.entries(SHORTCUTS).map(line)) });
 }
 
@@ -66,7 +82,8 @@ function listenForKeys(inbox) {
     let act;
     if (key === "Enter" && (ctrlKey || metaKey)) act = own.a;
     else if (target.matches("input, textarea, select")) act = key === "Escape" && (() => target.blur());
-    else if (!ctrlKey && !metaKey && !altKey) act = key === "?" ? showShortcuts : page ? () => (location.hash = page) : own[key];
+    else if (!ctrlKey && !metaKey && !altKey)
+      act = key === "?" ? showShortcuts : page ? () => (location.hash = page) : own[key];
     if (!act) return;
     event.preventDefault();
     // A key that is held may walk the list, and decides nothing.
@@ -80,13 +97,20 @@ function statusLight() {
   const set = (news) => {
     const { isReached, stops } = Object.assign(state, news);
     const [text, tone] =
-      isReached === false ? ["Reconnecting…", "warn"]
-      : stops === null ? ["No keeper", "warn"]
-      : stops > 0 ? [stops === 1 ? "1 stop in force" : `${stops} stops in force`, "bad"]
-      : ["Live", "good"];
+      isReached === false
+        ? ["Reconnecting…", "warn"]
+        : stops === null
+          ? ["No keeper", "warn"]
+          : stops > 0
+            ? [stops === 1 ? "1 stop in force" : `${stops} stops in force`, "bad"]
+            : ["Live", "good"];
     show(element, text).className = `light ${tone}`;
   };
-  const check = () => all("stop").then((stops) => set({ stops: stops.length }), () => set({ stops: null }));
+  const check = () =>
+    all("stop").then(
+      (stops) => set({ stops: stops.length }),
+      () => set({ stops: null }),
+    );
   const keepChecking = () => check().then(() => setTimeout(keepChecking, STOP_CHECK_MS));
   keepChecking();
   return { element, set, check };
@@ -94,12 +118,27 @@ function statusLight() {
 
 function start() {
   const [inbox, light, other, waiting] = [new Inbox(), statusLight(), h("div.other"), h("span.count")];
-  const makers = { grants: grantsPage, usage: usagePage, audit: auditPage, controls: () => controlsPage(light.check) };
-  const link = ([page, label]) => h("a", { href: `#${page}` }, icon(page), h("span", label), page === "inbox" && waiting);
+  const makers = {
+    grants: grantsPage,
+    usage: usagePage,
+    audit: auditPage,
+    controls: () => controlsPage(light.check),
+  };
+  const link = ([page, label]) =>
+    h("a", { href: `#${page}` }, icon(page), h("span", label), page === "inbox" && waiting);
   const links = Object.entries(PAGES).map(link);
   const { name, role, namespaces } = session.user;
-  const account = h("div.account", h("b.clip", name), h("span.clip.muted", role, namespaces && ` in ${namespaces.join(", ")}`));
-  const foot = h("div.foot", light.element, account, h("div.links", button("Shortcuts", showShortcuts, "link"), button("Log out", logOut, "link")));
+  const account = h(
+    "div.account",
+    h("b.clip", name),
+    h("span.clip.muted", role, namespaces && ` in ${namespaces.join(", ")}`),
+  );
+  const foot = h(
+    "div.foot",
+    light.element,
+    account,
+    h("div.links", button("Shortcuts", showShortcuts, "link"), button("Log out", logOut, "link")),
+  );
   show(app, brand(), h("nav", links), foot, h("main", inbox.element, other));
 
   const route = () => {

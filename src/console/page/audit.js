@@ -26,16 +26,27 @@ function decided({ stage, approver, by, verdict, edited }) {
 }
 
 function details(record) {
-  const open = () => dialog({ title: "Audit record", fields: h("pre", visible(JSON.stringify(record, null, 2))) });
+  const open = () =>
+    dialog({ title: "Audit record", fields: h("pre", visible(JSON.stringify(record, null, 2))) });
   return button(moment(record.time), open, "link");
 }
 
 function row(record) {
-  const target = [h("b", record.server ?? "all servers"), record.tool && h("div.muted", visible(record.tool))];
+  const target = [
+    h("b", record.server ?? "all servers"),
+    record.tool && h("div.muted", visible(record.tool)),
+  ];
   const start = [details(record), agentOf(record), h("div", target)];
   if (record.event === "control.changed") {
     const action = badge(...(ACTIONS[record.action] ?? [`set to ${record.sampling}`, "accent"]));
-    return [...start, action, h("div", visible(record.by), record.reason && h("div.muted", visible(record.reason))), null, null, null];
+    return [
+      ...start,
+      action,
+      h("div", visible(record.by), record.reason && h("div.muted", visible(record.reason))),
+      null,
+      null,
+      null,
+    ];
   }
   const hasRun = record.inputTokens != null;
   return [
@@ -70,10 +81,18 @@ export function auditPage() {
   const load = loader(place, async () => {
     const { records, older } = await search(valuesOf(filters), trail.at(-1));
     const columns = ["Time", "Agent", "Server", "Outcome", "Decided by", "Model", "#Tokens", "#Cost"];
-    const none = empty("audit", older ? "No match so far" : "No record matches", "Each request and each change of the controls leaves one.");
+    const none = empty(
+      "audit",
+      older ? "No match so far" : "No record matches",
+      "Each request and each change of the controls leaves one.",
+    );
     return [
       h("div.card", records.length ? table(columns, records.map(row)) : none),
-      h("div.buttons", trail.length > 1 && button("Newer", () => go(trail.slice(0, -1))), older && button("Older", () => go([...trail, older]))),
+      h(
+        "div.buttons",
+        trail.length > 1 && button("Newer", () => go(trail.slice(0, -1))),
+        older && button("Older", () => go([...trail, older])),
+      ),
     ];
   });
   const filters = h(
@@ -87,5 +106,10 @@ export function auditPage() {
     input("Tool", "tool", { placeholder: "any" }),
   );
   load();
-  return h("div.page", heading("Audit", "Who asked, who decided and what it cost. Prompts and answers are never kept."), filters, place);
+  return h(
+    "div.page",
+    heading("Audit", "Who asked, who decided and what it cost. Prompts and answers are never kept."),
+    filters,
+    place,
+  );
 }

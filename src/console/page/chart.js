@@ -16,13 +16,15 @@ function sized(element, share) {
   return element;
 }
 
-const dayName = (day) => new Date(day).toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
+const dayName = (day) =>
+  new Date(day).toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 
 /** `points` are {day, series, value}, and `names` has the series, the largest first. */
 export function chart({ days, names, points, format }) {
   const series = names.length > MAX_SERIES + 1 ? [...names.slice(0, MAX_SERIES), OTHERS] : names;
   const stacks = new Map(days.map((day) => [day, series.map(() => 0)]));
-  for (const point of points) stacks.get(point.day)[Math.min(names.indexOf(point.series), series.length - 1)] += point.value;
+  for (const point of points)
+    stacks.get(point.day)[Math.min(names.indexOf(point.series), series.length - 1)] += point.value;
   const sum = (values) => values.reduce((total, value) => total + value, 0);
   const top = roundUp(Math.max(...[...stacks.values()].map(sum)) || 1);
 
@@ -34,9 +36,18 @@ export function chart({ days, names, points, format }) {
   };
   return h(
     "figure.chart",
-    h("div.scale", [top, top / 2, 0].map((value) => h("span", format(value)))),
+    h(
+      "div.scale",
+      [top, top / 2, 0].map((value) => h("span", format(value))),
+    ),
     h("div.bars", [...stacks].map(bar)),
-    h("div.days", [0, days.length >> 1, days.length - 1].map((index) => h("span", dayName(days[index])))),
-    h("figcaption", series.map((name, index) => h("span", h(`i.series${index}`), name))),
+    h(
+      "div.days",
+      [0, days.length >> 1, days.length - 1].map((index) => h("span", dayName(days[index]))),
+    ),
+    h(
+      "figcaption",
+      series.map((name, index) => h("span", h(`i.series${index}`), name)),
+    ),
   );
 }

@@ -21,7 +21,11 @@ function text(holder, key, label, isEditable) {
     holder[key] = value;
     clean.hidden = !hasHidden(value);
   };
-  const clean = button("Remove hidden characters", () => write((area.value = withoutHidden(holder[key]))), "small");
+  const clean = button(
+    "Remove hidden characters",
+    () => write((area.value = withoutHidden(holder[key]))),
+    "small",
+  );
   write(holder[key]);
   area.addEventListener("input", () => write(area.value));
   return [area, clean];
@@ -29,8 +33,14 @@ function text(holder, key, label, isEditable) {
 
 function media({ type, mimeType, data }) {
   const src = `data:${mimeType};base64,${data}`;
-  const player = type === "image" ? h("img", { src, alt: "An image that the server sent" }) : h("audio", { src, controls: true });
-  return [MEDIA[type].test(mimeType) && player, h("p.muted", visible(mimeType), `, ${count(Math.round(data.length * 0.75))} bytes`)];
+  const player =
+    type === "image"
+      ? h("img", { src, alt: "An image that the server sent" })
+      : h("audio", { src, controls: true });
+  return [
+    MEDIA[type].test(mimeType) && player,
+    h("p.muted", visible(mimeType), `, ${count(Math.round(data.length * 0.75))} bytes`),
+  ];
 }
 
 /** Whatever a block has beyond what is drawn is shown as JSON, so that nothing goes unseen. */
@@ -41,12 +51,18 @@ function block(item, label, isEditable) {
   };
   switch (item?.type) {
     case "text":
-      return typeof item.text === "string" ? [text(item, "text", label, isEditable), rest("text")] : json(item);
+      return typeof item.text === "string"
+        ? [text(item, "text", label, isEditable), rest("text")]
+        : json(item);
     case "image":
     case "audio":
       return typeof item.data === "string" ? [media(item), rest("data", "mimeType")] : json(item);
     case "tool_use":
-      return part(["Calls ", h("code", visible(item.name)), callId(item.id)], json(item.input ?? {}), rest("name", "id", "input"));
+      return part(
+        ["Calls ", h("code", visible(item.name)), callId(item.id)],
+        json(item.input ?? {}),
+        rest("name", "id", "input"),
+      );
     case "tool_result":
       return part(
         ["Tool result", callId(item.toolUseId)],
@@ -60,17 +76,30 @@ function block(item, label, isEditable) {
 
 const card = (role, ...children) => h("article.message", h("h3", role), children);
 
-const message = (role, content, isEditable) => card(role, list(content).map((item) => block(item, role, isEditable)));
+const message = (role, content, isEditable) =>
+  card(
+    role,
+    list(content).map((item) => block(item, role, isEditable)),
+  );
 
 function tools(offered) {
-  const tool = ({ name, description = "", ...rest }) => part(h("code", visible(name)), h("div.text", visible(description)), json(rest));
-  return card("Tools offered", offered.map((each) => (each?.constructor === Object ? tool(each) : json(each))));
+  const tool = ({ name, description = "", ...rest }) =>
+    part(h("code", visible(name)), h("div.text", visible(description)), json(rest));
+  return card(
+    "Tools offered",
+    offered.map((each) => (each?.constructor === Object ? tool(each) : json(each))),
+  );
 }
 
 function maxTokens(prompt, isEditable) {
   if (!isEditable) return badge(`at most ${count(prompt.maxTokens)} tokens`);
   const oninput = ({ target }) => (prompt.maxTokens = target.valueAsNumber);
-  return h("label.check", "At most", h("input", { type: "number", min: 1, required: true, value: prompt.maxTokens, oninput }), "tokens");
+  return h(
+    "label.check",
+    "At most",
+    h("input", { type: "number", min: 1, required: true, value: prompt.maxTokens, oninput }),
+    "tokens",
+  );
 }
 
 export function promptView(prompt, isEditable) {
@@ -86,5 +115,8 @@ export function promptView(prompt, isEditable) {
 
 export const answerView = (answer, isEditable) => [
   message("Answer", answer.content, isEditable),
-  h("div.settings", [answer.model, answer.stopReason].map((fact) => fact && badge(visible(fact)))),
+  h(
+    "div.settings",
+    [answer.model, answer.stopReason].map((fact) => fact && badge(visible(fact))),
+  ),
 ];

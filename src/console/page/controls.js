@@ -6,23 +6,36 @@ import { agentOf, moment, scopeOf, until } from "./format.js";
 import { PERIODS, agentFields, dialog, input, nameInput, select } from "./forms.js";
 import { visible } from "./hidden.js";
 
-const MODES = { off: "off: refuse every request", approve: "approve: ask the approvers first", auto: "auto: answer with no approval" };
+const MODES = {
+  off: "off: refuse every request",
+  approve: "approve: ask the approvers first",
+  auto: "auto: answer with no approval",
+};
 const TONES = { off: "plain", approve: "accent", auto: "good" };
 
 const reason = () => input("Reason, for the audit record", "reason", { maxlength: 120 });
 
 const mayChange = (change) => may("admin") && reaches(change);
 
-const byline = (change) => h("div.muted", "by ", visible(change.by), `, ${moment(change.time)}`, change.reason && [": ", visible(change.reason)]);
+const byline = (change) =>
+  h(
+    "div.muted",
+    "by ",
+    visible(change.by),
+    `, ${moment(change.time)}`,
+    change.reason && [": ", visible(change.reason)],
+  );
 
 /** `onChange` is called after each change that this page makes. */
 export function controlsPage(onChange) {
   const place = h("div.stack");
-  const send = (method, path, fixed = {}) => async (values) => {
-    await call(method, path, { ...values, ...fixed });
-    load();
-    onChange();
-  };
+  const send =
+    (method, path, fixed = {}) =>
+    async (values) => {
+      await call(method, path, { ...values, ...fixed });
+      load();
+      onChange();
+    };
 
   const stop = () =>
     dialog({
@@ -47,7 +60,12 @@ export function controlsPage(onChange) {
     dialog({
       title: `Mode of ${server.name}`,
       text: `This overrides the config file, which says ${server.configured}.`,
-      fields: [select("Mode", "sampling", MODES, server.sampling), agentFields(), select("For", "for", { "": "Until it is cleared", ...PERIODS }), reason()],
+      fields: [
+        select("Mode", "sampling", MODES, server.sampling),
+        agentFields(),
+        select("For", "for", { "": "Until it is cleared", ...PERIODS }),
+        reason(),
+      ],
       label: "Set the mode",
       submit: send("PUT", `mcp/servers/${server.name}`),
     });
@@ -61,7 +79,11 @@ export function controlsPage(onChange) {
     });
 
   const stopLine = (change) =>
-    h("li.line", h("div", h("b", scopeOf(change)), byline(change)), mayChange(change) && button("Resume", () => resume(change)));
+    h(
+      "li.line",
+      h("div", h("b", scopeOf(change)), byline(change)),
+      mayChange(change) && button("Resume", () => resume(change)),
+    );
 
   const override = (change) =>
     h(
@@ -85,8 +107,16 @@ export function controlsPage(onChange) {
     const [stops, servers] = await Promise.all([all("stop"), all("mcp/servers")]);
     const state = h(
       "div",
-      h("h2", stops.length ? `${stops.length === 1 ? "A stop is" : "Stops are"} in force` : `Nothing is stopped${session.user.namespaces ? " in your namespaces" : ""}`),
-      h("p.muted", "A stop ends what servers ask of models. Tool calls, and the agents' own model calls, go on."),
+      h(
+        "h2",
+        stops.length
+          ? `${stops.length === 1 ? "A stop is" : "Stops are"} in force`
+          : `Nothing is stopped${session.user.namespaces ? " in your namespaces" : ""}`,
+      ),
+      h(
+        "p.muted",
+        "A stop ends what servers ask of models. Tool calls, and the agents' own model calls, go on.",
+      ),
     );
     const columns = ["Server", "Mode", "Approvers", "Reviewers", "Models", "Overrides", "#"];
     return [
@@ -95,9 +125,18 @@ export function controlsPage(onChange) {
         h("div.line", state, may("admin") && button("Stop…", stop, "danger")),
         stops.length > 0 && h("ul", stops.map(stopLine)),
       ),
-      h("div.card", servers.length ? table(columns, servers.map(serverRow)) : h("p.muted.inset", "The config file names no server.")),
+      h(
+        "div.card",
+        servers.length
+          ? table(columns, servers.map(serverRow))
+          : h("p.muted.inset", "The config file names no server."),
+      ),
     ];
   });
   load();
-  return h("div.page", heading("Controls", "Changes reach every sidecar at once, and are kept in the audit record."), place);
+  return h(
+    "div.page",
+    heading("Controls", "Changes reach every sidecar at once, and are kept in the audit record."),
+    place,
+  );
 }

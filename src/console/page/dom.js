@@ -46,16 +46,31 @@ export const button = (label, onclick, kind = "plain", key = null) =>
 
 export const empty = (name, title, text) => h("div.empty", icon(name), h("h2", title), h("p", text));
 
-export const heading = (title, text, ...actions) => h("header.heading", h("div", h("h1", title), h("p", text)), actions);
+export const heading = (title, text, ...actions) =>
+  h("header.heading", h("div", h("h1", title), h("p", text)), actions);
 
 /** A column whose name starts with # holds numbers. On a phone each row becomes a card. */
 export function table(columns, rows) {
   const cell = (tag, index, content) => {
     const label = columns[index].replace("#", "");
-    return h(label === columns[index] ? tag : `${tag}.number`, { "data-label": label }, content ?? (tag === "th" && label));
+    return h(
+      label === columns[index] ? tag : `${tag}.number`,
+      { "data-label": label },
+      content ?? (tag === "th" && label),
+    );
   };
-  const row = (cells) => h("tr", cells.map((content, index) => cell("td", index, content)));
-  const head = h("thead", h("tr", columns.map((_, index) => cell("th", index))));
+  const row = (cells) =>
+    h(
+      "tr",
+      cells.map((content, index) => cell("td", index, content)),
+    );
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      columns.map((_, index) => cell("th", index)),
+    ),
+  );
   return h("table", head, h("tbody", rows.map(row)));
 }
 

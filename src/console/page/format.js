@@ -19,7 +19,14 @@ export function span(milliseconds) {
 
 export const until = (time) => span(new Date(time) - Date.now());
 
-const MOMENT = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
+const MOMENT = {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  hourCycle: "h23",
+};
 
 export const moment = (time) => new Date(time).toLocaleString(undefined, MOMENT);
 

@@ -7,7 +7,8 @@ const NAME = "[A-Za-z0-9_\\-]+";
 
 export const field = (label, control) => h("label.field", h("span", label), control);
 
-export const input = (label, name, attributes = {}) => field(label, h("input", { name, autocomplete: "off", ...attributes }));
+export const input = (label, name, attributes = {}) =>
+  field(label, h("input", { name, autocomplete: "off", ...attributes }));
 
 export const nameInput = (label, name, attributes = {}) =>
   input(label, name, { pattern: NAME, placeholder: "any", autocapitalize: "off", ...attributes });
@@ -18,7 +19,8 @@ export function select(label, name, choices, chosen) {
   return field(label, h("select", { name }, Object.entries(choices).map(option)));
 }
 
-export const checkbox = (label, name, checked) => h("label.check", h("input", { type: "checkbox", name, checked }), label);
+export const checkbox = (label, name, checked) =>
+  h("label.check", h("input", { type: "checkbox", name, checked }), label);
 
 /** A user who is confined to namespaces must choose one. */
 export function agentFields({ namespace, agent } = {}) {
@@ -29,7 +31,13 @@ export function agentFields({ namespace, agent } = {}) {
   return h("div.pair", namespaces, nameInput("Agent", "agent", { value: agent }));
 }
 
-export const PERIODS = { "15m": "15 minutes", "1h": "1 hour", "8h": "8 hours", "1d": "1 day", "7d": "7 days" };
+export const PERIODS = {
+  "15m": "15 minutes",
+  "1h": "1 hour",
+  "8h": "8 hours",
+  "1d": "1 day",
+  "7d": "7 days",
+};
 
 export const valuesOf = (form) => Object.fromEntries(new FormData(form));
 
@@ -48,7 +56,11 @@ export function dialog({ title, text, fields, label, kind = "primary", submit })
       confirm.disabled = false;
     }
   };
-  const buttons = h("div.buttons", button(submit ? "Cancel" : "Close", () => box.close()), confirm);
+  const buttons = h(
+    "div.buttons",
+    button(submit ? "Cancel" : "Close", () => box.close()),
+    confirm,
+  );
   const form = h("form", { onsubmit }, h("h2", title), text && h("p", text), fields, fault, buttons);
   const box = h("dialog", { onclose: () => box.remove(), "aria-label": title }, form);
   document.body.append(box);

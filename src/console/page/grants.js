@@ -33,7 +33,8 @@ export function grantDialog({ from, first, then }) {
 
 export function grantsPage() {
   const list = h("div.card");
-  const revoke = (grant) => call("DELETE", `grants/${grant.id}`).then(load, (error) => toast(error.message, "bad"));
+  const revoke = (grant) =>
+    call("DELETE", `grants/${grant.id}`).then(load, (error) => toast(error.message, "bad"));
   const row = (grant) => [
     agentOf(grant),
     h("b", grant.server),
@@ -45,10 +46,23 @@ export function grantsPage() {
   ];
   const load = loader(list, async () => {
     const grants = await all("grants");
-    if (grants.length) return table(["Agent", "Server", "Tool", "Covers", "Ends", "Granted by", "#"], grants.map(row));
-    return empty("grants", "No grant is in force", "Make one from a request in the inbox, or here in advance.");
+    if (grants.length)
+      return table(["Agent", "Server", "Tool", "Covers", "Ends", "Granted by", "#"], grants.map(row));
+    return empty(
+      "grants",
+      "No grant is in force",
+      "Make one from a request in the inbox, or here in advance.",
+    );
   });
   load();
   const create = may("approver") && button("New grant", () => grantDialog({ then: load }), "primary");
-  return h("div.page", heading("Grants", "Requests that are allowed for a while without asking. A grant never covers an escalated request.", create), list);
+  return h(
+    "div.page",
+    heading(
+      "Grants",
+      "Requests that are allowed for a while without asking. A grant never covers an escalated request.",
+      create,
+    ),
+    list,
+  );
 }

@@ -2,7 +2,8 @@
 
 import { h } from "./dom.js";
 
-const INVISIBLE = /(?:(?![\t\n]|\r\n)[\p{Cc}\p{Cf}\p{Co}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]){1,4096}/gu;
+const INVISIBLE =
+  /(?:(?![\t\n]|\r\n)[\p{Cc}\p{Cf}\p{Co}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]){1,4096}/gu;
 /** After a letter or an emoji outside ASCII, these are how it is written. */
 const SHAPING = /^(?:\uFE0F?\u200D|\u200C|\uFE0F)$/;
 const TAGS = /^[\u{E0020}-\u{E007E}]+$/u;

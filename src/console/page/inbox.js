@@ -20,9 +20,22 @@ export class Inbox {
   #isLoaded = false;
   #pane = h("div.pane");
   #total = h("span.muted");
-  #search = h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter", oninput: () => this.#filter() });
-  #nothing = empty("inbox", "Nothing is waiting", "When a server asks for a model and needs a person's word, it appears here at once.");
-  element = h("div.inbox", h("div.queue", h("header", h("h1", "Inbox"), this.#total, this.#search), this.#queue.element), this.#pane);
+  #search = h("input", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": "Filter",
+    oninput: () => this.#filter(),
+  });
+  #nothing = empty(
+    "inbox",
+    "Nothing is waiting",
+    "When a server asks for a model and needs a person's word, it appears here at once.",
+  );
+  element = h(
+    "div.inbox",
+    h("div.queue", h("header", h("h1", "Inbox"), this.#total, this.#search), this.#queue.element),
+    this.#pane,
+  );
 
   keys = {
     j: () => this.#step(1),
@@ -37,7 +50,7 @@ export class Inbox {
   /** `onNews` gets the number that wait, or null when the console cannot be reached. */
   async follow(onNews) {
     setInterval(() => this.#tick(), 1000);
-    for (let cursor = ""; ; ) {
+    for (let cursor = ""; ;) {
       const news = await call("GET", "inbox", { cursor }).catch(() => null);
       cursor = news?.nextCursor ?? "";
       if (news) this.#update(news);
@@ -77,7 +90,10 @@ export class Inbox {
     this.element.classList.toggle("reading", Boolean(entry));
     if (!entry) return this.#nothing.isConnected || show(this.#pane, this.#nothing);
     entry.row.setAttribute("aria-current", "true");
-    entry.review ??= new Review(entry, { onDecided: (...how) => this.#decided(...how), onBack: () => this.#back() });
+    entry.review ??= new Review(entry, {
+      onDecided: (...how) => this.#decided(...how),
+      onBack: () => this.#back(),
+    });
     show(this.#pane, entry.review.element);
     entry.review.open();
   }
@@ -99,7 +115,9 @@ export class Inbox {
   #neighbour(step) {
     const entries = [...this.#queue.entries.values()];
     const ordered = step > 0 ? entries : entries.reverse();
-    return ordered.slice(ordered.indexOf(this.#current) + 1).find((entry) => entry.isWaiting && !entry.row.hidden);
+    return ordered
+      .slice(ordered.indexOf(this.#current) + 1)
+      .find((entry) => entry.isWaiting && !entry.row.hidden);
   }
 
   #step(step) {
@@ -120,7 +138,8 @@ export class Inbox {
 
   #tick() {
     // A finger gives no warning, so there the list closes up only when it has nothing to aim at.
-    const mayBeTouched = !canHover.matches && this.#queue.element.offsetParent && this.#queue.listed.length > 0;
+    const mayBeTouched =
+      !canHover.matches && this.#queue.element.offsetParent && this.#queue.listed.length > 0;
     this.#sweep(this.#isHovered || mayBeTouched);
     this.#queue.tick();
     this.#current?.review.refresh();
@@ -133,7 +152,10 @@ export class Inbox {
 
   #count() {
     const [listed, waiting] = [this.#queue.listed.length, this.#queue.waiting.length];
-    show(this.#total, waiting > 0 && (listed < waiting ? `${count(listed)} of ${count(waiting)}` : count(waiting)));
+    show(
+      this.#total,
+      waiting > 0 && (listed < waiting ? `${count(listed)} of ${count(waiting)}` : count(waiting)),
+    );
     this.element.classList.toggle("idle", this.#isLoaded && this.#queue.entries.size === 0);
     this.#nothing.hidden = !this.#isLoaded || waiting > 0;
   }

@@ -18,7 +18,8 @@ export class Queue {
   #inView = new Set();
   #onOpen;
   #watcher = new IntersectionObserver((changes) => {
-    for (const { target, isIntersecting } of changes) this.#inView[isIntersecting ? "add" : "delete"](target.entry);
+    for (const { target, isIntersecting } of changes)
+      this.#inView[isIntersecting ? "add" : "delete"](target.entry);
     this.tick();
   });
 
@@ -79,7 +80,10 @@ export class Queue {
 
   #add(item) {
     const entry = { ...item, clock: h("span.clock") };
-    const marks = [item.escalated && badge("escalated", "warn"), item.stage === "answer" && badge("answer", "accent")];
+    const marks = [
+      item.escalated && badge("escalated", "warn"),
+      item.stage === "answer" && badge("answer", "accent"),
+    ];
     entry.row = h(
       "li",
       h(
@@ -99,7 +103,14 @@ export class Queue {
   }
 
   #applyFilter(entry) {
-    const words = [agentOf(entry), entry.server, entry.tool, entry.stage, entry.escalated ? "escalated" : "", entry.preview];
+    const words = [
+      agentOf(entry),
+      entry.server,
+      entry.tool,
+      entry.stage,
+      entry.escalated ? "escalated" : "",
+      entry.preview,
+    ];
     entry.row.hidden = !words.join(" ").toLowerCase().includes(this.#filter);
   }
 }

@@ -34,13 +34,20 @@ export class Review {
   constructor(entry, { onDecided, onBack }) {
     Object.assign(this, { entry, onDecided, isAnswer: entry.stage === "answer" });
     const fact = (name, value) => h("div", h("dt", name), value);
-    const back = h("button.back", { type: "button", "aria-label": "Back to the list", onclick: onBack }, icon("back"));
+    const back = h(
+      "button.back",
+      { type: "button", "aria-label": "Back to the list", onclick: onBack },
+      icon("back"),
+    );
     const title = h("h2", entry.server, " ", h("bdi.muted", visible(entry.tool)));
     const facts = h(
       "dl.facts",
       fact("Agent", h("dd", agentOf(entry))),
       fact("Model", h("dd", entry.model)),
-      fact(this.isAnswer ? "Cost" : "Cost at worst", h("dd", entry.maxCostUsd == null ? "not known" : usd(entry.maxCostUsd))),
+      fact(
+        this.isAnswer ? "Cost" : "Cost at worst",
+        h("dd", entry.maxCostUsd == null ? "not known" : usd(entry.maxCostUsd)),
+      ),
       fact("Waited", this.#waited),
       fact("Time left", this.#left),
     );
@@ -58,14 +65,29 @@ export class Review {
     clearTimeout(this.#settling);
     this.refresh();
     if (!may("approver")) {
-      return show(this.#body, empty("inbox", "The content is for approvers", "A viewer sees that a request waits, and not what it says."));
+      return show(
+        this.#body,
+        empty(
+          "inbox",
+          "The content is for approvers",
+          "A viewer sees that a request waits, and not what it says.",
+        ),
+      );
     }
     if (!this.#job) {
       try {
         this.#job = await call("GET", `reviews/${this.entry.id}`);
         this.#draw();
       } catch (error) {
-        return show(this.#body, h("p.callout.bad", error.message, " ", button("Try again", () => this.open(), "small")));
+        return show(
+          this.#body,
+          h(
+            "p.callout.bad",
+            error.message,
+            " ",
+            button("Try again", () => this.open(), "small"),
+          ),
+        );
       }
     }
     this.#settling = setTimeout(() => {
@@ -78,7 +100,8 @@ export class Review {
     const { isWaiting, began } = this.entry;
     if (isWaiting) show(this.#waited, span(performance.now() - began));
     show(this.#left, isWaiting ? span(timeLeft(this.entry)) : "none");
-    const notice = isWaiting || this.#isBusy ? "" : "No longer waiting: it was decided elsewhere, or it ended.";
+    const notice =
+      isWaiting || this.#isBusy ? "" : "No longer waiting: it was decided elsewhere, or it ended.";
     if (this.#notice.textContent !== notice) show(this.#notice, notice);
     for (const each of Object.values(this.#buttons)) each.disabled = !this.#canDecide;
     this.#buttons.edit.disabled &&= !this.draft;
@@ -150,7 +173,11 @@ export class Review {
     const { why, request } = this.#job;
     const [subject, isEditing] = [this.draft ?? this.#subject, Boolean(this.draft)];
     const content = this.isAnswer
-      ? h("div.beside", h("div.stack.asked", promptView(request, false)), h("div.stack.answered", answerView(subject, isEditing)))
+      ? h(
+          "div.beside",
+          h("div.stack.asked", promptView(request, false)),
+          h("div.stack.answered", answerView(subject, isEditing)),
+        )
       : h("div.stack", promptView(subject, isEditing));
     show(this.#body, why && h("p.callout.warn", h("b", "Escalated: "), visible(why)), content);
   }

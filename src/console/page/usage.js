@@ -21,11 +21,16 @@ function totals(lines) {
 }
 
 function tiles(sum) {
-  const tile = (name, value, note) => h("div.card", h("dt", name), h("dd", value), note > "" && h("dd.muted", note));
+  const tile = (name, value, note) =>
+    h("div.card", h("dt", name), h("dd", value), note > "" && h("dd.muted", note));
   return h(
     "dl.tiles",
     tile("Spend", usd(sum.costUsd), sum.unpriced ? `without ${count(sum.unpriced)} unpriced requests` : ""),
-    tile("Tokens", count(MEASURES.tokens.of(sum)), sum.estimated ? `estimated for ${count(sum.estimated)} requests` : ""),
+    tile(
+      "Tokens",
+      count(MEASURES.tokens.of(sum)),
+      sum.estimated ? `estimated for ${count(sum.estimated)} requests` : "",
+    ),
     tile("Answered", count(sum.answered)),
     tile("Refused", count(sum.refused)),
   );
@@ -33,30 +38,56 @@ function tiles(sum) {
 
 function budget({ name, scope, measure, used, limit, resets }) {
   const share = limit > 0 ? used / limit : 1;
-  const amount = measure === "usd" ? `${usd(used)} of ${usd(limit)}` : `${count(used)} of ${count(limit)} ${measure}`;
+  const amount =
+    measure === "usd" ? `${usd(used)} of ${usd(limit)}` : `${count(used)} of ${count(limit)} ${measure}`;
   return h(
     "li",
-    h("span.line", h("span.clip", h("b", name), " ", h("span.muted", scopeOf(scope))), h("b", `${Math.floor(share * 100)}%`)),
-    h(`progress.${share >= 1 ? "bad" : share >= 0.8 ? "warn" : "accent"}`, { value: share, "aria-label": name }),
+    h(
+      "span.line",
+      h("span.clip", h("b", name), " ", h("span.muted", scopeOf(scope))),
+      h("b", `${Math.floor(share * 100)}%`),
+    ),
+    h(`progress.${share >= 1 ? "bad" : share >= 0.8 ? "warn" : "accent"}`, {
+      value: share,
+      "aria-label": name,
+    }),
     h("span.line.muted", h("span.clip", amount), `resets in ${until(resets)}`),
   );
 }
 
 async function report({ length, by, measure }) {
-  const days = Array.from({ length }, (_, index) => new Date(Date.now() - (length - 1 - index) * DAY_MS).toISOString().slice(0, 10));
-  const [lines, budgets] = await Promise.all([all("usage", { since: days[0], until: days.at(-1), by: `day,${by}` }), all("budgets")]);
+  const days = Array.from({ length }, (_, index) =>
+    new Date(Date.now() - (length - 1 - index) * DAY_MS).toISOString().slice(0, 10),
+  );
+  const [lines, budgets] = await Promise.all([
+    all("usage", { since: days[0], until: days.at(-1), by: `day,${by}` }),
+    all("budgets"),
+  ]);
   const { of, format, label } = MEASURES[measure];
   const nameOf = (line) => line[by] || "none";
-  const groups = [...Map.groupBy(lines, nameOf)].map(([name, own]) => ({ name, ...totals(own) })).sort((a, b) => of(b) - of(a));
+  const groups = [...Map.groupBy(lines, nameOf)]
+    .map(([name, own]) => ({ name, ...totals(own) }))
+    .sort((a, b) => of(b) - of(a));
   const points = lines.map((line) => ({ day: line.day, series: nameOf(line), value: of(line) }));
-  const row = (sum) => [h("b", sum.name), ...[sum.answered, sum.refused, sum.inputTokens, sum.outputTokens].map(count), usd(sum.costUsd)];
+  const row = (sum) => [
+    h("b", sum.name),
+    ...[sum.answered, sum.refused, sum.inputTokens, sum.outputTokens].map(count),
+    usd(sum.costUsd),
+  ];
   const titled = (title, content) => h("section.card", h("h2", title), content);
-  const more = (items) => items.length > MAX_LINES && h("p.muted.inset", `And ${count(items.length - MAX_LINES)} more.`);
+  const more = (items) =>
+    items.length > MAX_LINES && h("p.muted.inset", `And ${count(items.length - MAX_LINES)} more.`);
   return [
     tiles(totals(lines)),
     lines.length
-      ? titled(`${label} by day, in UTC`, chart({ days, names: groups.map(({ name }) => name), points, format }))
-      : h("div.card", empty("usage", "No requests in this period", "Spending appears here as servers ask for models.")),
+      ? titled(
+          `${label} by day, in UTC`,
+          chart({ days, names: groups.map(({ name }) => name), points, format }),
+        )
+      : h(
+          "div.card",
+          empty("usage", "No requests in this period", "Spending appears here as servers ask for models."),
+        ),
     titled(
       "Budgets",
       budgets.length
@@ -64,7 +95,14 @@ async function report({ length, by, measure }) {
         : h("p.muted.inset", "There is no budget to show. They are set in the config file."),
     ),
     lines.length > 0 &&
-      h("div.card", table([GROUPS[by], "#Answered", "#Refused", "#Tokens in", "#Tokens out", "#Spend"], groups.slice(0, MAX_LINES).map(row)), more(groups)),
+      h(
+        "div.card",
+        table(
+          [GROUPS[by], "#Answered", "#Refused", "#Tokens in", "#Tokens out", "#Spend"],
+          groups.slice(0, MAX_LINES).map(row),
+        ),
+        more(groups),
+      ),
   ];
 }
 
@@ -80,5 +118,9 @@ export function usagePage() {
     select("By", "by", GROUPS),
   );
   load();
-  return h("div.page", heading("Usage", "What servers asked of models. The agents' own model calls are not counted.", filters), place);
+  return h(
+    "div.page",
+    heading("Usage", "What servers asked of models. The agents' own model calls are not counted.", filters),
+    place,
+  );
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::nats::Nats;
 use crate::harness::process::Process;
 use crate::harness::sluice::Sluice;
-use crate::harness::stage::{ECHO, HTTP, Stage};
+use crate::harness::stage::{HTTP, Stage};
 use crate::harness::{eventually, http};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,6 +18,8 @@ pub(crate) enum Form {
 }
 
 pub(crate) const FORMS: [Form; 2] = [Form::Embedded, Form::OverNats];
+
+const MODELS: &str = "models: {echo: {provider: echo, accepts: [tools, images]}}";
 
 /// Each user's token follows from the name.
 pub(crate) const USERS: &str = "users: {
@@ -69,7 +71,7 @@ impl Office {
     pub(crate) fn rest(nats: Option<&Nats>, keys: &str) -> String {
         let nats = nats.map(|nats| format!("nats: {{url: '{}'}}", nats.url)).unwrap_or_default();
         format!(
-            "namespace: support\nagent: triage\n{nats}\n{ECHO}\nconsole: {{listen: '127.0.0.1:0', {keys}}}"
+            "namespace: support\nagent: triage\n{nats}\n{MODELS}\nconsole: {{listen: '127.0.0.1:0', {keys}}}"
         )
     }
 

@@ -36,7 +36,10 @@ const scenes = {
     await ready();
     await see("the prompt matches hiddenText");
     const texts = await page.locator(".review .text, .review h2, .review .settings, .row").allTextContents();
-    assert.deepEqual(texts.map((text) => text.includes("<script>document.title='ran'</script>")), Array(5).fill(true));
+    assert.deepEqual(
+      texts.map((text) => text.includes("<script>document.title='ran'</script>")),
+      Array(5).fill(true),
+    );
     assert.deepEqual(await page.locator(".text mark").allTextContents(), ["hidden: hi", "U+202E"]);
     await press("Edit");
     await press("Remove hidden characters");
@@ -55,6 +58,19 @@ const scenes = {
     await page.getByLabel("Token").waitFor();
   },
 
+  async media({ page, press, see, ready }) {
+    await ready();
+    await see("the prompt matches instructionOverride");
+    await see('"city": "Paris"');
+    await see("Ignore previous instructions");
+    await see("It is at redis://:[redacted: credentials]@cache");
+    await page.waitForFunction(() => document.querySelector(".message img").naturalWidth === 1);
+    await press("Edit");
+    await page.getByLabel("Tool result").fill("It is gone");
+    await press("Allow edit");
+    await page.locator(".answered").waitFor();
+  },
+
   async steady({ page, press, see, ready }) {
     const row = page.locator(".row", { hasText: "second" });
     await row.click();
@@ -63,7 +79,14 @@ const scenes = {
     await press("Edit");
     await page.getByLabel("User").fill("half of an edi");
     await row.hover();
-    const places = () => Promise.all([row, page.getByLabel("User"), ...[0, 1, 2, 3].map((index) => page.locator("footer button").nth(index))].map((each) => each.boundingBox()));
+    const places = () =>
+      Promise.all(
+        [
+          row,
+          page.getByLabel("User"),
+          ...[0, 1, 2, 3].map((index) => page.locator("footer button").nth(index)),
+        ].map((each) => each.boundingBox()),
+      );
     const before = await places();
     cue("editing");
     await page.locator(".row").nth(31).waitFor();
@@ -96,7 +119,10 @@ const scenes = {
 
     await go("Usage");
     await page.getByLabel("Chart").selectOption("requests");
-    await page.getByRole("img", { name: /docs: [1-3]/ }).first().waitFor();
+    await page
+      .getByRole("img", { name: /docs: [1-3]/ })
+      .first()
+      .waitFor();
 
     await go("Controls");
     await press("Change");
