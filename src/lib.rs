@@ -16,10 +16,12 @@ pub mod transport;
 
 pub mod gate;
 
+pub mod console;
 pub mod injector;
 pub mod keeper;
 pub mod model;
 pub mod proxy;
+pub mod screen;
 
 pub mod app;
 

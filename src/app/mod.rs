@@ -1,11 +1,13 @@
 //! All the wiring: which parts run in which role, and how they start and stop.
 
 pub mod check;
+mod console;
 mod kubernetes;
 mod models;
 mod operator;
 pub mod proxy;
 mod reload;
+mod screen;
 pub mod serve;
 mod shutdown;
 mod sidecar;

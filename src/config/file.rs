@@ -13,9 +13,10 @@ use serde::Deserialize;
 use super::conform::Conform;
 use super::faults::suggest;
 use super::rules::RuleKeys;
+use super::screen::ScreenKeys;
 use super::server::ServerKeys;
 use super::values::{Address, Period, Size};
-use super::{Budget, Callout, Config, Faults, Injector, Model, Nats, Provider, Template, yaml};
+use super::{Budget, Callout, Config, Console, Faults, Injector, Model, Nats, Provider, Template, yaml};
 use crate::sampling::Name;
 
 /// Settings for every role of Sluice.
@@ -57,6 +58,10 @@ pub(super) struct File {
     /// Cedar policies for `call_model`. Without a file, every request is permitted.
     policy_file: Option<PathBuf>,
     retention: Retention,
+    /// What the `screen` approver looks for. It needs no settings.
+    screen: ScreenKeys,
+    /// The web page and API where people review requests. `console: {}` is enough.
+    pub(super) console: Option<Console>,
     callout: Option<Callout>,
     injector: Option<Injector>,
     #[serde(skip)]
@@ -163,11 +168,13 @@ impl File {
             budget.iter().for_each(|budget| budget.check(index, &self, faults));
         }
         self.check_agents(faults);
+        self.console.iter().for_each(|console| console.check(faults));
         let server = |(name, keys): (&Name, &ServerKeys)| {
             Some((name.clone(), Arc::new(keys.resolve(name, &self, folder, faults)?)))
         };
         let servers = self.servers.iter().filter_map(server).collect();
         Config {
+            screen: self.screen.resolve(&self, faults),
             namespace: identity("namespace", self.namespace, faults),
             agent: identity("agent", self.agent, faults),
             listen: self.listen.map_or(([127, 0, 0, 1], 8642).into(), |address| address.0),
@@ -183,6 +190,7 @@ impl File {
             budgets: self.budgets.into_iter().flatten().collect(),
             policy_file: self.policy_file.map(|path| within(folder, &path)),
             retention: self.retention,
+            console: self.console,
             callout: self.callout.map(|callout| callout.resolve(folder, faults)),
             injector: self.injector.map(|injector| injector.resolve(self.written, folder)),
         }

@@ -9,6 +9,7 @@ use crate::sampling::{
 };
 
 const MAX_CONTROLS: usize = 1024;
+const MAX_GRANTS: usize = 256;
 const MAX_CONTROL_TEXT: usize = 512;
 const MAX_BUDGET_LINES: usize = 2000;
 
@@ -157,6 +158,11 @@ impl Sitting<'_> {
                     "no stop is for exactly {}. Stops in force: {in_force}",
                     change.scope
                 ));
+            }
+            Action::Grant { .. }
+                if controls.filtered(self.draft.time, |_| true).grants.len() >= MAX_GRANTS =>
+            {
+                return invalid(format!("{MAX_GRANTS} grants are in force already"));
             }
             Action::ClearMode if !has(&controls.modes) => {
                 return invalid(format!("no override is for exactly {}", change.scope));

@@ -1,6 +1,7 @@
 //! Real SDKs on both sides of Sluice.
 
 mod conformance;
+mod console;
 mod demo;
 mod doors;
 mod kubernetes;
