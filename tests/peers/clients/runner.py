@@ -7,9 +7,14 @@ import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
+import mcp.client.session
+
 CASE_SECONDS = 60
 CONCURRENT_CASES = 4
 MODES = {"auto": "auto", "probe": "auto", "legacy": "legacy", "modern": "2026-07-28"}
+
+# Python 2.x falls back to legacy after 10 s, which a busy machine can take to start a server.
+mcp.client.session.DISCOVER_TIMEOUT_SECONDS = CASE_SECONDS
 
 # Every client imports this module, and the frameworks read these no sooner than on first use.
 os.environ.update(

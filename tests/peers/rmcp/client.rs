@@ -13,7 +13,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 const CASE_TIME: Duration = Duration::from_secs(60);
-const CONCURRENT_CASES: usize = 4;
+/// Few, since the SDK falls back to legacy if a server takes 10 s to start.
+const CONCURRENT_CASES: usize = 2;
 
 type Client = RunningService<RoleClient, User>;
 
