@@ -1,16 +1,22 @@
-//! Every metric of the proxy. No label takes a value that a peer chose.
+//! Every metric, as `docs/metrics.md` lists them. No label takes a value that a peer chose.
+
+mod jobs;
+mod keeper;
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use clap::ValueEnum;
 use prometheus::core::Collector;
 use prometheus::{
-    CounterVec, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
+    CounterVec, Histogram, HistogramOpts, HistogramTimer, HistogramVec, IntCounter, IntCounterVec, IntGauge,
     IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
+use self::jobs::JobMetrics;
+pub use self::keeper::KeeperMetrics;
 use crate::mcp::Method;
-use crate::sampling::{BudgetUse, Name, Row, Tokens, Usd};
+use crate::sampling::{Ending, Name, Reason, Row, Tokens, Usd};
 
 /// From a relayed call on loopback to a person's review.
 const SECONDS: [f64; 14] =
@@ -22,6 +28,7 @@ pub struct Metrics {
     sampling_requests: IntCounterVec,
     sampling_duration: HistogramVec,
     sampling_waiting: IntGaugeVec,
+    sampling_abandoned: IntCounterVec,
     tokens: IntCounterVec,
     cost: CounterVec,
     pub audit_backlog: IntGauge,
@@ -29,6 +36,7 @@ pub struct Metrics {
     pub config_stale: IntGauge,
     mcp_requests: IntCounterVec,
     mcp_duration: HistogramVec,
+    jobs: JobMetrics,
 }
 
 impl Metrics {
@@ -38,9 +46,11 @@ impl Metrics {
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
         let counter = |name, help, labels| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
         let gauge = |name, help, labels| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
-        let histogram = |name, help, labels| {
-            add(&registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(SECONDS.into()), labels))
-        };
+        let histogram =
+            |name, help, labels| add(&registry, HistogramVec::new(in_seconds(name, help), labels));
+        gauge("sluice_build_info", "Always 1.", &["version"])?
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1);
         Ok(Self {
             sampling_requests: counter(
                 "sluice_sampling_requests_total",
@@ -55,6 +65,11 @@ impl Metrics {
             sampling_waiting: gauge(
                 "sluice_sampling_waiting",
                 "Sampling requests now at each stage.",
+                &["server", "stage"],
+            )?,
+            sampling_abandoned: counter(
+                "sluice_sampling_abandoned_total",
+                "Sampling requests that timed out, or were cancelled or stopped, at each stage.",
                 &["server", "stage"],
             )?,
             tokens: counter(
@@ -94,6 +109,7 @@ impl Metrics {
                 "Time from an agent's request to its end.",
                 &["server", "method"],
             )?,
+            jobs: JobMetrics::new(&registry)?,
             registry,
         })
     }
@@ -103,7 +119,26 @@ impl Metrics {
         add(&self.registry, IntGauge::new("sluice_broker_connected", "1 while connected to NATS."))
     }
 
+    /// Present only in a proxy. One label, since Kubernetes gives `namespace` a meaning of its own.
+    pub fn name_agent(&self, namespace: &Name, agent: &Name) -> prometheus::Result<()> {
+        let info = Opts::new("sluice_agent_info", "Always 1. Names the agent that this proxy serves.");
+        add(&self.registry, IntGauge::with_opts(info.const_label("agent", format!("{namespace}/{agent}"))))
+            .map(|info| info.set(1))
+    }
+
+    /// Starts at 0 the series of a server that alerts read: `increase` misses one that is born at 1.
+    pub fn expect(&self, server: &str) {
+        self.requests(server, Ending::Answered, None);
+        for reason in Reason::value_variants().iter().filter(|reason| **reason != Reason::Lost) {
+            self.requests(server, Ending::Refused, Some(*reason));
+        }
+        for stage in ["approval", "review"] {
+            self.sampling_abandoned.with_label_values(&[server, stage]);
+        }
+    }
+
     pub fn traffic(&self, server: &Name) -> ServerTraffic {
+        self.expect(server);
         ServerTraffic {
             metrics: self.clone(),
             server: server.clone(),
@@ -113,23 +148,20 @@ impl Metrics {
 
     /// Counts `work` as waiting at `stage` until it ends or is dropped.
     pub async fn stage<T>(&self, server: &str, stage: &'static str, work: impl Future<Output = T>) -> T {
-        struct Waiting(IntGauge);
-        impl Drop for Waiting {
-            fn drop(&mut self) {
-                self.0.dec();
-            }
-        }
-        let waiting = Waiting(self.sampling_waiting.with_label_values(&[server, stage]));
-        waiting.0.inc();
-        let _timer = self.sampling_duration.with_label_values(&[server, stage]).start_timer();
-        work.await
+        let labels = [server, stage];
+        let _waiting = UnderWay::begin(
+            self.sampling_waiting.with_label_values(&labels),
+            &self.sampling_duration.with_label_values(&labels),
+        );
+        let mut abandoned = Unfinished(Some(self.sampling_abandoned.with_label_values(&labels)));
+        let done = work.await;
+        abandoned.finish();
+        done
     }
 
     pub fn count(&self, row: &Row, took: Duration) {
         let server: &str = &row.who.server;
-        self.sampling_requests
-            .with_label_values(&[server, row.outcome.into(), row.reason.map_or("", Into::into)])
-            .inc();
+        self.requests(server, row.outcome, row.reason).inc();
         self.sampling_duration.with_label_values(&[server, "total"]).observe(took.as_secs_f64());
     }
 
@@ -141,24 +173,17 @@ impl Metrics {
         }
     }
 
-    /// Present only in a process that has a keeper.
-    pub fn keeper(&self) -> prometheus::Result<KeeperMetrics> {
-        let used = Opts::new(
-            "sluice_budget_used_ratio",
-            "How much of a budget is used, by whoever has used most of theirs.",
-        );
-        let writes = HistogramOpts::new("sluice_store_write_duration_seconds", "Time to store one batch.")
-            .buckets(SECONDS.into());
-        Ok(KeeperMetrics {
-            budget_used: add(&self.registry, GaugeVec::new(used, &["budget"]))?,
-            stops: add(&self.registry, IntGauge::new("sluice_stops", "Stops in force."))?,
-            writes: add(&self.registry, Histogram::with_opts(writes))?,
-        })
-    }
-
     pub fn render(&self) -> prometheus::Result<String> {
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
+
+    fn requests(&self, server: &str, outcome: Ending, reason: Option<Reason>) -> IntCounter {
+        self.sampling_requests.with_label_values(&[server, outcome.into(), reason.map_or("", Into::into)])
+    }
+}
+
+fn in_seconds(name: &str, help: &str) -> HistogramOpts {
+    HistogramOpts::new(name, help).buckets(SECONDS.into())
 }
 
 fn add<C: Collector + Clone + 'static>(
@@ -178,7 +203,7 @@ pub struct ServerTraffic {
 
 impl ServerTraffic {
     /// Counts a request, and times it until the timer is dropped.
-    pub fn request(&self, method: Method) -> prometheus::HistogramTimer {
+    pub fn request(&self, method: Method) -> HistogramTimer {
         let (requests, duration) = self.series[method as usize].get_or_init(|| {
             let labels = [&self.server, method.name()];
             (
@@ -191,24 +216,36 @@ impl ServerTraffic {
     }
 }
 
-pub struct KeeperMetrics {
-    budget_used: GaugeVec,
-    stops: IntGauge,
-    writes: Histogram,
+/// Work that is counted in a gauge, and timed, until this is dropped.
+struct UnderWay {
+    gauge: IntGauge,
+    _timer: HistogramTimer,
 }
 
-impl KeeperMetrics {
-    /// `uses` has the fullest first.
-    pub fn show(&self, uses: &[BudgetUse], stops: usize) {
-        self.budget_used.reset();
-        uses.iter()
-            .rev()
-            .for_each(|used| self.budget_used.with_label_values(&[&*used.name]).set(used.ratio()));
-        self.stops.set(stops as i64);
+impl UnderWay {
+    fn begin(gauge: IntGauge, duration: &Histogram) -> Self {
+        gauge.inc();
+        Self { gauge, _timer: duration.start_timer() }
     }
+}
 
-    pub async fn write<T>(&self, write: impl Future<Output = T>) -> T {
-        let _timer = self.writes.start_timer();
-        write.await
+impl Drop for UnderWay {
+    fn drop(&mut self) {
+        self.gauge.dec();
+    }
+}
+
+/// Counts work that is dropped before it has finished.
+struct Unfinished(Option<IntCounter>);
+
+impl Unfinished {
+    fn finish(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        self.0.iter().for_each(IntCounter::inc);
     }
 }
