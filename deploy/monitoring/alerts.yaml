@@ -1,0 +1,1 @@
+../../charts/sluice/files/alerts.yaml
