@@ -4,22 +4,30 @@ use std::io::{self, IsTerminal, Write, stderr};
 
 use anyhow::Context;
 use tracing::Level;
-use tracing_subscriber::filter::{FilterExt, Targets};
+use tracing_subscriber::filter::{FilterExt, LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use super::text::plain_json;
+use super::{Exporter, spans};
 
 /// `filter` is a level, or a list such as `info,sluice::broker=debug`.
-pub fn init(filter: &str) -> anyhow::Result<()> {
+pub fn init(filter: &str, exporter: Option<&Exporter>) -> anyhow::Result<()> {
     let wanted: Targets = filter.parse().with_context(|| format!("{filter:?} is not a log level"))?;
     // Libraries log whole payloads at their lower levels, so no setting may turn those on.
-    let allowed = Targets::new().with_default(Level::WARN).with_target("sluice", Level::TRACE);
+    let allowed = Targets::new()
+        .with_default(Level::WARN)
+        .with_target("sluice", Level::TRACE)
+        .with_target(spans::TARGET, LevelFilter::OFF);
     let layer = tracing_subscriber::fmt::layer()
         .with_writer(|| PlainStderr)
         .with_target(false)
         .log_internal_errors(false);
     let layer = if stderr().is_terminal() { layer.boxed() } else { layer.json().flatten_event(true).boxed() };
-    Ok(tracing_subscriber::registry().with(layer.with_filter(wanted.and(allowed))).try_init()?)
+    let logs = tracing_subscriber::registry().with(layer.with_filter(wanted.and(allowed)));
+    match exporter {
+        Some(exporter) => Ok(logs.with(exporter.layer()).try_init()?),
+        None => Ok(logs.try_init()?),
+    }
 }
 
 /// Each write is one whole line.

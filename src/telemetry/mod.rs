@@ -1,10 +1,13 @@
-//! Logs, metrics and the admin endpoint.
+//! Logs, metrics, traces and the admin endpoint.
 
 pub mod admin;
 mod around;
+mod export;
 pub mod logs;
 mod metrics;
 mod outcome;
+pub mod spans;
 pub mod text;
 
+pub use export::Exporter;
 pub use metrics::{KeeperMetrics, Metrics, ServerTraffic};

@@ -1,6 +1,6 @@
 //! How a job ended, in words from a closed set.
 
-use crate::sampling::{Decision, FailureKind, ModelReply, Undelivered, Usage, Verdict};
+use crate::sampling::{Decision, FailureKind, ModelReply, Undelivered, Verdict};
 
 /// A worker's final reply.
 pub trait JobReply: Send + 'static {
@@ -11,10 +11,6 @@ pub trait JobReply: Send + 'static {
 
     /// An error if the worker failed. A denial is no failure.
     fn outcome(&self) -> Result<&'static str, &'static str>;
-
-    fn usage(&self) -> Option<Usage> {
-        None
-    }
 }
 
 impl JobReply for ModelReply {
@@ -30,13 +26,6 @@ impl JobReply for ModelReply {
         match self {
             Self::Done(_) => Ok("answered"),
             Self::Failed(failure) => Err(failure.kind.into()),
-        }
-    }
-
-    fn usage(&self) -> Option<Usage> {
-        match self {
-            Self::Done(completion) => completion.usage,
-            Self::Failed(failure) => failure.usage,
         }
     }
 }

@@ -12,9 +12,11 @@ use prometheus::{
     CounterVec, Histogram, HistogramOpts, HistogramTimer, HistogramVec, IntCounter, IntCounterVec, IntGauge,
     IntGaugeVec, Opts, Registry, TextEncoder,
 };
+use tracing::Instrument;
 
 use self::jobs::JobMetrics;
 pub use self::keeper::KeeperMetrics;
+use super::spans;
 use crate::mcp::Method;
 use crate::sampling::{Ending, Name, Reason, Row, Tokens, Usd};
 
@@ -146,7 +148,7 @@ impl Metrics {
         }
     }
 
-    /// Counts `work` as waiting at `stage` until it ends or is dropped.
+    /// Counts `work` as waiting at `stage` until it ends or is dropped, and gives it a span.
     pub async fn stage<T>(&self, server: &str, stage: &'static str, work: impl Future<Output = T>) -> T {
         let labels = [server, stage];
         let _waiting = UnderWay::begin(
@@ -154,12 +156,14 @@ impl Metrics {
             &self.sampling_duration.with_label_values(&labels),
         );
         let mut abandoned = Unfinished(Some(self.sampling_abandoned.with_label_values(&labels)));
-        let done = work.await;
+        let done = work.instrument(spans::stage(stage)).await;
         abandoned.finish();
         done
     }
 
+    /// Counts a request that has ended, and describes it on its span.
     pub fn count(&self, row: &Row, took: Duration) {
+        spans::ended(row);
         let server: &str = &row.who.server;
         self.requests(server, row.outcome, row.reason).inc();
         self.sampling_duration.with_label_values(&[server, "total"]).observe(took.as_secs_f64());
