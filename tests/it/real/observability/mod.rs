@@ -1,0 +1,53 @@
+//! Metrics, alerts, the dashboard and traces, against Prometheus and an OTLP receiver.
+
+mod collector;
+mod metrics;
+mod prometheus;
+mod traces;
+
+use serde_json::json;
+
+use crate::harness::agent::Agent;
+use crate::harness::nats::Nats;
+use crate::harness::provider::Provider;
+use crate::harness::server::Server;
+use crate::harness::sluice::{Config, Sluice};
+use crate::harness::stage::{Stage, Transport};
+
+const ANSWER: &str = "a-private-answer";
+
+/// Each role in a process of its own, and a legacy session through the proxy.
+struct Fleet {
+    stage: Stage,
+    roles: Vec<Sluice>,
+    provider: Provider,
+    _nats: Nats,
+}
+
+impl Fleet {
+    async fn start(environment: &[(&str, &str)]) -> Self {
+        let (nats, provider) = (Nats::start().await, Provider::answering(ANSWER).await);
+        let server = Server::start(Transport::Http).await;
+        let rest = format!(
+            "namespace: support\nagent: triage\nnats: {{url: '{}'}}\n\
+             models: {{small: {{provider: openai, model: small-1, baseUrl: '{}', price: {{input: 1, output: 2}}}}}}\n\
+             budgets: [{{name: daily, per: total, window: day, usd: 5}}]\n\
+             console: {{listen: '127.0.0.1:0'}}",
+            nats.url, provider.url
+        );
+        let config = Config::new(&Stage::file(&server, "sampling: approve, approvers: [screen]", &rest));
+        let start =
+            async |args: &[&str]| Sluice::start(config.command(args).envs(environment.iter().copied())).await;
+        let roles = ["keeper", "model", "screen", "console"].map(async |role| start(&["serve", role]).await);
+        let roles = futures::future::join_all(roles).await;
+        let sluice = start(&["proxy"]).await;
+        let mut stage =
+            Stage { agent: Agent::http(sluice.url("docs")), server, sluice, config, keeper: None };
+        stage.handshake(json!({})).await;
+        Self { stage, roles, provider, _nats: nats }
+    }
+
+    fn processes(&self) -> impl Iterator<Item = &Sluice> {
+        self.roles.iter().chain([&self.stage.sluice])
+    }
+}
