@@ -11,3 +11,4 @@ pub mod text;
 
 pub use export::Exporter;
 pub use metrics::{KeeperMetrics, Metrics, ServerTraffic};
+pub use outcome::JobReply;
