@@ -1,5 +1,6 @@
 //! Every metric, as `docs/metrics.md` lists them. No label takes a value that a peer chose.
 
+mod injector;
 mod jobs;
 mod keeper;
 
@@ -14,6 +15,7 @@ use prometheus::{
 };
 use tracing::Instrument;
 
+pub use self::injector::InjectorMetrics;
 use self::jobs::JobMetrics;
 pub use self::keeper::KeeperMetrics;
 use super::spans;

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::prometheus::{ALERTS, Prometheus, promtool};
@@ -62,7 +63,7 @@ impl Fleet {
 async fn every_role_passes_promtool_and_the_docs_list_exactly_its_metrics() {
     let mut fleet = Fleet::start(&[]).await;
     fleet.answer_one_and_refuse_one().await;
-    let keeper = &fleet.roles[0];
+    let keeper = fleet.role("keeper");
     eventually("the budget's use", async || keeper.metric("sluice_budget_used_ratio", &[]).await > 0.0).await;
 
     let mut scraped = BTreeSet::new();
@@ -134,11 +135,25 @@ async fn prometheus_has_what_alerts_read_before_any_request_and_all_the_dashboar
 
 #[tokio::test]
 async fn an_idle_proxy_notices_that_its_keeper_has_gone() {
-    let mut fleet = Fleet::start(&[]).await;
+    let fleet = Fleet::start(&[]).await;
     let reachable = async || fleet.stage.sluice.metric("sluice_keeper_reachable", &[]).await;
     eventually("the keeper to be reached", async || reachable().await == 1.0).await;
-    fleet.roles[0].process.kill().await;
+    fleet.role("keeper").process.signal(Signal::SIGKILL);
     eventually("the keeper to be missed", async || reachable().await == 0.0).await;
+}
+
+#[tokio::test]
+async fn a_review_that_nobody_takes_up_shows_as_waiting_and_then_as_abandoned() {
+    let mut fleet = Fleet::with("console", &[]).await;
+    let open = fleet.stage.sample(prompt("hello")).await;
+    let at_console = async |fleet: &Fleet| fleet.role("console").metric("sluice_jobs_running", &[]).await;
+    eventually("the review to wait", async || at_console(&fleet).await == 1.0).await;
+    let approval = [r#"stage="approval""#];
+    assert_eq!(fleet.stage.sluice.metric("sluice_sampling_waiting", &approval).await, 1.0);
+
+    fleet.stage.finish(open).await;
+    eventually("the review to end", async || at_console(&fleet).await == 0.0).await;
+    assert_eq!(fleet.stage.sluice.metric("sluice_sampling_abandoned_total", &approval).await, 1.0);
 }
 
 #[tokio::test]
