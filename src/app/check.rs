@@ -71,7 +71,7 @@ pub async fn connect(source: &Source) -> anyhow::Result<Vec<Finding>> {
         }
     }
     let (live, _) = Live::new(source.load()?);
-    let gate = Sidecar::start(&live, &Metrics::new()?).await?.gate;
+    let gate = Sidecar::without_console(&live, &Metrics::new()?).await?.gate;
     // A child is only greeted, so its direct door need not be open.
     let direct_url: Arc<str> = format!("http://{}/v1", live.now().listen).into();
     for name in live.now().servers.keys() {

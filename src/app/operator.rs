@@ -54,7 +54,7 @@ impl Operator {
     }
 }
 
-fn patient(keeper: Keeper) -> Keeper {
+pub(super) fn patient(keeper: Keeper) -> Keeper {
     Keeper(BoxCloneSyncService::new(service_fn(move |order| {
         let keeper = keeper.clone();
         async move {

@@ -3,6 +3,7 @@
 mod budget;
 mod callout;
 mod conform;
+mod console;
 mod faults;
 mod file;
 mod flags;
@@ -10,6 +11,7 @@ mod injector;
 mod model;
 mod nats;
 mod rules;
+mod screen;
 mod server;
 mod service_account;
 mod template;
@@ -27,13 +29,15 @@ use tokio::sync::watch;
 
 pub use budget::{Budget, Per, Window};
 pub use callout::Callout;
+pub use console::{Console, ConsoleRole, resolve_token};
 pub use faults::Faults;
 pub use file::{Access, Limits, Retention, schema};
 pub use flags::Flags;
 pub use injector::Injector;
 pub use model::*;
 pub use nats::Nats;
-pub use rules::{Allow, Elicitation, Protocol, Rules, USER_APPROVER};
+pub use rules::{Allow, CONSOLE_APPROVER, Elicitation, Protocol, Rules, SCREEN_APPROVER, USER_APPROVER};
+pub use screen::{BuiltInRule, Finds, Screen, ScreenAction, ScreenRule};
 pub use server::{Command, Endpoint, Remote, Server};
 pub use service_account::identity;
 pub use template::{Template, resolve_headers};
@@ -59,6 +63,8 @@ pub struct Config {
     pub budgets: Vec<Budget>,
     pub policy_file: Option<PathBuf>,
     pub retention: Retention,
+    pub screen: Screen,
+    pub console: Option<Console>,
     pub callout: Option<Callout>,
     pub injector: Option<Injector>,
 }
@@ -119,6 +125,15 @@ impl Config {
                 .is_some_and(|access| access.servers.contains(&who.server))
     }
 
+    /// Whether any server names this approver, for prompts or for answers.
+    pub fn names_approver(&self, approver: &str) -> bool {
+        let mut named = self
+            .servers
+            .values()
+            .flat_map(|server| server.rules.approvers.iter().chain(&server.rules.reviewers));
+        named.any(|name| &**name == approver)
+    }
+
     /// Takes from `running` the keys that a running process cannot change, and names those that differed.
     pub fn keep_fixed_keys(&mut self, running: &Self) -> Vec<&'static str> {
         fn keep<T: Clone + PartialEq>(key: &'static str, new: &mut T, running: &T) -> Option<&'static str> {
@@ -134,6 +149,7 @@ impl Config {
             keep("callout", &mut self.callout, &running.callout),
             keep("stateDir", &mut self.state_dir, &running.state_dir),
             keep("limits", &mut self.limits, &running.limits),
+            Console::keep_fixed_keys(&mut self.console, running.console.as_ref()).then_some("console.listen"),
         ];
         differed.into_iter().flatten().collect()
     }
@@ -144,7 +160,9 @@ impl Config {
         let of_servers = self.servers.values().flat_map(|server| server.secrets());
         let of_nats =
             self.nats.iter().flat_map(Nats::secrets).chain(self.callout.iter().flat_map(Callout::secrets));
-        let named = of_models.chain(of_servers).chain(of_nats).flat_map(Template::variables);
+        let of_console = self.console.iter().flat_map(Console::secrets);
+        let named =
+            of_models.chain(of_servers).chain(of_nats).chain(of_console).flat_map(Template::variables);
         named.chain(model::KEY_VARIABLES).map(String::from).collect()
     }
 }

@@ -41,6 +41,7 @@ impl Offer {
             answer: None,
             why: None,
             max_cost_usd: None,
+            since: None,
         };
         Self { to, job, deadline, traceparent: None, taken: Taken::default(), orphaned: false }
     }
@@ -79,6 +80,9 @@ pub struct Job {
     pub why: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_cost_usd: Option<Usd>,
+    /// When a review began to wait. Consoles keep no state, so they cannot know.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<jiff::Timestamp>,
 }
 
 impl Job {

@@ -7,6 +7,7 @@
 
 mod harness;
 
+mod approvals;
 mod asking;
 mod config;
 mod doors;

@@ -1,6 +1,7 @@
 //! The cases. Each module measures one group, and prints its tables.
 
 mod calls;
+mod console;
 mod governed;
 mod large;
 mod latency;
@@ -28,6 +29,7 @@ pub(crate) async fn run(stage: &Stage) -> anyhow::Result<()> {
     transports::run(stage).await?;
     transports::startup(stage).await?;
     governed::run(stage).await?;
+    console::run(stage).await?;
     usage::run(stage).await
 }
 

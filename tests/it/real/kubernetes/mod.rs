@@ -4,6 +4,7 @@ mod cluster;
 mod node;
 mod release;
 
+mod approvals;
 mod chart;
 mod image;
 mod injector;
