@@ -103,4 +103,14 @@ podMonitor:
   enabled: false
   labels: {}
 
+# The alerts of docs/metrics.md. Needs the Prometheus Operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap with the dashboard, and the label by which Grafana's sidecar finds it.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
 clusterDomain: cluster.local

@@ -14,9 +14,10 @@ use tokio_util::task::TaskTracker;
 
 use super::operator::patient;
 use crate::broker::{self, Party};
-use crate::config::{Config, Live, Nats};
+use crate::config::{CONSOLE_APPROVER, Config, Live, Nats};
 use crate::console::{Console, Siblings};
 use crate::sampling::{Decision, Workers};
+use crate::telemetry::Metrics;
 
 const PORT_RETRY: Duration = Duration::from_millis(500);
 
@@ -25,6 +26,7 @@ const PORT_RETRY: Duration = Duration::from_millis(500);
 pub(super) async fn serve(
     live: &Live,
     nats: &Nats,
+    metrics: &Metrics,
     reviews: Client,
     stop: CancellationToken,
     tasks: &TaskTracker,
@@ -33,14 +35,19 @@ pub(super) async fn serve(
     let keeper = patient(broker::keeper(broker::connect(nats, &Party::Operator, unreported).await?));
     let Some(console) = Console::new(live, keeper)? else { return Ok(None) };
     console.open(bind(console.listen)?, stop.clone(), tasks.clone())?;
-    broker::hear_reviews(reviews, console.inbox(), stop).await?;
+    broker::hear_reviews(reviews, metrics.worker(CONSOLE_APPROVER, console.inbox()), stop).await?;
     Ok(Some(console))
 }
 
 /// Proxies that share a file share a console: whichever holds the port shows the reviews of all.
 /// It serves until the process ends, so that people can still decide while the proxy drains.
-pub(super) fn embed(console: &Arc<Console>, config: &Config) -> anyhow::Result<Workers<Decision>> {
-    let siblings = Siblings::new(&config.state_dir()?, console.listen, console.inbox());
+pub(super) fn embed(
+    console: &Arc<Console>,
+    config: &Config,
+    metrics: &Metrics,
+) -> anyhow::Result<Workers<Decision>> {
+    let inbox = metrics.worker(CONSOLE_APPROVER, console.inbox());
+    let siblings = Siblings::new(&config.state_dir()?, console.listen, inbox);
     let (approver, console) = (siblings.approver(), console.clone());
     let address = console.listen;
     let open = move || {

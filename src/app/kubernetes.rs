@@ -25,7 +25,7 @@ pub(super) async fn run_injector(
     shutdown: Shutdown,
 ) -> anyhow::Result<()> {
     let (metrics, tasks, stop) = (Metrics::new()?, TaskTracker::new(), shutdown.begun.clone());
-    start_injector(live, &stop, &tasks)?;
+    start_injector(live, &metrics, &stop, &tasks)?;
     let awaited = Arc::new(move || stop.is_cancelled().then_some("shutting down"));
     let admin = admin.map(|address| start_admin(address, metrics.clone(), awaited)).transpose()?;
     tracing::info!(admin, "ready");
@@ -37,6 +37,7 @@ pub(super) async fn run_injector(
 
 pub(super) fn start_injector(
     live: &Live,
+    metrics: &Metrics,
     stop: &CancellationToken,
     tasks: &TaskTracker,
 ) -> anyhow::Result<()> {
@@ -46,7 +47,14 @@ pub(super) fn start_injector(
     let certificate = Certificate::load(settings).context("injector")?;
     let listener = bind("listen", settings.listen.0).context("injector.listen")?;
     tracing::info!(listen = %listener.local_addr()?, "injecting sidecars");
-    tasks.spawn(injector::serve(listener, certificate, live.clone(), stop.clone(), tasks.clone()));
+    tasks.spawn(injector::serve(
+        listener,
+        certificate,
+        live.clone(),
+        metrics.injector()?,
+        stop.clone(),
+        tasks.clone(),
+    ));
     Ok(())
 }
 

@@ -10,6 +10,7 @@ use tower::{Service, ServiceExt, service_fn};
 use crate::config::{Config, Model};
 use crate::model;
 use crate::sampling::{ModelReply, Name, Offer, Undelivered, Workers};
+use crate::telemetry::{Metrics, spans};
 
 #[derive(Default)]
 pub(super) struct Models(pub(super) HashMap<Name, (Arc<Model>, Workers<ModelReply>)>);
@@ -17,13 +18,21 @@ pub(super) struct Models(pub(super) HashMap<Name, (Arc<Model>, Workers<ModelRepl
 impl Models {
     /// A service that has not changed is kept, and with it its count of calls under way. A model that
     /// cannot be set up is an error only if it `is_needed`.
-    pub(super) fn updated(&self, config: &Config, is_needed: impl Fn(&Name) -> bool) -> anyhow::Result<Self> {
+    pub(super) fn updated(
+        &self,
+        config: &Config,
+        metrics: &Metrics,
+        is_needed: impl Fn(&Name) -> bool,
+    ) -> anyhow::Result<Self> {
         let mut services = HashMap::new();
         for (name, settings) in &config.models {
             let service = match self.0.get(name).filter(|(old, _)| **old == *settings) {
                 Some(kept) => Ok(Some(kept.clone())),
-                None => model::service(settings)
-                    .map(|service| service.map(|service| (Arc::new(settings.clone()), service))),
+                None => model::service(settings).map(|service| {
+                    let model = settings.model.as_deref().unwrap_or(name);
+                    let service = spans::model(&settings.provider.to_string(), model, service?);
+                    Some((Arc::new(settings.clone()), metrics.worker(name, service)))
+                }),
             };
             match service.with_context(|| format!("models.{name}")) {
                 Ok(service) => services.extend(service.map(|service| (name.clone(), service))),

@@ -6,8 +6,13 @@ use tokio_util::task::TaskTracker;
 
 use crate::broker::{Kind, Pace, Worker};
 use crate::config::{Live, SCREEN_APPROVER};
-use crate::sampling::{Decision, Name};
+use crate::sampling::{Decision, Name, Workers};
 use crate::screen;
+use crate::telemetry::{Metrics, spans};
+
+pub(super) fn service(config: Live, metrics: &Metrics) -> Workers<Decision> {
+    metrics.worker(SCREEN_APPROVER, spans::approver(SCREEN_APPROVER, screen::service(config)))
+}
 
 pub(super) struct ScreenWorker {
     unstarted: Option<Worker<Decision>>,
@@ -16,8 +21,14 @@ pub(super) struct ScreenWorker {
 }
 
 impl ScreenWorker {
-    pub(super) fn new(client: Client, config: Live, stop: CancellationToken, tasks: TaskTracker) -> Self {
-        let (name, service) = (Name::nearest(SCREEN_APPROVER), screen::service(config));
+    pub(super) fn new(
+        client: Client,
+        config: Live,
+        metrics: &Metrics,
+        stop: CancellationToken,
+        tasks: TaskTracker,
+    ) -> Self {
+        let (name, service) = (Name::nearest(SCREEN_APPROVER), service(config, metrics));
         Self {
             unstarted: Some(Worker { client, kind: Kind::Review, name, pace: Pace::Quick, service }),
             stop,

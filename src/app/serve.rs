@@ -59,7 +59,9 @@ pub async fn run(
         .then(|| Terms::new(config.clone()))
         .transpose()?
         .map(|terms| watch::Sender::new(Arc::new(terms)));
-    let first_models = runs(Role::Model).then(|| Models::default().updated(&config, |_| true)).transpose()?;
+    let metrics = Metrics::new()?;
+    let first_models =
+        runs(Role::Model).then(|| Models::default().updated(&config, &metrics, |_| true)).transpose()?;
     let has_models = first_models.as_ref().is_some_and(|models| !models.0.is_empty());
     ensure!(
         has_models || !roles.contains(&Role::Model),
@@ -70,7 +72,7 @@ pub async fn run(
         "no console is set up; add `console: {{}}` to the file"
     );
 
-    let (metrics, tasks, stop) = (Metrics::new()?, TaskTracker::new(), shutdown.begun.clone());
+    let (tasks, stop) = (TaskTracker::new(), shutdown.begun.clone());
     let party = if terms.is_some() { Party::Keeper } else { Party::Worker };
     let client = broker::connect(nats, &party, metrics.broker_connected()?).await?;
     let mut workers = ModelWorkers {
@@ -81,13 +83,13 @@ pub async fn run(
         serving: HashMap::new(),
     };
     workers.replace(first_models.unwrap_or_default()).await?;
-    let mut screen = ScreenWorker::new(client.clone(), live.clone(), stop.clone(), tasks.clone());
+    let mut screen = ScreenWorker::new(client.clone(), live.clone(), &metrics, stop.clone(), tasks.clone());
     let runs_screen = |config: &Config| {
         roles.contains(&Role::Screen) || roles.is_empty() && config.names_approver(SCREEN_APPROVER)
     };
     screen.run_if(runs_screen(&config)).await?;
     let console = match runs(Role::Console) && config.console.is_some() {
-        true => console::serve(&live, nats, client.clone(), stop.clone(), &tasks).await?,
+        true => console::serve(&live, nats, &metrics, client.clone(), stop.clone(), &tasks).await?,
         false => None,
     };
     let mut keeper = None;
@@ -104,7 +106,7 @@ pub async fn run(
 
     let callout = if runs(Role::Keeper) { kubernetes::start_callout(&live, &stop).await? } else { None };
     if roles.contains(&Role::Injector) || (roles.is_empty() && config.injector.is_some()) {
-        kubernetes::start_injector(&live, &stop, &tasks)?;
+        kubernetes::start_injector(&live, &metrics, &stop, &tasks)?;
     }
 
     let store_is_open = Arc::new(AtomicBool::new(keeper.is_none()));
@@ -125,7 +127,7 @@ pub async fn run(
         let new_terms = terms.as_ref().map(|_| Terms::new(config.clone())).transpose()?;
         let console = console.as_ref().map(|console| console.prepare(config)).transpose()?;
         if runs(Role::Model) {
-            workers.replace(workers.models.updated(config, |_| true)?).await?;
+            workers.replace(workers.models.updated(config, &metrics, |_| true)?).await?;
         }
         screen.run_if(runs_screen(config)).await?;
         console.into_iter().for_each(|put_in_force| put_in_force());

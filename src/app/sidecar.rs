@@ -8,17 +8,16 @@ use anyhow::Context;
 use futures::{StreamExt, stream};
 use tokio::sync::watch;
 
-use super::console;
 use super::models::{Models, in_process};
+use super::{console, screen};
 use crate::broker::{self, Kind, Party};
 use crate::config::{CONSOLE_APPROVER, Config, Live, SCREEN_APPROVER};
 use crate::console::Console;
 use crate::gate::{ControlsView, Gate, Spool, Waiting};
 use crate::keeper::{self, Terms};
 use crate::sampling::{Decision, Keeper, Name, Workers};
-use crate::screen;
 use crate::store::Sqlite;
-use crate::telemetry::Metrics;
+use crate::telemetry::{Metrics, spans};
 
 /// Over NATS a change is broadcast, and this only covers one that was missed.
 const CONTROLS_OVER_NATS: Duration = Duration::from_secs(5);
@@ -44,7 +43,7 @@ impl Sidecar {
         if let Some(embedded) = &sidecar.embedded
             && let Some(console) = Console::new(live, sidecar.gate.keeper.clone())?
         {
-            let approver = console::embed(&console, &live.now())?;
+            let approver = console::embed(&console, &live.now(), metrics)?;
             embedded.approvers.send_modify(|all| drop(all.insert(CONSOLE_APPROVER, approver)));
             let _ = embedded.console.set(console);
         }
@@ -75,11 +74,13 @@ impl Sidecar {
                 )
             }
             None => {
-                let (models, terms) = Embedded::settings(&Models::default(), &config)?;
+                let (models, terms) = Embedded::settings(&Models::default(), &config, metrics)?;
                 let services = embedded.insert(Embedded {
                     models: watch::Sender::new(models),
                     terms: watch::Sender::new(terms),
-                    approvers: watch::Sender::new([(SCREEN_APPROVER, screen::service(live.clone()))].into()),
+                    approvers: watch::Sender::new(
+                        [(SCREEN_APPROVER, screen::service(live.clone(), metrics))].into(),
+                    ),
                     console: OnceLock::new(),
                 });
                 let models = in_process(services.models.subscribe(), |models, name| {
@@ -96,6 +97,8 @@ impl Sidecar {
                 )
             }
         };
+        metrics.name_agent(&namespace, &agent)?;
+        let keeper = metrics.reach(keeper)?;
         let gate = Gate {
             controls: ControlsView::follow(keeper.clone(), namespace.clone(), agent.clone(), changes, period),
             spool: Spool::start(keeper.clone(), namespace.clone(), agent.clone(), metrics.clone()),
@@ -104,8 +107,8 @@ impl Sidecar {
             waiting: Waiting::default(),
             namespace,
             agent,
-            approvers,
-            models,
+            approvers: spans::offers(approvers),
+            models: spans::offers(models),
             keeper,
         };
         Ok(Self { gate: gate.into(), embedded })
@@ -113,10 +116,9 @@ impl Sidecar {
 
     /// Returns the step that puts the new settings in force, which cannot fail.
     pub(super) fn prepare(&self, config: &Arc<Config>) -> anyhow::Result<impl FnOnce()> {
-        let prepared = self
-            .embedded
-            .as_ref()
-            .map(|embedded| anyhow::Ok((embedded, Embedded::settings(&embedded.models.borrow(), config)?)));
+        let prepared = self.embedded.as_ref().map(|embedded| {
+            anyhow::Ok((embedded, Embedded::settings(&embedded.models.borrow(), config, &self.gate.metrics)?))
+        });
         let prepared = prepared.transpose()?;
         let console = self.embedded.as_ref().and_then(|embedded| embedded.console.get());
         let console = console.map(|console| console.prepare(config)).transpose()?;
@@ -131,9 +133,13 @@ impl Sidecar {
 }
 
 impl Embedded {
-    fn settings(old: &Models, config: &Arc<Config>) -> anyhow::Result<(Models, Arc<Terms>)> {
+    fn settings(
+        old: &Models,
+        config: &Arc<Config>,
+        metrics: &Metrics,
+    ) -> anyhow::Result<(Models, Arc<Terms>)> {
         let in_use = |name: &Name| config.servers.values().any(|server| server.rules.uses(name));
-        Ok((old.updated(config, in_use)?, Terms::new(config.clone())?.into()))
+        Ok((old.updated(config, metrics, in_use)?, Terms::new(config.clone())?.into()))
     }
 }
 

@@ -18,6 +18,7 @@ use super::serve::{Unwanted, confirm, read_offer};
 use super::{BEAT, CONSOLES, FIRST, Kind, Status, is_connected};
 use crate::config::CONSOLE_APPROVER;
 use crate::sampling::{Decision, Name, Offer, Workers};
+use crate::telemetry::JobReply;
 
 /// For the offers that are held. One that finds no room is not taken, and so is offered again.
 const ROOM_KIB: usize = 512 << 10;
@@ -31,6 +32,18 @@ pub struct Proposal {
     pub decision: Decision,
     /// Dropped if the request no longer waits.
     pub fate: oneshot::Sender<Result<(), Unwanted>>,
+}
+
+impl JobReply for Proposal {
+    const KIND: &str = Decision::KIND;
+
+    fn outcomes() -> Vec<&'static str> {
+        Decision::outcomes()
+    }
+
+    fn outcome(&self) -> Result<&'static str, &'static str> {
+        self.decision.outcome()
+    }
 }
 
 /// Offers each review to `inbox` until `stop`. An offer is `orphaned` if any console had it before.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use async_nats::{Client, Message, Request, RequestErrorKind};
+use async_nats::{Client, HeaderMap, Message, Request, RequestErrorKind};
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use tokio::sync::watch;
@@ -10,10 +10,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceExt, service_fn};
+use tracing::Instrument;
 
 use super::succession::Succession;
-use super::{Party, QUEUE_GROUP, encode, is_connected};
+use super::{Party, QUEUE_GROUP, TRACEPARENT, encode, is_connected};
 use crate::sampling::{AdminOrder, Keeper, KeeperFault, Order, Told};
+use crate::telemetry::spans;
 
 const AGENTS: &str = "sluice.keeper";
 const ADMIN: &str = "sluice.admin";
@@ -42,7 +44,13 @@ async fn ask(client: Client, order: Order) -> Result<Told, KeeperFault> {
         }
         Order::Admin(order) => (ADMIN.into(), encode(&order), ADMIN_TIMEOUT),
     };
-    let reply = client.send_request(subject, Request::new().payload(payload).timeout(Some(timeout))).await;
+    let mut request = Request::new().payload(payload).timeout(Some(timeout));
+    if let Some(traceparent) = spans::traceparent() {
+        let mut headers = HeaderMap::new();
+        headers.insert(TRACEPARENT, traceparent);
+        request = request.headers(headers);
+    }
+    let reply = client.send_request(subject, request).await;
     let reply = reply.map_err(|error| match error.kind() {
         RequestErrorKind::NoResponders => KeeperFault::Absent,
         _ => KeeperFault::Silent,
@@ -91,8 +99,9 @@ async fn answer(client: Client, keeper: Keeper, succession: Succession, message:
         return;
     };
     let is_change = matches!(order, Ok(Order::Admin(AdminOrder::Change(_))));
+    let traceparent = message.headers.as_ref().and_then(|headers| Some(headers.get(TRACEPARENT)?.as_str()));
     let told = match order {
-        Ok(order) => keeper.0.oneshot(order).await,
+        Ok(order) => keeper.0.oneshot(order).instrument(spans::keeper(traceparent)).await,
         Err(_) => Err(KeeperFault::Invalid(
             "the keeper cannot read the order; are both the same version of Sluice?".into(),
         )),

@@ -19,7 +19,8 @@ use crate::app::{self, Operator, Shutdown};
 use crate::config::{self, Source};
 use crate::proxy::Front;
 use crate::sampling::{Action, KeeperFault};
-use crate::telemetry::logs;
+use crate::telemetry::{Exporter, logs};
+use crate::transport::client;
 
 /// Children inherit it, and some programs do work for every possible descriptor.
 const MAX_FILES: u64 = 65_536;
@@ -48,7 +49,12 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     let is_service = matches!(cli.command, Command::Proxy { .. } | Command::Serve { .. });
     let default_level =
         || std::env::var("RUST_LOG").unwrap_or_else(|_| if is_service { "info" } else { "off" }.into());
-    logs::init(&cli.log.unwrap_or_else(default_level))?;
+    let exporter = if is_service { Exporter::from_environment(client::for_url) } else { Ok(None) };
+    logs::init(&cli.log.unwrap_or_else(default_level), exporter.as_ref().ok().and_then(Option::as_ref))?;
+    // The variables may be meant for the agent that started this process, so they must not stop it.
+    if let Err(error) = &exporter {
+        tracing::warn!(cause = format!("{error:#}"), "no spans will be exported");
+    }
     // A sidecar's work is mostly system calls, so a second thread would cost more than it gave.
     let is_worker = matches!(cli.command, Command::Serve { .. });
     let runtime = if is_worker { Builder::new_multi_thread() } else { Builder::new_current_thread() }

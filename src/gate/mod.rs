@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 pub use self::controls::ControlsView;
 use self::passage::Passage;
@@ -23,7 +24,7 @@ use crate::config::{Live, Rules};
 use crate::sampling::{
     Agent, Decision, Keeper, Mode, ModelReply, Name, Outcome, Reason, Refusal, Request, Tokens, Who, Workers,
 };
-use crate::telemetry::Metrics;
+use crate::telemetry::{Metrics, spans};
 
 pub struct Gate {
     pub config: Live,
@@ -42,6 +43,16 @@ impl Gate {
     /// Ends by the server's `timeout`. Cancel it by the token and not by dropping it, so that the
     /// request is still recorded. The tokens are those that it was charged.
     pub async fn run(
+        &self,
+        mut request: Request,
+        agent: &dyn Agent,
+        cancel: CancellationToken,
+    ) -> (Outcome, Tokens) {
+        let span = spans::sampling(&mut request);
+        self.pass(request, agent, cancel).instrument(span).await
+    }
+
+    async fn pass(
         &self,
         request: Request,
         agent: &dyn Agent,

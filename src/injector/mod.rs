@@ -22,6 +22,7 @@ use serde_json::{Value, json};
 
 pub use self::tls::{Certificate, serve};
 use crate::config::{Config, Live};
+use crate::telemetry::InjectorMetrics;
 use crate::transport::client::read_body;
 
 /// The API server takes no larger object.
@@ -43,11 +44,15 @@ struct Admission {
     object: Value,
 }
 
-async fn handle(request: Request<Incoming>, config: &Live) -> Response<Full<Bytes>> {
+async fn handle(
+    request: Request<Incoming>,
+    config: &Live,
+    metrics: &InjectorMetrics,
+) -> Response<Full<Bytes>> {
     let (status, body) = if request.method() == Method::POST && request.uri().path() == "/inject" {
         let body = tokio::time::timeout(BODY_TIMEOUT, read_body(request.into_body(), LARGEST_REVIEW)).await;
         match body.ok().and_then(Result::ok).and_then(|body| serde_json::from_slice(&body).ok()) {
-            Some(Review { request }) => (StatusCode::OK, review(request, &config.now())),
+            Some(Review { request }) => (StatusCode::OK, review(request, &config.now(), metrics)),
             None => {
                 (StatusCode::BAD_REQUEST, json!({"message": "expected an AdmissionReview of 4 MiB at most"}))
             }
@@ -61,17 +66,23 @@ async fn handle(request: Request<Incoming>, config: &Live) -> Response<Full<Byte
     response
 }
 
-fn review(Admission { uid, namespace, operation, object }: Admission, config: &Config) -> Value {
+fn review(
+    Admission { uid, namespace, operation, object }: Admission,
+    config: &Config,
+    metrics: &InjectorMetrics,
+) -> Value {
     let mut response = json!({"uid": uid, "allowed": true});
     // The chart sends nothing else, but a webhook that someone else configured might.
     if operation == "CREATE" && object["kind"] == "Pod" && object["metadata"]["labels"][pod::LABEL] == "true"
     {
         match pod::patch(object, &namespace, config) {
             Ok(patch) => {
+                metrics.injected.inc();
                 response["patchType"] = "JSONPatch".into();
                 response["patch"] = STANDARD.encode(patch.to_string()).into();
             }
             Err(cause) => {
+                metrics.refused.inc();
                 let cause = format!("{cause:#}");
                 tracing::warn!(namespace, cause, "refused a pod");
                 response["allowed"] = false.into();

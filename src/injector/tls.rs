@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::config::{Injector, Live};
+use crate::telemetry::InjectorMetrics;
 
 const CONNECTIONS: usize = 512;
 /// The longest that the API server waits for a webhook.
@@ -77,6 +78,7 @@ pub async fn serve(
     listener: TcpListener,
     mut certificate: Certificate,
     config: Live,
+    metrics: InjectorMetrics,
     stop: CancellationToken,
     connections: TaskTracker,
 ) {
@@ -88,7 +90,10 @@ pub async fn serve(
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let answered = timeout(CONNECTION_TIMEOUT, answer(socket, certificate.current(), config.clone()));
+        let answered = timeout(
+            CONNECTION_TIMEOUT,
+            answer(socket, certificate.current(), config.clone(), metrics.clone()),
+        );
         connections.spawn(async move {
             if let Ok(Err(error)) = answered.await {
                 tracing::debug!(%error, "a connection to the webhook failed");
@@ -99,10 +104,16 @@ pub async fn serve(
 }
 
 /// One review a connection: pods are made seldom, and so no idle connection holds a place or delays a stop.
-async fn answer(socket: TcpStream, acceptor: TlsAcceptor, config: Live) -> anyhow::Result<()> {
+async fn answer(
+    socket: TcpStream,
+    acceptor: TlsAcceptor,
+    config: Live,
+    metrics: InjectorMetrics,
+) -> anyhow::Result<()> {
     socket.set_nodelay(true)?;
     let stream = TokioIo::new(timeout(GREETING_TIMEOUT, acceptor.accept(socket)).await??);
-    let service = service_fn(|request| async { Ok::<_, Infallible>(super::handle(request, &config).await) });
+    let service =
+        service_fn(|request| async { Ok::<_, Infallible>(super::handle(request, &config, &metrics).await) });
     let mut http = http1::Builder::new();
     http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT);
     Ok(http.serve_connection(stream, service).await?)

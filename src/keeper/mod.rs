@@ -58,7 +58,9 @@ pub fn start(
     metrics: KeeperMetrics,
 ) -> Keeper {
     let (tasks, queue) = mpsc::channel(QUEUE);
-    tokio::spawn(Clerk::new(store.clone(), terms, in_charge, metrics).run(queue));
-    let desk = Arc::new(Desk::new(tasks, store));
-    Keeper(BoxCloneSyncService::new(service_fn(move |order| desk.clone().serve(order))))
+    let desk = Arc::new(Desk::new(tasks, store.clone()));
+    let keeper =
+        metrics.watch(Keeper(BoxCloneSyncService::new(service_fn(move |order| desk.clone().serve(order)))));
+    tokio::spawn(Clerk::new(store, terms, in_charge, metrics).run(queue));
+    keeper
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use http::HeaderMap;
+
 use super::Frame;
 
 pub const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
@@ -21,4 +23,15 @@ pub fn trace_id(traceparent: &str) -> Option<&str> {
     let is_hex = |part: &str| part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
     let parts = || traceparent.split('-');
     (parts().map(str::len).eq([2, 32, 16, 2]) && parts().all(is_hex)).then(|| parts().nth(1))?
+}
+
+/// A message's trace context, if it is well formed.
+pub fn traceparent(message: &Frame, headers: &HeaderMap) -> Option<String> {
+    let in_header = || Some(headers.get(TRACEPARENT)?.to_str().ok()?.into());
+    message
+        .meta()
+        .string(TRACEPARENT)
+        .or_else(in_header)
+        .filter(|text| trace_id(text).is_some())
+        .map(String::from)
 }

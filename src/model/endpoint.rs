@@ -15,6 +15,7 @@ use super::format::Format;
 use super::reply::Reply;
 use crate::config::Model;
 use crate::sampling::{Completion, Failure, FailureKind, Offer};
+use crate::telemetry::spans;
 use crate::transport::client::{self, BodyFault, Client, read_body, root_cause};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -82,7 +83,7 @@ impl Endpoint {
         let unusable = |cause: String| Fault::from(Failure::billed(FailureKind::Provider, cause));
         let mut request = Request::new(Full::from(body));
         (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, self.uri.clone());
-        *request.headers_mut() = self.headers.clone();
+        *request.headers_mut() = spans::with_parent(&self.headers);
         let response = self.client.request(request).await.map_err(|error| match error.is_connect() {
             true => Fault {
                 failure: Failure::unbilled(FailureKind::Unreachable, root_cause(&error)),

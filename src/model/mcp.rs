@@ -14,6 +14,7 @@ use crate::mcp::headers::{SESSION, VERSION, detached};
 use crate::mcp::json::Object;
 use crate::mcp::{Frame, Kind, Member, Method, build};
 use crate::sampling::{Completion, Failure, FailureKind, Offer, Usage};
+use crate::telemetry::spans;
 use crate::transport::{Body, Fault, Head, Remote, Upstream};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -116,7 +117,7 @@ impl ModelServer {
             }
             _ => Failure::billed(FailureKind::Provider, format!("the server {fault}")),
         };
-        let reply = self.remote.send(message, headers).await.map_err(failed)?;
+        let reply = self.remote.send(message, &spans::with_parent(headers)).await.map_err(failed)?;
         let mut response = None;
         match reply.body {
             Body::Whole(frame) => response = Some(frame),

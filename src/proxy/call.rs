@@ -73,7 +73,7 @@ pub(super) struct State {
 impl Call {
     pub(super) fn new(number: u64, Arrival { request, as_sent, headers, era }: Arrival) -> Self {
         let is_legacy_call = era == Era::Legacy && request.method().is_call();
-        let traceparent = is_legacy_call.then(|| traceparent(&request, &headers)).flatten();
+        let traceparent = is_legacy_call.then(|| meta::traceparent(&request, &headers)).flatten();
         Self {
             number,
             method: request.method(),
@@ -111,7 +111,7 @@ impl Call {
 
     pub(super) fn traceparent(&self) -> Option<String> {
         let state = self.state.lock();
-        traceparent(&state.request, &state.headers)
+        meta::traceparent(&state.request, &state.headers)
     }
 
     /// A stream on which Sluice may put a message of its own. The reply to `initialize` is not one:
@@ -186,15 +186,4 @@ pub(super) fn remember(ids: &mut VecDeque<HeaderValue>, id: &HeaderValue) {
         ids.pop_front();
     }
     ids.push_back(id.clone());
-}
-
-/// A message's trace context, if it is well formed.
-pub(super) fn traceparent(message: &Frame, headers: &HeaderMap) -> Option<String> {
-    let in_header = || Some(headers.get(meta::TRACEPARENT)?.to_str().ok()?.into());
-    message
-        .meta()
-        .string(meta::TRACEPARENT)
-        .or_else(in_header)
-        .filter(|text| meta::trace_id(text).is_some())
-        .map(String::from)
 }

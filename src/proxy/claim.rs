@@ -13,6 +13,7 @@ use super::session::Session;
 use crate::config::Elicitation;
 use crate::mcp::{Era, Method};
 use crate::sampling::{Door, Outcome, Refusal, Request, Standing, Tokens};
+use crate::telemetry::spans;
 
 pub(super) enum Handling {
     /// It goes to the gate.
@@ -124,7 +125,7 @@ impl Claim {
             pool: shared,
             standing,
             cancel,
-            traceparent: owner.and_then(|call| call.traceparent()),
+            traceparent: owner.cloned().or_else(|| only_call(session?)).and_then(|call| call.traceparent()),
             tools,
         }
     }
@@ -151,4 +152,11 @@ impl Drop for Claim {
             None => drop(self.pool.lock().waiting.remove(&self.caller.number)),
         }
     }
+}
+
+/// Most legacy servers name no call, but while only one is open there is no doubt of the trace.
+fn only_call(session: &Session) -> Option<Arc<Call>> {
+    let calls = spans::are_on().then(|| session.calls.lock())?;
+    let mut open = calls.iter().filter(|call| call.method.is_call());
+    open.next().filter(|_| open.next().is_none()).cloned()
 }

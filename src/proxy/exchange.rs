@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use http::{HeaderMap, HeaderValue, StatusCode};
+use tracing::Instrument;
 
 use super::call::Arrival;
 use super::output::{Outbox, Output, Rejection};
@@ -17,9 +18,22 @@ use crate::config::{Allow, Protocol, Rules};
 use crate::mcp::capabilities::{Abilities, Declared};
 use crate::mcp::{Era, Frame, Kind, Member, Method, code};
 use crate::sampling::Mode;
+use crate::telemetry::spans;
 use crate::transport::{Fault, Head};
 
 pub(super) async fn serve(
+    route: &Arc<Route>,
+    mut request: Frame,
+    mut headers: Arc<HeaderMap>,
+    resumer: Resumer,
+    out: &Outbox,
+) -> Result<(), Rejection> {
+    let span = spans::relay(&route.name, &mut request, &mut headers);
+    let relayed = relay(route, request, headers, resumer, out).instrument(span.clone()).await;
+    relayed.inspect_err(|rejection| spans::fail(&span, rejection.code))
+}
+
+async fn relay(
     route: &Arc<Route>,
     request: Frame,
     headers: Arc<HeaderMap>,
@@ -175,6 +189,7 @@ pub(super) async fn conclude(hold: Hold, mut response: Response, out: &Outbox) -
     if let Some(frame) = shown.map_err(|fault| Rejection::of(&route.name, &fault))? {
         response = response.replaced(frame);
     }
+    spans::responded(&response.frame);
     out.finish(response.into_output());
     Ok(())
 }

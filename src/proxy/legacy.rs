@@ -8,7 +8,7 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::call::{Call, traceparent};
+use super::call::Call;
 use super::claim::Handling;
 use super::from_server::Via;
 use super::session::{Scope, Session};
@@ -68,7 +68,7 @@ pub(super) async fn take(session: &Arc<Session>, request: &Frame, via: Via<'_>) 
         reply_now(session, build::result(request.raw_id(), "{}")).await;
         return true;
     }
-    let own_trace = traceparent(request, &HeaderMap::new());
+    let own_trace = meta::traceparent(request, &HeaderMap::new());
     let owner = owner(session, via.call, task.as_deref(), own_trace.as_deref());
     let mut claim = match Handling::of(request.method(), session, owner.as_ref()) {
         Handling::Pass => return false,

@@ -85,7 +85,10 @@ async fn complete(
 
     let mut claim = Claim::direct(&route, session);
     let traceparent = head.headers.get(meta::TRACEPARENT).and_then(|value| value.to_str().ok());
-    claim.traceparent = traceparent.filter(|text| meta::trace_id(text).is_some()).map(String::from);
+    claim.traceparent = traceparent
+        .filter(|text| meta::trace_id(text).is_some())
+        .map(String::from)
+        .or(claim.traceparent.take());
     // A server that hangs up drops this future.
     let _withdraw = claim.cancel.clone().drop_guard();
     let ended = route.tasks.spawn(claim.run(Door::Direct, params.to_string())).await;

@@ -7,4 +7,5 @@ mod doors;
 mod kubernetes;
 mod main_job;
 mod matrix;
+mod observability;
 mod providers;

@@ -88,3 +88,17 @@ async fn with_a_users_own_broker_and_secrets_nothing_is_generated() {
         (&json!(true), "sluice-admin")
     );
 }
+
+#[tokio::test]
+async fn the_alerts_and_the_dashboard_are_those_in_deploy() {
+    let values =
+        json!({"prometheusRule": {"enabled": true, "labels": {"team": "a"}}, "dashboard": {"enabled": true}});
+    let objects = render(values).await.unwrap();
+    let read = |name| std::fs::read_to_string(in_repo("deploy/monitoring").join(name)).unwrap();
+    let rule = find(&objects, "PrometheusRule", "sluice-alerts").unwrap();
+    assert_eq!(rule["spec"], serde_saphyr::from_str::<Value>(&read("alerts.yaml")).unwrap());
+    assert_eq!(rule["metadata"]["labels"]["team"], "a");
+    let dashboard = find(&objects, "ConfigMap", "sluice-dashboard").unwrap();
+    assert_eq!(text(&dashboard["data"]["sluice.json"]).trim(), read("dashboard.json").trim());
+    assert_eq!(dashboard["metadata"]["labels"]["grafana_dashboard"], "1");
+}

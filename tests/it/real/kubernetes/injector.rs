@@ -93,6 +93,7 @@ async fn a_sidecar_gets_its_own_servers_and_their_secrets_by_reference() {
         .admit(annotated(json!({"sluice.dev/servers": "docs", "sluice.dev/secret": "ours"})))
         .await
         .unwrap();
+    assert_eq!(webhook.sluice.metric("sluice_injections_total", &[r#"outcome="injected""#]).await, 1.0);
     let (sidecar, annotations) = (&pod["spec"]["initContainers"][0], &pod["metadata"]["annotations"]);
     let part = crate::config::parse(text(&annotations["sluice.dev/config"])).unwrap();
     assert_eq!((part.servers.len(), part.servers["docs"].rules.max_tokens), (1, 77));
