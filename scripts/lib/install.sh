@@ -79,14 +79,19 @@ unpack_deb() {
   dpkg-deb --extract "$scratch/$1"_*.deb "$tools/deb/$1"
 }
 
-# unpack_deb_with_needs PACKAGE: the same from this system's suite, with each dependency that it lacks.
-unpack_deb_with_needs() {
-  local needs package
+# unpack_with_libraries PACKAGE PROGRAM: the same from this system's suite, with each dependency that
+# the system lacks, and a launcher that finds their libraries.
+unpack_with_libraries() {
+  local needs package root=$tools/deb/$1
   private_apt "$(system_codename)"
   mapfile -t needs < <("${apt[@]}" --simulate --no-install-recommends install "$1" | awk '$1 == "Inst" { print $2 }')
   (cd "$scratch" && "${apt[@]}" download "$1" "${needs[@]}")
-  rm -rf "$tools/deb/$1"
-  for package in "$scratch"/*.deb; do dpkg-deb --extract "$package" "$tools/deb/$1"; done
+  rm -rf "$root"
+  for package in "$scratch"/*.deb; do dpkg-deb --extract "$package" "$root"; done
+  local libraries=("$root"/{usr/,}lib/*-linux-gnu{,/pulseaudio} "$root/usr/lib/$1")
+  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
+    "$(IFS=: && echo "${libraries[*]}")" "$root/$2" >"$tools/bin/$1"
+  chmod +x "$tools/bin/$1"
 }
 
 # conda_install SPEC PROGRAM. HOME is moved because micromamba lists its environments there.

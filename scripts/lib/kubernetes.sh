@@ -31,24 +31,12 @@ install_helm() {
 
 install_buildah() {
   if adopt buildah 1.28 --version; then return; fi
-  unpack_with_libraries buildah usr/bin/buildah || fail "install buildah 1.28 or later"
+  [[ $(debian_mirror) ]] || fail "install buildah 1.28 or later"
+  unpack_with_libraries buildah usr/bin/buildah
 }
 
 install_runc() {
   if adopt runc 1.1 --version; then return; fi
-  unpack_with_libraries runc usr/sbin/runc || fail "install runc 1.1 or later"
-}
-
-# unpack_with_libraries PACKAGE PROGRAM: with a launcher that finds the libraries the system lacks.
-unpack_with_libraries() {
-  [[ $(debian_mirror) ]] || return
-  local suite package libraries=
-  suite=$(system_codename)
-  unpack_deb "$1" "$suite"
-  for package in $(apt-get --simulate --no-install-recommends install "$1" | awk '$1 == "Inst" && $2 ~ /^lib/ { print $2 }'); do
-    unpack_deb "$package" "$suite"
-    libraries+=$(find "$tools/deb/$package" -name '*.so*' -printf '%h:' -quit)
-  done
-  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "${libraries%:}" "$tools/deb/$1/$2" >"$tools/bin/$1"
-  chmod +x "$tools/bin/$1"
+  [[ $(debian_mirror) ]] || fail "install runc 1.1 or later"
+  unpack_with_libraries runc usr/sbin/runc
 }
