@@ -23,14 +23,19 @@ const SHORTCUTS = {
   "/": "Filter the inbox",
   "1 2 3 4 5": "Go to a page",
 };
-const app = document.getElementById("app");
+const app = /** @type {HTMLElement} */ (document.getElementById("app"));
 
 const brand = () => h("div.brand", h("img", { src: "icon.svg", alt: "" }), "Sluice");
 
-/** Resolves once the user has logged in. It covers the page, so an edit outlives a session's end. */
+/**
+ * Resolves once the user has logged in. It covers the page, so an edit outlives a session's end.
+ * @param {string | void} [complaint]
+ * @returns {Promise<void>}
+ */
 function askForToken(complaint) {
   return new Promise((done) => {
-    const fault = h("p.fault", { role: "alert" }, complaint);
+    const fault = h("p.fault", { role: "alert" }, /** @type {string | undefined} */ (complaint));
+    /** @param {EventOn<HTMLFormElement>} event */
     const onsubmit = (event) => {
       event.preventDefault();
       logIn(valuesOf(event.target).token).then(
@@ -45,6 +50,7 @@ function askForToken(complaint) {
     });
     const hint = h("p", "Use your token, or open the link that Sluice printed when it started.");
     const form = h("form", { onsubmit }, brand(), hint, token, fault, h("button.primary", "Log in"));
+    /** @type {HTMLDialogElement} */
     const box = h("dialog.login", { onclose: () => box.showModal(), "aria-label": "Log in" }, form);
     document.body.append(box);
     box.showModal();
@@ -61,6 +67,7 @@ async function identify() {
 }
 
 function showShortcuts() {
+  /** @param {[string, string]} shortcut */
   const line = ([keys, text]) =>
     h(
       "div.line",
@@ -73,12 +80,15 @@ function showShortcuts() {
   dialog({ title: "Keyboard shortcuts", fields: h("div.shortcuts", Object.entries(SHORTCUTS).map(line)) });
 }
 
+/** @param {Inbox} inbox */
 function listenForKeys(inbox) {
   addEventListener("keydown", (event) => {
-    const { key, target, ctrlKey, metaKey, altKey, repeat } = event;
+    const { key, ctrlKey, metaKey, altKey, repeat } = event;
+    const target = /** @type {HTMLElement} */ (event.target);
     if (document.querySelector("dialog[open]")) return;
+    /** @type {Inbox["keys"]} */
     const own = inbox.element.hidden ? {} : inbox.keys;
-    const page = Object.keys(PAGES)[key - 1];
+    const page = Object.keys(PAGES)[Number(key) - 1];
     let act;
     if (key === "Enter" && (ctrlKey || metaKey)) act = own.a;
     else if (target.matches("input, textarea, select")) act = key === "Escape" && (() => target.blur());
@@ -94,6 +104,7 @@ function listenForKeys(inbox) {
 /** Has a place of its own in the frame, since a banner that came and went would move the page. */
 function statusLight() {
   const [element, state] = [h("a.light", { href: "#controls" }), {}];
+  /** @param {{ isReached?: boolean, stops?: number | null }} news */
   const set = (news) => {
     const { isReached, stops } = Object.assign(state, news);
     const [text, tone] =
@@ -101,7 +112,7 @@ function statusLight() {
         ? ["Reconnecting…", "warn"]
         : stops === null
           ? ["No keeper", "warn"]
-          : stops > 0
+          : stops
             ? [stops === 1 ? "1 stop in force" : `${stops} stops in force`, "bad"]
             : ["Live", "good"];
     show(element, text).className = `light ${tone}`;
@@ -111,6 +122,7 @@ function statusLight() {
       (stops) => set({ stops: stops.length }),
       () => set({ stops: null }),
     );
+  /** @returns {Promise<unknown>} */
   const keepChecking = () => check().then(() => setTimeout(keepChecking, STOP_CHECK_MS));
   keepChecking();
   return { element, set, check };
@@ -118,12 +130,14 @@ function statusLight() {
 
 function start() {
   const [inbox, light, other, waiting] = [new Inbox(), statusLight(), h("div.other"), h("span.count")];
+  /** @type {Partial<Record<string, () => HTMLElement>>} */
   const makers = {
     grants: grantsPage,
     usage: usagePage,
     audit: auditPage,
     controls: () => controlsPage(light.check),
   };
+  /** @param {[string, string]} entry */
   const link = ([page, label]) =>
     h("a", { href: `#${page}` }, icon(page), h("span", label), page === "inbox" && waiting);
   const links = Object.entries(PAGES).map(link);
@@ -154,7 +168,7 @@ function start() {
   listenForKeys(inbox);
   inbox.follow((number) => {
     light.set({ isReached: number !== null });
-    show(waiting, number > 0 && count(number));
+    show(waiting, number !== null && number > 0 && count(number));
     document.title = number ? `(${count(number)}) Sluice` : "Sluice";
   });
 }

@@ -12,6 +12,7 @@ const MAX_SEARCHES = 10;
 const PERIODS = { "": "All time", "1h": "Last hour", "24h": "Last day", "168h": "Last week" };
 const OUTCOMES = { "": "Any", answered: "Answered", refused: "Refused" };
 const VERDICTS = { allow: "allowed", deny: "denied", escalate: "escalated" };
+/** @type {Partial<Record<Change["action"], [string, Tone]>>} */
 const ACTIONS = {
   stop: ["stopped", "bad"],
   resume: ["resumed", "accent"],
@@ -20,17 +21,20 @@ const ACTIONS = {
   revoke: ["grant revoked", "accent"],
 };
 
+/** @param {Decided} decision */
 function decided({ stage, approver, by, verdict, edited }) {
   const what = `${edited ? "edited and " : ""}${VERDICTS[verdict]}${stage === "answer" ? " the answer" : ""}`;
   return h("div", visible(by ?? approver), " ", h("span.muted", what));
 }
 
+/** @param {AuditRecord} record */
 function details(record) {
   const open = () =>
     dialog({ title: "Audit record", fields: h("pre", visible(JSON.stringify(record, null, 2))) });
   return button(moment(record.time), open, "link");
 }
 
+/** @param {AuditRecord} record */
 function row(record) {
   const target = [
     h("b", record.server ?? "all servers"),
@@ -59,10 +63,15 @@ function row(record) {
   ];
 }
 
+/**
+ * @param {Values} values
+ * @param {string | null | undefined} cursor
+ */
 async function search({ period, ...filters }, cursor) {
   const since = period && new Date(Date.now() - parseInt(period) * 3_600_000).toISOString();
   const records = [];
   for (let searches = 0; cursor != null && records.length < PAGE && searches < MAX_SEARCHES; searches++) {
+    /** @type {Page<AuditRecord>} */
     const page = await call("GET", "audit", { ...filters, since, cursor, limit: PAGE - records.length });
     records.push(...page.items);
     cursor = page.nextCursor;
@@ -74,6 +83,7 @@ export function auditPage() {
   const place = h("div.stack");
   /** Where each page up to this one begins. */
   let trail = [""];
+  /** @param {string[]} to */
   const go = (to) => {
     trail = to;
     load().then(() => place.parentElement?.scrollTo(0, 0));
@@ -95,6 +105,7 @@ export function auditPage() {
       ),
     ];
   });
+  /** @type {HTMLFormElement} */
   const filters = h(
     "form.filters",
     { onchange: () => filters.reportValidity() && go([""]) },

@@ -6,17 +6,32 @@ import { hasHidden, visible, withoutHidden } from "./hidden.js";
 
 const MEDIA = { image: /^image\/(png|jpeg|gif|webp)$/, audio: /^audio\/[\w.+-]+$/ };
 
+/** @param {Content} [content] */
 const list = (content) => [content ?? []].flat();
 
+/** @param {unknown} value */
 const json = (value) => h("pre", visible(JSON.stringify(value, null, 2)));
 
+/** @param {string} id */
 const callId = (id) => h("code.muted", " ", visible(id));
 
+/**
+ * @param {Child} title
+ * @param {...Child} children
+ */
 const part = (title, ...children) => h("section.part", h("h4", title), children);
 
+/**
+ * @template {string} Key
+ * @param {Record<Key, string>} holder
+ * @param {Key} key
+ * @param {string} label
+ * @param {boolean} isEditable
+ */
 function text(holder, key, label, isEditable) {
   if (!isEditable) return h("div.text", { dir: "auto" }, visible(holder[key]));
   const area = h("textarea", { "aria-label": label, dir: "auto", spellcheck: "false" }, holder[key]);
+  /** @param {string} value */
   const write = (value) => {
     holder[key] = value;
     clean.hidden = !hasHidden(value);
@@ -31,6 +46,7 @@ function text(holder, key, label, isEditable) {
   return [area, clean];
 }
 
+/** @param {MediaBlock} block */
 function media({ type, mimeType, data }) {
   const src = `data:${mimeType};base64,${data}`;
   const player =
@@ -43,8 +59,15 @@ function media({ type, mimeType, data }) {
   ];
 }
 
-/** Whatever a block has beyond what is drawn is shown as JSON, so that nothing goes unseen. */
+/**
+ * Whatever a block has beyond what is drawn is shown as JSON, so that nothing goes unseen.
+ * @param {Block} item
+ * @param {string} label
+ * @param {boolean} isEditable
+ * @returns {Child}
+ */
 function block(item, label, isEditable) {
+  /** @param {...string} drawn */
   const rest = (...drawn) => {
     const others = Object.entries(item).filter(([key]) => key !== "type" && !drawn.includes(key));
     return others.length > 0 && json(Object.fromEntries(others));
@@ -74,15 +97,26 @@ function block(item, label, isEditable) {
   }
 }
 
+/**
+ * @param {string} role
+ * @param {...Child} children
+ */
 const card = (role, ...children) => h("article.message", h("h3", role), children);
 
+/**
+ * @param {string} role
+ * @param {Content} content
+ * @param {boolean} isEditable
+ */
 const message = (role, content, isEditable) =>
   card(
     role,
     list(content).map((item) => block(item, role, isEditable)),
   );
 
+/** @param {Tool[]} offered */
 function tools(offered) {
+  /** @param {Tool} tool */
   const tool = ({ name, description = "", ...rest }) =>
     part(h("code", visible(name)), h("div.text", visible(description)), json(rest));
   return card(
@@ -91,8 +125,13 @@ function tools(offered) {
   );
 }
 
+/**
+ * @param {Prompt} prompt
+ * @param {boolean} isEditable
+ */
 function maxTokens(prompt, isEditable) {
   if (!isEditable) return badge(`at most ${count(prompt.maxTokens)} tokens`);
+  /** @param {EventOn<HTMLInputElement>} event */
   const oninput = ({ target }) => (prompt.maxTokens = target.valueAsNumber);
   return h(
     "label.check",
@@ -102,17 +141,27 @@ function maxTokens(prompt, isEditable) {
   );
 }
 
+/**
+ * @param {Prompt} prompt
+ * @param {boolean} isEditable
+ */
 export function promptView(prompt, isEditable) {
   const { systemPrompt, messages, tools: offered, maxTokens: _, ...settings } = prompt;
+  /** @param {[string, unknown]} entry */
   const setting = ([key, value]) => badge([`${key}: `, visible(JSON.stringify(value))]);
   return [
-    systemPrompt != null && card("System", text(prompt, "systemPrompt", "System", isEditable)),
+    systemPrompt != null &&
+      card("System", text(/** @type {Required<Prompt>} */ (prompt), "systemPrompt", "System", isEditable)),
     messages.map(({ role, content }) => message(role === "user" ? "User" : "Assistant", content, isEditable)),
-    offered?.length > 0 && tools(offered),
+    offered != null && offered.length > 0 && tools(offered),
     h("div.settings", maxTokens(prompt, isEditable), Object.entries(settings).map(setting)),
   ];
 }
 
+/**
+ * @param {Answer} answer
+ * @param {boolean} isEditable
+ */
 export const answerView = (answer, isEditable) => [
   message("Answer", answer.content, isEditable),
   h(

@@ -11,12 +11,15 @@ const MODES = {
   approve: "approve: ask the approvers first",
   auto: "auto: answer with no approval",
 };
+/** @type {Record<Mode, Tone>} */
 const TONES = { off: "plain", approve: "accent", auto: "good" };
 
 const reason = () => input("Reason, for the audit record", "reason", { maxlength: 120 });
 
+/** @param {Change} change */
 const mayChange = (change) => may("admin") && reaches(change);
 
+/** @param {Change} change */
 const byline = (change) =>
   h(
     "div.muted",
@@ -26,9 +29,18 @@ const byline = (change) =>
     change.reason && [": ", visible(change.reason)],
   );
 
-/** `onChange` is called after each change that this page makes. */
+/**
+ * `onChange` is called after each change that this page makes.
+ * @param {() => void} onChange
+ */
 export function controlsPage(onChange) {
   const place = h("div.stack");
+  /**
+   * @param {string} method
+   * @param {string} path
+   * @param {Scope} fixed
+   * @returns {(values: Values) => Promise<void>}
+   */
   const send =
     (method, path, fixed = {}) =>
     async (values) => {
@@ -47,6 +59,7 @@ export function controlsPage(onChange) {
       submit: send("PUT", "stop"),
     });
 
+  /** @param {Scope} scope */
   const resume = ({ namespace, agent, server }) =>
     dialog({
       title: `Resume ${scopeOf({ namespace, agent, server })}`,
@@ -56,6 +69,7 @@ export function controlsPage(onChange) {
       submit: send("DELETE", "stop", { namespace, agent, server }),
     });
 
+  /** @param {Server} server */
   const setMode = (server) =>
     dialog({
       title: `Mode of ${server.name}`,
@@ -70,6 +84,7 @@ export function controlsPage(onChange) {
       submit: send("PUT", `mcp/servers/${server.name}`),
     });
 
+  /** @param {Scope} scope */
   const clearMode = ({ namespace, agent, server }) =>
     dialog({
       title: `Clear this override of ${server}`,
@@ -78,6 +93,7 @@ export function controlsPage(onChange) {
       submit: send("DELETE", `mcp/servers/${server}`, { namespace, agent }),
     });
 
+  /** @param {Stop} change */
   const stopLine = (change) =>
     h(
       "li.line",
@@ -85,6 +101,7 @@ export function controlsPage(onChange) {
       mayChange(change) && button("Resume", () => resume(change)),
     );
 
+  /** @param {Override} change */
   const override = (change) =>
     h(
       "div",
@@ -93,6 +110,7 @@ export function controlsPage(onChange) {
       byline(change),
     );
 
+  /** @param {Server} server */
   const serverRow = (server) => [
     h("b", server.name),
     badge(server.sampling, TONES[server.sampling]),

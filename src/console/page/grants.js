@@ -6,7 +6,10 @@ import { agentOf, moment, until } from "./format.js";
 import { PERIODS, agentFields, checkbox, dialog, input, nameInput, select } from "./forms.js";
 import { visible } from "./hidden.js";
 
-/** `from` is the request that it is made from, if any. `first` runs before, and `then` after. */
+/**
+ * `from` is the request that it is made from, if any. `first` runs before, and `then` after.
+ * @param {{ from?: Entry, first?: () => unknown, then?: () => void }} options
+ */
 export function grantDialog({ from, first, then }) {
   dialog({
     title: from ? "Allow this, and more like it" : "New grant",
@@ -33,8 +36,10 @@ export function grantDialog({ from, first, then }) {
 
 export function grantsPage() {
   const list = h("div.card");
+  /** @param {Grant} grant */
   const revoke = (grant) =>
     call("DELETE", `grants/${grant.id}`).then(load, (error) => toast(error.message, "bad"));
+  /** @param {Grant} grant */
   const row = (grant) => [
     agentOf(grant),
     h("b", grant.server),

@@ -13,9 +13,14 @@ const isNarrow = matchMedia("(max-width: 860px)");
 const canHover = matchMedia("(hover: hover)");
 
 export class Inbox {
+  /** @type {Queue} */
   #queue = new Queue((entry) => this.#open(entry));
+  /** @type {Entry | null | undefined} */
   #current = null;
-  /** The id that a link asked for, until the first list has come. */
+  /**
+   * The id that a link asked for, until the first list has come.
+   * @type {string | null | undefined}
+   */
   #wanted = null;
   #isLoaded = false;
   #pane = h("div.pane");
@@ -37,17 +42,21 @@ export class Inbox {
     this.#pane,
   );
 
+  /** @type {Partial<Record<string, () => unknown>>} */
   keys = {
     j: () => this.#step(1),
     k: () => this.#step(-1),
-    a: () => this.#current?.review.allow(),
-    d: () => this.#current?.review.deny(),
-    e: () => this.#current?.review.draft || this.#current?.review.toggleEdit(),
-    g: () => this.#current?.review.grant(),
+    a: () => this.#current?.review?.allow(),
+    d: () => this.#current?.review?.deny(),
+    e: () => this.#current?.review?.draft || this.#current?.review?.toggleEdit(),
+    g: () => this.#current?.review?.grant(),
     "/": () => this.#search.focus(),
   };
 
-  /** `onNews` gets the number that wait, or null when the console cannot be reached. */
+  /**
+   * `onNews` gets the number that wait, or null when the console cannot be reached.
+   * @param {(waiting: number | null) => void} onNews
+   */
   async follow(onNews) {
     setInterval(() => this.#tick(), 1000);
     for (let cursor = ""; ;) {
@@ -59,21 +68,23 @@ export class Inbox {
     }
   }
 
+  /** @param {string} [id] */
   enter(id) {
     this.#wanted = id;
     if (this.#isLoaded) this.#choose();
   }
 
+  /** @param {News} news */
   #update(news) {
     this.#queue.update(news);
     this.#isLoaded = true;
-    this.#current?.review.refresh();
+    this.#current?.review?.refresh();
     this.#choose();
   }
 
   /** Never takes away the review that is open, whatever has become of it. */
   #choose() {
-    const wanted = this.#queue.entries.get(this.#wanted);
+    const wanted = this.#queue.entries.get(this.#wanted ?? "");
     if (this.#wanted && !wanted) toast("That request is no longer waiting.", "bad");
     this.#wanted = null;
     if (wanted) this.#open(wanted);
@@ -81,11 +92,12 @@ export class Inbox {
     this.#count();
   }
 
+  /** @param {Entry | null | undefined} entry */
   #open(entry) {
     if (entry && entry === this.#current) return;
     const last = this.#current;
     last?.row.removeAttribute("aria-current");
-    if (last && !last.review.draft) last.review = null;
+    if (last && !last.review?.draft) last.review = null;
     this.#current = entry;
     this.element.classList.toggle("reading", Boolean(entry));
     if (!entry) return this.#nothing.isConnected || show(this.#pane, this.#nothing);
@@ -98,6 +110,10 @@ export class Inbox {
     entry.review.open();
   }
 
+  /**
+   * @param {Entry} entry
+   * @param {Outcome} outcome
+   */
   #decided(entry, outcome) {
     const next = this.#neighbour(1) ?? this.#neighbour(-1);
     entry.outcome = outcome;
@@ -112,14 +128,16 @@ export class Inbox {
     this.#sweep(false);
   }
 
+  /** @param {number} step */
   #neighbour(step) {
     const entries = [...this.#queue.entries.values()];
     const ordered = step > 0 ? entries : entries.reverse();
     return ordered
-      .slice(ordered.indexOf(this.#current) + 1)
+      .slice(ordered.indexOf(/** @type {Entry} */ (this.#current)) + 1)
       .find((entry) => entry.isWaiting && !entry.row.hidden);
   }
 
+  /** @param {number} step */
   #step(step) {
     const next = this.#neighbour(step);
     if (!next) return;
@@ -142,9 +160,10 @@ export class Inbox {
       !canHover.matches && this.#queue.element.offsetParent && this.#queue.listed.length > 0;
     this.#sweep(this.#isHovered || mayBeTouched);
     this.#queue.tick();
-    this.#current?.review.refresh();
+    this.#current?.review?.refresh();
   }
 
+  /** @param {boolean | null} isAimedAt */
   #sweep(isAimedAt) {
     this.#queue.sweep((entry) => entry === this.#current || entry.review?.draft, isAimedAt);
     this.#count();

@@ -8,21 +8,27 @@ import { visible } from "./hidden.js";
 const URGENT_MS = 15_000;
 const MAX_GONE = 2000;
 
+/** @param {Entry} entry */
 export const timeLeft = (entry) => entry.ends - performance.now();
 
 export class Queue {
-  /** By id, oldest first. */
+  /**
+   * By id, oldest first.
+   * @type {Map<string, Entry>}
+   */
   entries = new Map();
   element = h("ol.rows", { "aria-label": "Waiting requests" });
   #filter = "";
+  /** @type {Set<Entry>} */
   #inView = new Set();
   #onOpen;
   #watcher = new IntersectionObserver((changes) => {
     for (const { target, isIntersecting } of changes)
-      this.#inView[isIntersecting ? "add" : "delete"](target.entry);
+      this.#inView[isIntersecting ? "add" : "delete"](/** @type {EntryRow} */ (target).entry);
     this.tick();
   });
 
+  /** @param {(entry: Entry) => void} onOpen */
   constructor(onOpen) {
     this.#onOpen = onOpen;
   }
@@ -36,6 +42,7 @@ export class Queue {
     return this.waiting.filter((entry) => !entry.row.hidden);
   }
 
+  /** @param {News} news */
   update({ items, waiting, isComplete }) {
     // Numbers belong to one process, and a complete list may come from another.
     if (isComplete) for (const entry of this.entries.values()) entry.number = null;
@@ -44,22 +51,32 @@ export class Queue {
       const now = performance.now();
       Object.assign(entry, { number: item.number, began: now - item.waitedMs, ends: now + item.timeoutMs });
     }
+    /** @type {Set<number | null>} */
     const numbers = new Set(waiting);
     for (const entry of this.entries.values()) this.mark(entry, !entry.outcome && numbers.has(entry.number));
     this.tick();
   }
 
+  /**
+   * @param {Entry} entry
+   * @param {boolean} isWaiting
+   */
   mark(entry, isWaiting) {
     entry.isWaiting = isWaiting;
     entry.row.classList.toggle("gone", !isWaiting);
   }
 
+  /** @param {string} text */
   filter(text) {
     this.#filter = text.trim().toLowerCase();
     for (const entry of this.entries.values()) this.#applyFilter(entry);
   }
 
-  /** Removes the reviews that have gone, but for those that `isKept`. */
+  /**
+   * Removes the reviews that have gone, but for those that `isKept`.
+   * @param {(entry: Entry) => unknown} isKept
+   * @param {boolean | null} isAimedAt
+   */
   sweep(isKept, isAimedAt) {
     const gone = [...this.entries.values()].filter((entry) => !entry.isWaiting && !isKept(entry));
     if (isAimedAt && gone.length < MAX_GONE) return;
@@ -78,13 +95,15 @@ export class Queue {
     }
   }
 
+  /** @param {Summary} item */
   #add(item) {
-    const entry = { ...item, clock: h("span.clock") };
+    // `update` sets the rest.
+    const entry = /** @type {Entry} */ ({ ...item, clock: h("span.clock") });
     const marks = [
       item.escalated && badge("escalated", "warn"),
       item.stage === "answer" && badge("answer", "accent"),
     ];
-    entry.row = h(
+    const row = h(
       "li",
       h(
         "button.row",
@@ -94,7 +113,7 @@ export class Queue {
         h("span.clip.muted", { dir: "auto" }, visible(item.preview ?? "")),
       ),
     );
-    entry.row.entry = entry;
+    entry.row = Object.assign(row, { entry });
     this.#applyFilter(entry);
     this.entries.set(item.id, entry);
     this.element.append(entry.row);
@@ -102,6 +121,7 @@ export class Queue {
     return entry;
   }
 
+  /** @param {Entry} entry */
   #applyFilter(entry) {
     const words = [
       agentOf(entry),

@@ -14,13 +14,18 @@ import { timeLeft } from "./queue.js";
 const SETTLING_MS = 400;
 
 export class Review {
-  /** A copy of the prompt or the answer, while it is being edited. */
+  /**
+   * A copy of the prompt or the answer, while it is being edited.
+   * @type {Prompt | Answer | null}
+   */
   draft = null;
+  /** @type {Job | null} */
   #job = null;
   #isSettled = false;
   #isBusy = false;
+  /** @type {number | undefined} */
   #settling;
-  #body = h("form.body", { onsubmit: (event) => event.preventDefault() });
+  #body = h("form.body", { onsubmit: (/** @type {Event} */ event) => event.preventDefault() });
   #notice = h("p.notice", { role: "status" });
   #waited = h("dd");
   #left = h("dd");
@@ -31,8 +36,18 @@ export class Review {
     allow: button("Allow", () => this.allow(), "primary", "A"),
   };
 
+  /**
+   * @param {Entry} entry
+   * @param {{ onDecided: (entry: Entry, outcome: Outcome) => void, onBack: () => void }} listeners
+   */
   constructor(entry, { onDecided, onBack }) {
-    Object.assign(this, { entry, onDecided, isAnswer: entry.stage === "answer" });
+    this.entry = entry;
+    this.onDecided = onDecided;
+    this.isAnswer = entry.stage === "answer";
+    /**
+     * @param {string} name
+     * @param {HTMLElement} value
+     */
     const fact = (name, value) => h("div", h("dt", name), value);
     const back = h(
       "button.back",
@@ -60,6 +75,7 @@ export class Review {
     );
   }
 
+  /** @returns {Promise<unknown>} */
   async open() {
     this.#isSettled = false;
     clearTimeout(this.#settling);
@@ -83,7 +99,7 @@ export class Review {
           this.#body,
           h(
             "p.callout.bad",
-            error.message,
+            /** @type {Error} */ (error).message,
             " ",
             button("Try again", () => this.open(), "small"),
           ),
@@ -134,28 +150,33 @@ export class Review {
     if (!this.draft && !this.#canDecide) return;
     this.draft = this.draft ? null : structuredClone(this.#subject);
     this.#draw();
-    this.#buttons.edit.firstChild.data = this.draft ? "Discard" : "Edit";
+    const { edit, allow } = this.#buttons;
+    /** @type {Text} */ (edit.firstChild).data = this.draft ? "Discard" : "Edit";
     // No single key throws an edit away.
-    this.#buttons.edit.lastChild.hidden = Boolean(this.draft);
-    this.#buttons.allow.firstChild.data = this.draft ? "Allow edit" : "Allow";
+    /** @type {HTMLElement} */ (edit.lastChild).hidden = Boolean(this.draft);
+    /** @type {Text} */ (allow.firstChild).data = this.draft ? "Allow edit" : "Allow";
     [...this.#body.querySelectorAll("textarea")].at(-1)?.focus();
   }
 
   get #subject() {
-    return this.isAnswer ? this.#job.answer : this.#job.request;
+    const job = /** @type {Required<Job>} */ (this.#job);
+    return this.isAnswer ? job.answer : job.request;
   }
 
   get #canDecide() {
     return this.#isSettled && this.entry.isWaiting && !this.#isBusy;
   }
 
+  /** @returns {Ruling} */
   get #allowance() {
     const isEdited = this.draft && JSON.stringify(this.draft) !== JSON.stringify(this.#subject);
     return { decision: "allow", [this.isAnswer ? "answer" : "request"]: isEdited ? this.draft : null };
   }
 
+  /** @param {Error} error */
   #complain = (error) => toast(error.message, "bad");
 
+  /** @param {Ruling} decision */
   async #decide(decision) {
     this.#isBusy = true;
     this.refresh();
@@ -170,15 +191,15 @@ export class Review {
   }
 
   #draw() {
-    const { why, request } = this.#job;
+    const { why, request } = /** @type {Job} */ (this.#job);
     const [subject, isEditing] = [this.draft ?? this.#subject, Boolean(this.draft)];
     const content = this.isAnswer
       ? h(
           "div.beside",
           h("div.stack.asked", promptView(request, false)),
-          h("div.stack.answered", answerView(subject, isEditing)),
+          h("div.stack.answered", answerView(/** @type {Answer} */ (subject), isEditing)),
         )
-      : h("div.stack", promptView(subject, isEditing));
+      : h("div.stack", promptView(/** @type {Prompt} */ (subject), isEditing));
     show(this.#body, why && h("p.callout.warn", h("b", "Escalated: "), visible(why)), content);
   }
 }

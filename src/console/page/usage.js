@@ -9,19 +9,29 @@ import { select, valuesOf } from "./forms.js";
 const DAY_MS = 86_400_000;
 const MAX_LINES = 100;
 const GROUPS = { server: "Server", agent: "Agent", namespace: "Namespace", model: "Model" };
+/** @type {Record<Measure, { label: string, of: (line: Totals) => number, format: typeof count }>} */
 const MEASURES = {
   usd: { label: "Spend", of: (line) => line.costUsd, format: usd },
   tokens: { label: "Tokens", of: (line) => line.inputTokens + line.outputTokens, format: count },
   requests: { label: "Requests", of: (line) => line.answered + line.refused, format: count },
 };
 
+/** @param {Totals[]} lines */
 function totals(lines) {
+  /** @type {(keyof Totals)[]} */
   const keys = ["answered", "refused", "inputTokens", "outputTokens", "costUsd", "estimated", "unpriced"];
-  return Object.fromEntries(keys.map((key) => [key, lines.reduce((sum, line) => sum + line[key], 0)]));
+  const sums = keys.map((key) => [key, lines.reduce((sum, line) => sum + line[key], 0)]);
+  return /** @type {Totals} */ (Object.fromEntries(sums));
 }
 
+/** @param {Totals} sum */
 function tiles(sum) {
-  const tile = (name, value, note) =>
+  /**
+   * @param {string} name
+   * @param {string} value
+   * @param {string} note
+   */
+  const tile = (name, value, note = "") =>
     h("div.card", h("dt", name), h("dd", value), note > "" && h("dd.muted", note));
   return h(
     "dl.tiles",
@@ -36,6 +46,7 @@ function tiles(sum) {
   );
 }
 
+/** @param {Budget} budget */
 function budget({ name, scope, measure, used, limit, resets }) {
   const share = limit > 0 ? used / limit : 1;
   const amount =
@@ -55,7 +66,10 @@ function budget({ name, scope, measure, used, limit, resets }) {
   );
 }
 
-async function report({ length, by, measure }) {
+/** @param {Values} values */
+async function report(values) {
+  const { by, measure } = /** @type {{ by: Dimension, measure: Measure }} */ (values);
+  const length = Number(values.length);
   const days = Array.from({ length }, (_, index) =>
     new Date(Date.now() - (length - 1 - index) * DAY_MS).toISOString().slice(0, 10),
   );
@@ -64,17 +78,24 @@ async function report({ length, by, measure }) {
     all("budgets"),
   ]);
   const { of, format, label } = MEASURES[measure];
+  /** @param {UsageLine} line */
   const nameOf = (line) => line[by] || "none";
   const groups = [...Map.groupBy(lines, nameOf)]
     .map(([name, own]) => ({ name, ...totals(own) }))
     .sort((a, b) => of(b) - of(a));
   const points = lines.map((line) => ({ day: line.day, series: nameOf(line), value: of(line) }));
+  /** @param {Totals & { name: string }} sum */
   const row = (sum) => [
     h("b", sum.name),
     ...[sum.answered, sum.refused, sum.inputTokens, sum.outputTokens].map(count),
     usd(sum.costUsd),
   ];
+  /**
+   * @param {string} title
+   * @param {Child} content
+   */
   const titled = (title, content) => h("section.card", h("h2", title), content);
+  /** @param {unknown[]} items */
   const more = (items) =>
     items.length > MAX_LINES && h("p.muted.inset", `And ${count(items.length - MAX_LINES)} more.`);
   return [
