@@ -1,4 +1,4 @@
-/// Quicker than the system's for a relay's small buffers, and it gives large ones back.
+/// Quicker than the system's for a relay's small buffers.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

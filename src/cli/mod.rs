@@ -60,10 +60,19 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     let runtime = if is_worker { Builder::new_multi_thread() } else { Builder::new_current_thread() }
         .enable_all()
         .build()?;
+    runtime.spawn(give_memory_back());
     let result = runtime.block_on(execute(cli.command));
     // A read of stdin cannot be interrupted, and must not be waited for.
     runtime.shutdown_background();
     result
+}
+
+/// The allocator does so only while it is busy, so a burst's memory would stay with an idle sidecar.
+async fn give_memory_back() {
+    loop {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        mimalloc::collect(true);
+    }
 }
 
 async fn execute(command: Command) -> anyhow::Result<()> {

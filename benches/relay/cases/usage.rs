@@ -41,7 +41,7 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
             let report = target.operate(&["usage", "--since", "31d", "--by", by, "--json"]).await?;
             let millis = began.elapsed().as_secs_f64() * 1e3;
             let lines = serde_json::Deserializer::from_slice(&report).into_iter::<Value>();
-            let counted: Option<u64> = lines.map(|line| line.ok()?["requests"].as_u64()).sum();
+            let counted: Option<u64> = lines.map(|line| line.ok()?["answered"].as_u64()).sum();
             ensure!(counted == Some(rows), "the report counts {counted:?} of {rows} requests");
             Ok(millis)
         };
