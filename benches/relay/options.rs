@@ -12,9 +12,9 @@ use url::Url;
 #[command(bin_name = "scripts/bench", disable_help_subcommand = true)]
 pub(crate) struct Options {
     /// Run only the cases whose name contains one of these. Names, such as calls/legacy/json, begin
-    /// with memory, sessions, calls, large, latency, transports, startup, governed or usage
+    /// with memory, sessions, calls, large, latency, transports, startup, governed, console or usage
     filters: Vec<String>,
-    /// Fewer and shorter rounds: under a minute, in place of about four
+    /// Fewer and shorter rounds: under a minute, in place of about five
     #[arg(long)]
     pub(crate) quick: bool,
     /// Rounds of each case. Default: 5, or 3 with --quick
