@@ -9,6 +9,7 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::Operator;
+use super::proxy::direct_url;
 use super::sidecar::Sidecar;
 use crate::broker::{self, Kind};
 use crate::config::{Config, Faults, Live, Server, Source, Template, USER_APPROVER};
@@ -51,9 +52,10 @@ pub fn load(source: &Source) -> anyhow::Result<Config> {
 }
 
 /// Tries the broker, the keeper, the workers and the servers. No model is called.
-pub async fn connect(source: &Source) -> anyhow::Result<Vec<Finding>> {
+pub async fn connect(config: Config) -> anyhow::Result<Vec<Finding>> {
+    let (live, _) = Live::new(config);
     let mut findings = Vec::new();
-    match Operator::connect(source.load()?).await {
+    match Operator::connect(live.now()).await {
         Err(error) => findings.push(("broker".into(), Err(error))),
         Ok(operator) => {
             findings.extend(
@@ -70,10 +72,9 @@ pub async fn connect(source: &Source) -> anyhow::Result<Vec<Finding>> {
             findings.extend(workers);
         }
     }
-    let (live, _) = Live::new(source.load()?);
     let gate = Sidecar::without_console(&live, &Metrics::new()?).await?.gate;
     // A child is only greeted, so its direct door need not be open.
-    let direct_url: Arc<str> = format!("http://{}/v1", live.now().listen).into();
+    let direct_url = direct_url(live.now().listen);
     for name in live.now().servers.keys() {
         let greeted = async {
             let proxy =

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use async_nats::Client;
-use prometheus::IntGauge;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -31,8 +30,7 @@ pub(super) async fn serve(
     stop: CancellationToken,
     tasks: &TaskTracker,
 ) -> anyhow::Result<Option<Arc<Console>>> {
-    let unreported = IntGauge::new("console_connected", "unreported")?;
-    let keeper = patient(broker::keeper(broker::connect(nats, &Party::Operator, unreported).await?));
+    let keeper = patient(broker::keeper(broker::connect(nats, &Party::Operator, None).await?));
     let Some(console) = Console::new(live, keeper)? else { return Ok(None) };
     console.open(bind(console.listen)?, stop.clone(), tasks.clone())?;
     broker::hear_reviews(reviews, metrics.worker(CONSOLE_APPROVER, console.inbox()), stop).await?;

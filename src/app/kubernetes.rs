@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use async_nats::Client;
-use prometheus::IntGauge;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -64,9 +63,7 @@ pub(super) async fn start_callout(live: &Live, stop: &CancellationToken) -> anyh
     let Some((settings, nats)) = config.callout.as_ref().zip(config.nats.as_ref()) else { return Ok(None) };
     let callout = Callout::new(settings, live.clone()).context("callout")?;
     // The scraped gauge is that of the keeper's main connection. This one shows in /readyz.
-    let connected = IntGauge::new("callout_connected", "not registered")?;
-    let client =
-        broker::connect(&settings.login(nats), &Party::Keeper, connected).await.context("callout")?;
+    let client = broker::connect(&settings.login(nats), &Party::Keeper, None).await.context("callout")?;
     tokio::spawn(stop.clone().run_until_cancelled_owned(callout.serve(client.clone()).await?));
     Ok(Some(client))
 }

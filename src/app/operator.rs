@@ -31,8 +31,7 @@ pub struct Operator {
 }
 
 impl Operator {
-    pub async fn connect(config: Config) -> anyhow::Result<Self> {
-        let config = Arc::new(config);
+    pub async fn connect(config: Arc<Config>) -> anyhow::Result<Self> {
         let Some(nats) = &config.nats else {
             // These commands admit nothing, so a faulty policy file must not stand in their way.
             // Nor are they in charge: their file's `retention` may not be the proxies'.

@@ -120,7 +120,7 @@ fn bind_direct(config: &Config, servers: &[Name], front: Front) -> anyhow::Resul
     config.direct_listen.or(for_child).map(|address| bind("directListen", address)).transpose()
 }
 
-fn direct_url(mut address: SocketAddr) -> Arc<str> {
+pub(super) fn direct_url(mut address: SocketAddr) -> Arc<str> {
     if address.ip().is_unspecified() {
         address.set_ip([127, 0, 0, 1].into());
     }

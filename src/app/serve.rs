@@ -74,7 +74,7 @@ pub async fn run(
 
     let (tasks, stop) = (TaskTracker::new(), shutdown.begun.clone());
     let party = if terms.is_some() { Party::Keeper } else { Party::Worker };
-    let client = broker::connect(nats, &party, metrics.broker_connected()?).await?;
+    let client = broker::connect(nats, &party, Some(metrics.broker_connected()?)).await?;
     let mut workers = ModelWorkers {
         client: client.clone(),
         tasks: tasks.clone(),

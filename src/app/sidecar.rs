@@ -60,7 +60,7 @@ impl Sidecar {
                 let client = broker::connect(
                     nats,
                     &Party::Sidecar(namespace.clone(), agent.clone()),
-                    metrics.broker_connected()?,
+                    Some(metrics.broker_connected()?),
                 )
                 .await?;
                 let (approvers, models) =

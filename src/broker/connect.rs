@@ -10,7 +10,7 @@ use crate::config::Nats;
 
 /// Returns at once, and keeps connecting for as long as the process lives: ordinary MCP traffic must
 /// flow while the broker is down.
-pub async fn connect(nats: &Nats, party: &Party, connected: IntGauge) -> anyhow::Result<Client> {
+pub async fn connect(nats: &Nats, party: &Party, connected: Option<IntGauge>) -> anyhow::Result<Client> {
     let addresses = nats.addresses().context("nats.url")?;
     let broker = hosts(&addresses);
     let last_problem = parking_lot::Mutex::new(String::new());
@@ -25,7 +25,7 @@ pub async fn connect(nats: &Nats, party: &Party, connected: IntGauge) -> anyhow:
             ref problem if is_news => tracing::warn!(broker, %problem, "NATS reports a problem"),
             _ => {}
         }
-        if matches!(event, Event::Connected | Event::Disconnected) {
+        if let (Some(connected), Event::Connected | Event::Disconnected) = (&connected, &event) {
             connected.set((event == Event::Connected).into());
         }
         std::future::ready(())

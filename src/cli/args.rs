@@ -246,35 +246,21 @@ impl From<WorkerSettings> for Source {
 
 impl From<ProxySettings> for Source {
     fn from(settings: ProxySettings) -> Self {
-        let ProxySettings {
-            sampling,
-            workers,
-            max_tokens,
-            max_per_call,
-            protocol,
-            listen,
-            admin,
-            namespace,
-            agent,
-            server,
-            upstream,
-            command,
-        } = settings;
-        let Self { file, flags } = workers.into();
+        let Self { file, flags } = settings.workers.into();
         Self {
             file,
             flags: Flags {
-                sampling,
-                max_tokens,
-                max_per_call,
-                protocol,
-                listen,
-                admin,
-                namespace,
-                agent,
-                server,
-                upstream,
-                command,
+                sampling: settings.sampling,
+                max_tokens: settings.max_tokens,
+                max_per_call: settings.max_per_call,
+                protocol: settings.protocol,
+                listen: settings.listen,
+                admin: settings.admin,
+                namespace: settings.namespace,
+                agent: settings.agent,
+                server: settings.server,
+                upstream: settings.upstream,
+                command: settings.command,
                 ..flags
             },
         }

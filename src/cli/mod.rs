@@ -129,7 +129,7 @@ async fn reach(settings: Settings) -> anyhow::Result<Operator> {
         faults.to_string().lines().for_each(|fault| eprintln!("warning: {fault}"));
         Ok(config)
     })?;
-    let operator = Operator::connect(config).await?;
+    let operator = Operator::connect(config.into()).await?;
     eprintln!("Using {}.", operator.reached);
     Ok(operator)
 }
@@ -142,7 +142,7 @@ async fn check(source: &Source, connect: bool) -> anyhow::Result<()> {
     );
     app::check::describe(&config).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     writeln!(out, "ok    settings")?;
-    let findings = if connect { app::check::connect(source).await? } else { Vec::new() };
+    let findings = if connect { app::check::connect(config).await? } else { Vec::new() };
     for (what, outcome) in &findings {
         match outcome {
             Ok(found) => writeln!(out, "ok    {what}: {found}")?,
