@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use tower::{Service, ServiceExt, service_fn};
 
 use crate::config::{Config, Model};
+use crate::fair::Turns;
 use crate::model;
 use crate::sampling::{ModelReply, Name, Offer, Undelivered, Workers};
 use crate::telemetry::{Metrics, spans};
@@ -52,10 +53,14 @@ pub(super) fn in_process<T: Send + Sync + 'static, Reply: Send + 'static>(
     services: watch::Receiver<T>,
     find: fn(&T, &Name) -> Option<Workers<Reply>>,
 ) -> Workers<Reply> {
+    // Only one job of each server is in a worker's own queue, so servers get its places in turn.
+    let turns = Turns::new(1);
     Workers::new(service_fn(move |offer: Offer| {
-        let service = find(&services.borrow(), &offer.to);
+        let (service, turns) = (find(&services.borrow(), &offer.to), turns.clone());
         async move {
+            let turn = turns.wait((offer.to.clone(), offer.job.who.server.clone()), 1).await;
             let mut service = service.ok_or(Undelivered::NoWorker)?.ready_oneshot().await?;
+            drop(turn);
             offer.taken.set();
             service.call(offer).await
         }

@@ -183,10 +183,11 @@ impl ModelWorkers {
     async fn replace(&mut self, models: Models) -> anyhow::Result<()> {
         for (name, (settings, service)) in &models.0 {
             if self.models.0.get(name).is_none_or(|(old, _)| old != settings) {
-                let (pace, stop) = (
-                    if settings.provider == Provider::Echo { Pace::Quick } else { Pace::Slow },
-                    self.stop.child_token(),
-                );
+                let pace = match settings.provider {
+                    Provider::Echo => Pace::Quick,
+                    _ => Pace::Slow { at_once: settings.concurrency as usize },
+                };
+                let stop = self.stop.child_token();
                 let worker = Worker {
                     client: self.client.clone(),
                     kind: Kind::Model,

@@ -1,25 +1,31 @@
 //! The worker's side: any service, served under a name.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::client::PublishErrorKind;
 use async_nats::{Client, HeaderMap, Message, Request, RequestErrorKind, Subject, Subscriber};
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
 use serde::Serialize;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tower::{Service, ServiceExt};
+use tower::ServiceExt;
 
 use super::{BEAT, Kind, QUEUE_GROUP, Status, TRACEPARENT, Wanted, encode};
-use crate::sampling::{Job, Name, Offer, Taken, Undelivered, Who, Workers};
+use crate::fair::{Place, Room};
+use crate::sampling::{Job, Name, Offer, Taken, Who, Workers};
+
+/// Of the jobs that one worker holds.
+const MAX_BYTES: usize = 128 << 20;
+const QUICK_PLACES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {
     /// Costs nothing and ends at once, so it just replies.
     Quick,
     /// Asks whether the job is still wanted before it starts, and while it runs.
-    Slow,
+    Slow { at_once: usize },
 }
 
 pub struct Worker<Reply> {
@@ -39,69 +45,77 @@ impl<Reply: Serialize + Send + 'static> Worker<Reply> {
         Ok(())
     }
 
+    /// Parses no job, so that it keeps up with a flood, which the client would otherwise buffer.
     async fn take_jobs(self, mut offers: Subscriber, stop: CancellationToken, tasks: TaskTracker) {
+        let room = match self.pace {
+            Pace::Quick => Room::with_headroom(QUICK_PLACES, MAX_BYTES),
+            Pace::Slow { at_once } => Room::in_turn(at_once, MAX_BYTES),
+        };
+        let worker = Arc::new(self);
         while let Some(Some(message)) = stop.run_until_cancelled(offers.next()).await {
-            let Some((offer, reply_to)) = read_offer(&self.name, message) else {
-                tracing::warn!(name = %self.name, "ignored a message that is not a job of protocol version {}", Job::VERSION);
+            let Some((who, reply_to)) = sender(&message) else {
+                worker.ignore();
                 continue;
             };
-            let mut service = self.service.clone();
-            // Unconstrained, or a spent scheduling budget would pass for a full service.
-            if tokio::task::coop::unconstrained(service.ready()).now_or_never().is_none() {
-                let _ = self.client.publish(reply_to, encode(&Status::Busy)).await;
-                continue;
+            match room.take(&who, message.length) {
+                Some(place) => drop(tasks.spawn(worker.clone().take(message, place))),
+                None => drop(worker.client.publish(reply_to.clone(), encode(&Status::Busy)).await),
             }
-            let deadline = offer.deadline;
-            tasks.spawn(timeout_at(
-                deadline,
-                work(self.client.clone(), reply_to, self.pace, move || service.call(offer)),
-            ));
         }
+    }
+
+    async fn take(self: Arc<Self>, message: Message, place: Place) {
+        let Some((offer, reply_to)) = read_offer(&self.name, message) else { return self.ignore() };
+        let _ = timeout_at(offer.deadline, self.work(offer, reply_to, place)).await;
+    }
+
+    async fn work(&self, offer: Offer, reply_to: Subject, place: Place) {
+        let client = &self.client;
+        if self.pace != Pace::Quick && !still_wanted(client, &reply_to).await {
+            return;
+        }
+        let unwanted = async {
+            sleep(BEAT).await;
+            while still_wanted(client, &reply_to).await {
+                sleep(BEAT).await;
+            }
+        };
+        let reply = tokio::select! {
+            Ok(reply) = self.service.clone().oneshot(offer) => encode(&reply),
+            () = unwanted => return,
+        };
+        // Before the reply, which may bring the next job.
+        drop(place);
+        let sent = client.publish(reply_to.clone(), reply).await;
+        if sent.is_err_and(|error| error.kind() == PublishErrorKind::MaxPayloadExceeded) {
+            let _ = client.publish(reply_to, encode(&Status::TooLarge)).await;
+        }
+    }
+
+    fn ignore(&self) {
+        tracing::warn!(name = %self.name, "ignored a message that is not a job of protocol version {}", Job::VERSION);
     }
 }
 
-/// Identity comes from the subject, which the broker has checked, and not from the body.
-pub(super) fn read_offer(name: &Name, message: Message) -> Option<(Offer, Subject)> {
-    let mut job: Job =
-        serde_json::from_slice(&message.payload).ok().filter(|job: &Job| job.v == Job::VERSION)?;
-    job.who = Who::from_subject(&message.subject)?;
+/// Whose job it is, and where replies go. That comes from the subject, which the broker has checked.
+pub(super) fn sender(message: &Message) -> Option<(Who, &Subject)> {
+    let who = Who::from_subject(&message.subject)?;
     // NATS lets a sender name any reply subject, even one that it could not publish to.
-    let own_prefix = format!("sluice.reply.{}.{}.", job.who.namespace, job.who.agent);
-    let reply_to = message.reply.filter(|subject| subject.starts_with(&own_prefix))?;
+    let own_prefix = format!("sluice.reply.{}.{}.", who.namespace, who.agent);
+    Some((who, message.reply.as_ref().filter(|subject| subject.starts_with(&own_prefix))?))
+}
+
+pub(super) fn read_offer(name: &Name, message: Message) -> Option<(Offer, Subject)> {
+    let (who, reply_to) = sender(&message)?;
+    let job = serde_json::from_slice(&message.payload).ok().filter(|job: &Job| job.v == Job::VERSION)?;
+    let job = Job { who, ..job };
     let traceparent =
         message.headers.as_ref().and_then(|headers| headers.get(TRACEPARENT)).map(ToString::to_string);
     let deadline = Instant::now().checked_add(Duration::from_millis(job.timeout_ms))?;
     Some((
         Offer { to: name.clone(), job, deadline, traceparent, taken: Taken::default(), orphaned: false },
-        reply_to,
+        reply_to.clone(),
     ))
-}
-
-async fn work<Reply: Serialize, Work>(
-    client: Client,
-    reply_to: Subject,
-    pace: Pace,
-    start: impl FnOnce() -> Work,
-) where
-    Work: Future<Output = Result<Reply, Undelivered>>,
-{
-    if pace == Pace::Slow && !still_wanted(&client, &reply_to).await {
-        return;
-    }
-    let unwanted = async {
-        sleep(BEAT).await;
-        while still_wanted(&client, &reply_to).await {
-            sleep(BEAT).await;
-        }
-    };
-    let reply = tokio::select! {
-        Ok(reply) = start() => encode(&reply),
-        () = unwanted => return,
-    };
-    let sent = client.publish(reply_to.clone(), reply).await;
-    if sent.is_err_and(|error| error.kind() == PublishErrorKind::MaxPayloadExceeded) {
-        let _ = client.publish(reply_to, encode(&Status::TooLarge)).await;
-    }
 }
 
 async fn still_wanted(client: &Client, reply_to: &Subject) -> bool {

@@ -9,17 +9,15 @@ mod peer_model;
 mod review;
 mod spool;
 mod user;
+mod waiting;
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub use self::controls::ControlsView;
 use self::passage::Passage;
 pub use self::spool::Spool;
+pub use self::waiting::Waiting;
 use crate::config::{Live, Rules};
 use crate::sampling::{
     Agent, Decision, Keeper, Mode, ModelReply, Name, Outcome, Reason, Refusal, Request, Tokens, Who, Workers,
@@ -54,11 +52,11 @@ impl Gate {
 
     async fn pass(
         &self,
-        request: Request,
+        mut request: Request,
         agent: &dyn Agent,
         cancel: CancellationToken,
     ) -> (Outcome, Tokens) {
-        let config = self.config.now();
+        let (config, params) = (self.config.now(), std::mem::take(&mut request.params));
         // A server that a reload has removed may still have calls open.
         let removed = Rules::default();
         let rules = config.servers.get(&request.server).map_or(&removed, |server| &server.rules);
@@ -68,7 +66,7 @@ impl Gate {
             biased;
             () = cancel.cancelled() => Some(Err(Refusal::new(Reason::Cancelled, "its call ended or was cancelled"))),
             refusal = self.controls.halted(&who) => Some(Err(refusal)),
-            outcome = passage.steps() => Some(outcome),
+            outcome = passage.steps(params) => Some(outcome),
             () = tokio::time::sleep_until(deadline) => None,
         };
         let outcome = ended.unwrap_or_else(|| Err(passage.timed_out()));
@@ -82,21 +80,5 @@ impl Gate {
 
     pub fn who(&self, server: &Name) -> Who {
         Who { namespace: self.namespace.clone(), agent: self.agent.clone(), server: server.clone() }
-    }
-}
-
-/// How many requests wait, by server, so that one that floods cannot starve another.
-#[derive(Default)]
-pub struct Waiting(Mutex<HashMap<Name, Arc<()>>>);
-
-impl Waiting {
-    /// A place, which is held for as long as the result is.
-    fn enter(&self, server: &Name, limit: u32) -> Result<Arc<()>, Refusal> {
-        let place = self.0.lock().entry(server.clone()).or_default().clone();
-        if Arc::strong_count(&place) - 1 > limit as usize {
-            let cause = format!("{limit} requests of this server are waiting already (limits.waiting)");
-            return Err(Refusal::new(Reason::Overloaded, cause));
-        }
-        Ok(place)
     }
 }

@@ -1,0 +1,31 @@
+//! Jobs that have met a full worker. Only the oldest few of each server's are offered again, or a
+//! flood would send all its prompts twice a second, and drown every other server's.
+
+use super::encode;
+use crate::fair::{Turn, Turns};
+use crate::sampling::{Name, Offer};
+
+/// Enough that a place which comes free is soon found.
+const OFFERED: u32 = 32;
+/// A larger job counts as several.
+const USUAL_BYTES: usize = 128 << 10;
+
+/// Of a worker's name and a server.
+pub(super) type Front = Turn<(Name, Name)>;
+
+#[derive(Clone)]
+pub(super) struct Backlog(Turns<(Name, Name)>);
+
+impl Default for Backlog {
+    fn default() -> Self {
+        Self(Turns::new(OFFERED))
+    }
+}
+
+impl Backlog {
+    /// Returns once the job may be offered again, which it may for as long as the result is held.
+    pub(super) async fn reach_front(&self, offer: &Offer) -> Front {
+        let weight = encode(&offer.job).len().div_ceil(USUAL_BYTES) as u32;
+        self.0.wait((offer.to.clone(), offer.job.who.server.clone()), weight).await
+    }
+}

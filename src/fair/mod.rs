@@ -1,0 +1,7 @@
+//! Two ways to share something, so that a server that floods cannot starve another.
+
+mod room;
+mod turns;
+
+pub use room::{Place, Room};
+pub use turns::{Turn, Turns};

@@ -1,0 +1,71 @@
+//! What each server has in the gate, so that one that floods fills only its own share.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+
+use crate::config::Limits;
+use crate::fair::{Turn, Turns};
+use crate::sampling::{Name, Reason, Refusal};
+
+/// Of a server's requests that wait for room in a budget, so many keep asking the keeper.
+const ASKING: u32 = 32;
+
+pub struct Waiting {
+    loads: Mutex<HashMap<Name, Load>>,
+    for_budget: Turns<Name>,
+}
+
+#[derive(Default)]
+struct Load {
+    requests: u32,
+    bytes: usize,
+}
+
+/// Held until it is dropped.
+pub(super) struct Place<'a> {
+    waiting: &'a Waiting,
+    server: &'a Name,
+    bytes: usize,
+}
+
+impl Default for Waiting {
+    fn default() -> Self {
+        Self { loads: Mutex::default(), for_budget: Turns::new(ASKING) }
+    }
+}
+
+impl Waiting {
+    pub(super) fn enter<'a>(
+        &'a self,
+        server: &'a Name,
+        bytes: usize,
+        limits: &Limits,
+    ) -> Result<Place<'a>, Refusal> {
+        let mut loads = self.loads.lock();
+        let (load, room) = (loads.entry(server.clone()).or_default(), limits.waiting_bytes.0);
+        let cause = if load.requests >= limits.waiting {
+            format!("{} requests of this server are waiting already (limits.waiting)", load.requests)
+        } else if load.requests > 0 && load.bytes + bytes > room {
+            format!(
+                "with it, this server's waiting requests would be over {room} bytes (limits.waitingBytes)"
+            )
+        } else {
+            *load = Load { requests: load.requests + 1, bytes: load.bytes + bytes };
+            return Ok(Place { waiting: self, server, bytes });
+        };
+        Err(Refusal::new(Reason::Overloaded, cause))
+    }
+
+    pub(super) async fn turn_for_budget(&self, server: &Name) -> Turn<Name> {
+        self.for_budget.wait(server.clone(), 1).await
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        if let Some(load) = self.waiting.loads.lock().get_mut(self.server) {
+            *load = Load { requests: load.requests - 1, bytes: load.bytes - self.bytes };
+        }
+    }
+}
