@@ -13,6 +13,7 @@ mod config;
 mod doors;
 mod gate;
 mod keeper;
+mod load;
 mod project;
 mod providers;
 mod quota;

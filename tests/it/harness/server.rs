@@ -67,6 +67,11 @@ impl Server {
         within("a message to the server", self.received.next()).await.unwrap()
     }
 
+    /// For a server that may be left alone for any length of time.
+    pub(crate) fn into_stream(self) -> impl futures::Stream<Item = Received> {
+        self.received
+    }
+
     pub(crate) async fn expect(&mut self, method: &str) -> Received {
         let received = self.receive().await;
         assert_eq!(received.json["method"], method, "{} {}", received.method, received.text);
@@ -130,6 +135,19 @@ impl Received {
         self.finish(response);
     }
 
+    /// Answers an `initialize`.
+    pub(crate) fn accept(self, session: &str) {
+        let result = json!({"protocolVersion": "2025-11-25", "capabilities": {}});
+        let response = messages::result(self.json["id"].clone(), result);
+        match self.transport {
+            Transport::Stdio => self.finish(response),
+            Transport::Http => self.respond((
+                [("content-type", "application/json"), ("mcp-session-id", session)],
+                response.to_string(),
+            )),
+        }
+    }
+
     /// Sends the last message: as plain JSON, unless the stream has begun.
     pub(crate) fn finish(self, message: impl ToString) {
         if self.stream.lock().is_some() {
@@ -179,7 +197,8 @@ fn http_server(
     to_test: mpsc::UnboundedSender<Received>,
     opened: watch::Sender<Option<Pipe>>,
 ) -> axum::Router {
-    let opened = Arc::new(opened);
+    // One session's GET must not end another's.
+    let (opened, streams) = (Arc::new(opened), Arc::new(Mutex::new(Vec::new())));
     let handle = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
         assert_eq!(headers.len(), headers.keys_len(), "a header is repeated: {headers:?}");
         if method == Method::GET
@@ -187,6 +206,9 @@ fn http_server(
             && !headers.contains_key("last-event-id")
         {
             let (pipe, response) = event_stream();
+            let mut streams = streams.lock();
+            streams.retain(|stream: &Pipe| !stream.is_closed());
+            streams.push(pipe.clone());
             opened.send_replace(Some(pipe));
             return response;
         }

@@ -87,17 +87,7 @@ impl Stage {
     pub(crate) async fn accept_initialize(&mut self, session: &str) -> Value {
         let received = self.server.expect("initialize").await;
         let shown = received.params()["capabilities"].clone();
-        let response = messages::result(
-            received.json["id"].clone(),
-            json!({"protocolVersion": "2025-11-25", "capabilities": {}}),
-        );
-        match self.server.url.is_empty() {
-            true => received.finish(response),
-            false => received.respond((
-                [("content-type", "application/json"), ("mcp-session-id", session)],
-                response.to_string(),
-            )),
-        }
+        received.accept(session);
         shown
     }
 

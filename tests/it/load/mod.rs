@@ -1,0 +1,10 @@
+//! Too much at once, churn for a long time, and odd bytes. `docs/testing.md` has the figures.
+
+mod asker;
+mod keeper;
+mod overload;
+mod parsers;
+mod site;
+mod soak;
+mod starvation;
+mod vitals;

@@ -1,0 +1,50 @@
+//! What a process holds, as Linux and its own metrics show it.
+
+use std::fmt;
+
+use crate::harness::sluice::Sluice;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Vitals {
+    /// Without the program's own pages, which come and go with the system's cache.
+    pub(super) heap_mib: f64,
+    pub(super) descriptors: usize,
+    pub(super) tasks: usize,
+    /// With those that have ended and were never waited for.
+    pub(super) children: usize,
+    pub(super) series: usize,
+}
+
+impl Vitals {
+    pub(super) const HEADING: &str = "heap MiB  descriptors  tasks  children  series";
+
+    pub(super) async fn of(sluice: &Sluice) -> Self {
+        let mut pgrep = tokio::process::Command::new("pgrep");
+        let children = pgrep.args(["-P", &sluice.process.id().to_string()]).output().await.unwrap().stdout;
+        Self {
+            heap_mib: mib(sluice, "RssAnon:"),
+            descriptors: sluice.metric("process_open_fds", &[]).await as usize,
+            tasks: sluice.metric("sluice_tasks", &[]).await as usize,
+            children: children.iter().filter(|byte| **byte == b'\n').count(),
+            series: sluice.metrics().await.lines().filter(|line| !line.starts_with('#')).count(),
+        }
+    }
+}
+
+impl fmt::Display for Vitals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { heap_mib, descriptors, tasks, children, series } = self;
+        write!(f, "{heap_mib:8.1}  {descriptors:11}  {tasks:5}  {children:8}  {series:6}")
+    }
+}
+
+/// The most that has been resident so far.
+pub(super) fn peak_mib(sluice: &Sluice) -> f64 {
+    mib(sluice, "VmHWM:")
+}
+
+fn mib(sluice: &Sluice, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", sluice.process.id())).unwrap();
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB")).unwrap();
+    kib.trim().parse::<f64>().unwrap() / 1024.0
+}
