@@ -1,13 +1,11 @@
 //! The one pass over a message, which checks its syntax and notes where its parts are.
 
-use std::fmt;
 use std::ops::Range;
 
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserializer, de};
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
-use super::json::{self, Text};
+use super::json;
+use super::reader::Reader;
 
 /// Why bytes are not a message that Sluice will pass on. None of these quotes the bytes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -85,9 +83,9 @@ pub(super) struct Span {
 }
 
 impl Span {
-    fn of(whole: &str, value: &RawValue) -> Self {
-        let start = json::offset(whole, value.get());
-        Self { start: start as u32, end: (start + value.get().len()) as u32 }
+    fn of(whole: &str, value: &str) -> Self {
+        let start = json::offset(whole, value);
+        Self { start: start as u32, end: (start + value.len()) as u32 }
     }
 
     pub(super) fn range(self) -> Option<Range<usize>> {
@@ -100,7 +98,8 @@ pub(super) struct Envelope {
     pub(super) id: Span,
     pub(super) method: Span,
     /// Which of `params`, `result` and `error` holds the members.
-    pub(super) body: Option<&'static str>,
+    pub(super) body_key: Option<&'static str>,
+    pub(super) body: Span,
     pub(super) members: [Span; Member::COUNT],
 }
 
@@ -110,8 +109,7 @@ impl Envelope {
             return Err(Unreadable::TooLarge(u32::MAX as usize));
         }
         let mut scan = Scan { text, envelope: Self::default(), fault: None };
-        let mut json = serde_json::Deserializer::from_str(text);
-        json.deserialize_map(&mut scan).and_then(|()| json.end())?;
+        Reader::whole(text, |json| scan.message(json)).ok_or_else(|| Unreadable::diagnose(text))?;
         scan.fault.map_or(Ok(scan.envelope), Err)
     }
 
@@ -119,18 +117,18 @@ impl Envelope {
     pub(super) fn shift(&mut self, old: &Range<usize>, length: usize) {
         let moved =
             |at: u32| if at as usize >= old.end { (at as usize - old.len() + length) as u32 } else { at };
-        for span in self.members.iter_mut().chain([&mut self.id, &mut self.method]) {
+        for span in self.members.iter_mut().chain([&mut self.id, &mut self.method, &mut self.body]) {
             *span = Span { start: moved(span.start), end: moved(span.end) };
         }
     }
 }
 
-impl From<serde_json::Error> for Unreadable {
-    fn from(error: serde_json::Error) -> Self {
-        if error.is_data() {
-            Self::Shape
-        } else {
-            Self::Syntax { line: error.line(), column: error.column() }
+impl Unreadable {
+    /// Why `text` could not be walked as a message or a batch.
+    pub(super) fn diagnose(text: &str) -> Self {
+        match serde_json::from_str::<IgnoredAny>(text) {
+            Ok(_) => Self::Shape,
+            Err(error) => Self::Syntax { line: error.line(), column: error.column() },
         }
     }
 }
@@ -141,98 +139,55 @@ struct Scan<'a> {
     fault: Option<Unreadable>,
 }
 
-impl<'de> Visitor<'de> for &mut Scan<'de> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+impl<'a> Scan<'a> {
+    fn message(&mut self, json: &mut Reader<'a>) -> Option<()> {
         const KEYS: [&str; 5] = ["id", "method", "params", "result", "error"];
         let mut seen = [false; KEYS.len()];
-        let mut null_result = false;
-        while let Some(Text(key)) = map.next_key()? {
+        let mut null_result = None;
+        json.members(|json, key| {
             let exact = KEYS.iter().position(|name| *name == key);
             let similar = || KEYS.iter().position(|name| key != "jsonrpc" && json::resembles(&key, name));
-            let Some(index) = exact.or_else(similar) else {
-                map.next_value::<IgnoredAny>()?;
-                continue;
-            };
+            let Some(index) = exact.or_else(similar) else { return json.value().map(drop) };
             if exact.is_none() || std::mem::replace(&mut seen[index], true) {
                 self.fault = Some(Unreadable::Ambiguous(KEYS[index]));
             }
-            match KEYS[index] {
-                "id" => self.envelope.id = Span::of(self.text, map.next_value()?),
-                "method" => self.envelope.method = Span::of(self.text, map.next_value()?),
-                name => {
-                    // Some servers write `"error": null` beside a result, or the reverse.
-                    if map.next_value_seed(Body(self))? {
-                        null_result |= name == "result";
-                    } else if self.envelope.body.replace(name).is_some() {
-                        self.fault.get_or_insert(Unreadable::Shape);
-                    }
-                }
+            let value = match (KEYS[index], json.peek()?) {
+                ("params" | "result" | "error", b'{') => json.taken_by(|json| self.members(json))?,
+                _ => json.value()?,
+            };
+            let span = Span::of(self.text, value);
+            match (KEYS[index], value) {
+                ("id", _) => self.envelope.id = span,
+                ("method", _) => self.envelope.method = span,
+                // Some servers write `"error": null` beside a result, or the reverse.
+                ("result", "null") => null_result = Some(span),
+                (_, "null") => {}
+                _ if self.envelope.body_key.is_some() => drop(self.fault.get_or_insert(Unreadable::Shape)),
+                (name, _) => (self.envelope.body_key, self.envelope.body) = (Some(name), span),
             }
+            Some(())
+        })?;
+        if let (None, Some(span)) = (self.envelope.body_key, null_result) {
+            (self.envelope.body_key, self.envelope.body) = (Some("result"), span);
         }
-        if null_result {
-            self.envelope.body.get_or_insert("result");
-        }
-        Ok(())
-    }
-}
-
-/// Reads `params`, `result` or `error`, and says whether it was null.
-struct Body<'s, 'a>(&'s mut Scan<'a>);
-
-impl<'de> DeserializeSeed<'de> for Body<'_, 'de> {
-    type Value = bool;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-macro_rules! without_members {
-    ($($visit:ident($value:ty)),*) => {$(
-        fn $visit<E: de::Error>(self, _: $value) -> Result<bool, E> {
-            Ok(false)
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Body<'_, 'de> {
-    type Value = bool;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON value")
+        Some(())
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<bool, A::Error> {
-        let Self(scan) = self;
-        while let Some((Text(key), value)) = map.next_entry::<Text<'de>, &'de RawValue>()? {
-            let member = Member::named(&key);
-            let slot = member.map(|member| &mut scan.envelope.members[member as usize]);
-            let old = slot.map(|slot| std::mem::replace(slot, Span::of(scan.text, value)));
+    /// Of `params`, `result` or `error`.
+    fn members(&mut self, json: &mut Reader<'a>) -> Option<()> {
+        json.members(|json, key| {
+            let (member, span) = (Member::named(&key), Span::of(self.text, json.value()?));
+            let old =
+                member.map(|member| std::mem::replace(&mut self.envelope.members[member as usize], span));
             // Only this member can carry a sampling request, so only it must have one reading.
             let ambiguous = match member {
                 Some(member) => member == Member::InputRequests && old.and_then(Span::range).is_some(),
                 None => json::resembles(&key, "inputRequests"),
             };
             if ambiguous {
-                scan.fault = Some(Unreadable::Ambiguous("inputRequests"));
+                self.fault = Some(Unreadable::Ambiguous("inputRequests"));
             }
-        }
-        Ok(false)
+            Some(())
+        })
     }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<bool, A::Error> {
-        IgnoredAny.visit_seq(items).map(|_| false)
-    }
-
-    fn visit_unit<E: de::Error>(self) -> Result<bool, E> {
-        Ok(true)
-    }
-
-    without_members!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
 }

@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde_json::value::RawValue;
 
 use super::envelope::{Envelope, Span};
 use super::json::{self, Edit, Object};
@@ -47,14 +46,15 @@ impl Message {
         if bytes.trim_ascii_start().first() != Some(&b'[') {
             return Frame::parse(bytes).map(Self::One);
         }
-        let items: Vec<&RawValue> = serde_json::from_slice(&bytes)?;
+        let text = simdutf8::basic::from_utf8(&bytes).map_err(|_| Unreadable::Encoding)?;
+        let items = json::items(text).ok_or_else(|| Unreadable::diagnose(text))?;
         if items.is_empty() {
             return Err(Unreadable::Shape);
         }
         if items.len() > MAX_BATCH {
             return Err(Unreadable::LongBatch(MAX_BATCH));
         }
-        let frames = items.iter().map(|item| Frame::parse(bytes.slice_ref(item.get().as_bytes())));
+        let frames = items.iter().map(|item| Frame::parse(bytes.slice_ref(item.as_bytes())));
         frames.collect::<Result<_, _>>().map(Self::Batch)
     }
 
@@ -77,7 +77,7 @@ impl Frame {
         }
         let name = envelope.method.range().map(|range| json::string(&text[range]).ok_or(Unreadable::Shape));
         let name = name.transpose()?;
-        let kind = match (&name, envelope.body) {
+        let kind = match (&name, envelope.body_key) {
             (Some(_), Some("params") | None) if id.is_some() => Kind::Request,
             (Some(_), Some("params") | None) => Kind::Notification,
             (None, Some("result")) => Kind::Result,
@@ -161,9 +161,9 @@ impl Frame {
         self.string(self.0.method.subject()?)
     }
 
-    /// All of `params`, `result` or `error`. This takes another pass over the message.
+    /// All of `params`, `result` or `error`.
     pub fn body(&self) -> Option<&str> {
-        self.object().get(self.0.envelope.body?)
+        self.slice(self.0.envelope.body)
     }
 
     pub fn with_id(&self, id: &str) -> Self {
@@ -178,13 +178,20 @@ impl Frame {
 
     /// Adds, replaces or removes members of `params` or `result`.
     pub fn with_members(&self, edits: &[Edit<'_>]) -> Self {
-        let (whole, name) = (self.object(), self.0.envelope.body.unwrap_or("params"));
-        let body = Object::or_empty(whole.get(name)).with(edits);
-        Self::built(whole.with(&[(name, Some(&body))]))
+        let body = Object::or_empty(self.body()).with(edits);
+        let (text, old) = (self.text(), self.0.envelope.body.range());
+        Self::built(match old {
+            Some(old) => [&text[..old.start], &body, &text[old.end..]].concat(),
+            None => self.object().with(&[("params", Some(&body))]),
+        })
+    }
+
+    fn text(&self) -> &str {
+        simdutf8::basic::from_utf8(&self.0.bytes).unwrap_or_default()
     }
 
     fn object(&self) -> Object<'_> {
-        Object::or_empty(simdutf8::basic::from_utf8(&self.0.bytes).ok())
+        Object::or_empty(Some(self.text()))
     }
 
     fn slice(&self, span: Span) -> Option<&str> {

@@ -77,8 +77,8 @@ impl ToolParams {
     /// Notes the annotations on one page of `tools/list`.
     pub fn learn(&mut self, page: &Frame) {
         let tools = Object::or_empty(page.body()).get("tools").unwrap_or("[]");
-        for tool in serde_json::from_str::<Vec<&serde_json::value::RawValue>>(tools).unwrap_or_default() {
-            let tool = Object::or_empty(Some(tool.get()));
+        for tool in json::items(tools).unwrap_or_default() {
+            let tool = Object::or_empty(Some(tool));
             let Some(name) = tool.string("name") else { continue };
             let mut params = Vec::new();
             Self::collect(&Object::or_empty(tool.get("inputSchema")), &[], &mut params);

@@ -1,11 +1,8 @@
 //! One level of a JSON object, as slices of its text.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use super::reader::Reader;
 
 /// A new JSON value for a key, or `None` to remove the key.
 pub type Edit<'e> = (&'e str, Option<&'e str>);
@@ -19,7 +16,10 @@ pub struct Object<'a> {
 impl<'a> Object<'a> {
     /// `None` unless `text` is a JSON object.
     pub fn parse(text: &'a str) -> Option<Self> {
-        let Members(members) = serde_json::from_str(text).ok()?;
+        let mut members = Vec::new();
+        Reader::whole(text, |json| {
+            json.members(|json, key| json.value().map(|value| members.push((key, value))))
+        })?;
         Some(Self { text, members })
     }
 
@@ -80,7 +80,14 @@ impl<'a> Object<'a> {
 
 /// The text that a JSON string stands for.
 pub fn string(json: &str) -> Option<Cow<'_, str>> {
-    serde_json::from_str::<Text<'_>>(json).ok().map(|text| text.0)
+    Reader::whole(json, Reader::string)
+}
+
+/// The items of a JSON array.
+pub fn items(json: &str) -> Option<Vec<&str>> {
+    let mut items = Vec::new();
+    Reader::whole(json, |json| json.items(|json| json.value().map(|item| items.push(item))))?;
+    Some(items)
 }
 
 /// `text` as a JSON string.
@@ -113,34 +120,6 @@ pub(super) fn resembles(key: &str, name: &str) -> bool {
 /// Where `part`, a slice of `whole`, starts.
 pub(super) fn offset(whole: &str, part: &str) -> usize {
     part.as_ptr().addr() - whole.as_ptr().addr()
-}
-
-/// A string that borrows from the input unless it has escapes.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub(super) struct Text<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
-
-struct Members<'a>(Vec<(Cow<'a, str>, &'a str)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((Text(key), value)) = map.next_entry::<Text<'de>, &'de RawValue>()? {
-            self.0.push((key, value.get()));
-        }
-        Ok(self)
-    }
 }
 
 #[cfg(test)]

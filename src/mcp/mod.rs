@@ -14,6 +14,7 @@ pub mod json;
 pub mod meta;
 mod method;
 mod outline;
+mod reader;
 
 pub use envelope::{Member, Unreadable};
 pub use frame::{Frame, Kind, Message};

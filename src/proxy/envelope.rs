@@ -1,7 +1,6 @@
 //! Model `envelope`: the prompt goes to the agent as a tool result, and the answer comes back as a
 //! call of a tool that Sluice adds.
 
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::mcp::json::{self, Object};
@@ -50,13 +49,11 @@ pub(super) fn rejection(request: &Frame, era: Era) -> Frame {
 /// A page of `tools/list` as the agent is to get it. The first has Sluice's tool. None has an output
 /// schema, since clients would hold an envelope to it.
 pub(super) fn listed(request: &Frame, page: &Frame) -> Option<Frame> {
-    let tools: Vec<&RawValue> = serde_json::from_str(
-        Object::parse(page.body().filter(|_| page.kind() == Kind::Result)?)?.get("tools")?,
-    )
-    .ok()?;
+    let tools =
+        json::items(Object::parse(page.body().filter(|_| page.kind() == Kind::Result)?)?.get("tools")?)?;
     let tools = tools
-        .iter()
-        .map(|tool| Object::or_empty(Some(tool.get())))
+        .into_iter()
+        .map(|tool| Object::or_empty(Some(tool)))
         .filter(|tool| tool.string("name").is_none_or(|name| name != TOOL));
     let is_first = Object::or_empty(request.body()).get("cursor").and_then(json::string).is_none();
     let tools: Vec<_> =
