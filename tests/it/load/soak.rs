@@ -20,7 +20,7 @@ use crate::harness::stage::Transport;
 use crate::harness::{eventually, serve};
 
 /// Keeps the whole run to about a tenth of a core.
-const ROUND: Duration = Duration::from_secs(4);
+const ROUND: Duration = Duration::from_secs(6);
 const QUICK_ROUNDS: u32 = 6;
 const READINGS: u32 = 10;
 /// Connections that a pool keeps for the next request. Each is a descriptor and a task.

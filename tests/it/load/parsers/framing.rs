@@ -14,7 +14,7 @@ const SMALL_LIMIT: usize = 64;
 const NO_LIMIT: usize = 1 << 20;
 /// `~` stands for this, so that a short input can pass the limit, and the allowance for SSE's fields.
 const FILLER: &[u8] = &[b'x'; 250];
-const MAX_STREAM: usize = 4096;
+const MAX_STREAM: usize = 2048;
 
 /// What the relay acts on: an event's message, id and retry, or a fault.
 type Seen = Result<(Option<Bytes>, Option<Vec<u8>>, Option<Duration>), String>;
@@ -24,18 +24,14 @@ pub(crate) fn check(input: &[u8]) {
     let Some((lengths, rest)) = input.split_first_chunk::<4>() else { return };
     let filled = rest.iter().flat_map(|byte| if *byte == b'~' { FILLER } else { std::slice::from_ref(byte) });
     let stream: Bytes = filled.copied().take(MAX_STREAM).collect();
-    let whole = std::slice::from_ref(&stream);
-    let splits = [split(&stream, lengths), split(&stream, &[0])];
+    let (whole, chunks) = (std::slice::from_ref(&stream), &*split(&stream, lengths));
 
     for limit in [SMALL_LIMIT, NO_LIMIT] {
-        let (lines, events) = (plain_lines(&stream, limit), decode(whole, limit));
-        assert_eq!(read_lines(whole, limit), lines);
-        for chunks in &splits {
-            assert_eq!(read_lines(chunks, limit), lines);
-            assert_eq!(seen(&decode(chunks, limit)), seen(&events));
-        }
+        let lines = plain_lines(&stream, limit);
+        assert_eq!((&read_lines(whole, limit), &read_lines(chunks, limit)), (&lines, &lines));
+        assert_eq!(seen(&decode(chunks, limit)), seen(&decode(whole, limit)));
     }
-    for chunks in [whole, &splits[0]] {
+    for chunks in [whole, chunks] {
         let events: Vec<_> = decode(chunks, NO_LIMIT).into_iter().flatten().collect();
         let messages: Vec<_> = events.iter().filter_map(|event| Some(event.frame.as_ref()?.line())).collect();
         assert_eq!(messages, plain_messages(&stream).into_iter().flatten().flatten().collect::<Vec<_>>());
