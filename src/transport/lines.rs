@@ -82,7 +82,7 @@ impl Decoder for Lines {
     }
 
     fn decode_eof(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Line>> {
-        if !buffer.is_empty() && !buffer.ends_with(b"\n") {
+        if (!buffer.is_empty() || self.oversized.is_some()) && !buffer.ends_with(b"\n") {
             buffer.extend_from_slice(b"\n");
         }
         self.decode(buffer)
