@@ -78,7 +78,7 @@ async fn relay(
     if request.method() == Method::CreateMessage {
         return Box::pin(inverted::serve(hold, out)).await;
     }
-    if request.method().is_call() {
+    if request.method().is_call() || session.listener.is_paused() {
         session.until_listening().await;
     }
     if parks_early && request.member(Member::Task).is_none() {

@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -31,7 +30,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Listener {
-    started: AtomicBool,
     state: watch::Sender<State>,
     reopen: Notify,
     shared: Mutex<Shared>,
@@ -45,11 +43,15 @@ enum State {
     Opening(Instant),
     /// Open, or failing in a way that calls should not wait for.
     Settled,
+    /// Closed while nobody has a use for it.
+    Paused,
     NotOffered,
 }
 
 #[derive(Default)]
 struct Shared {
+    /// Dropping it ends the task that holds the server's stream.
+    reading: Option<DropGuard>,
     /// The agent's stream, which ends when another replaces it.
     agent: Option<(Outbox, DropGuard)>,
     backlog: VecDeque<Event>,
@@ -69,6 +71,18 @@ impl Listener {
 
     pub(super) fn is_offered(&self) -> bool {
         matches!(*self.state.borrow(), State::Opening(_) | State::Settled)
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        *self.state.borrow() == State::Paused
+    }
+
+    /// Closes the server's stream, unless the agent is reading it. The next request opens it again.
+    pub(super) fn pause(&self) {
+        if *self.state.borrow() == State::Settled && self.outbox().is_none() {
+            self.shared.lock().reading = None;
+            self.state.send_replace(State::Paused);
+        }
     }
 
     pub(super) fn sent_event(&self, id: &HeaderValue) -> bool {
@@ -101,12 +115,11 @@ impl Listener {
 impl Session {
     pub(super) fn start_listening(self: &Arc<Self>) {
         let has_stream = self.scope == Scope::Own || self.route.is_hosted();
-        if has_stream && !self.listener.started.swap(true, Ordering::Relaxed) {
+        if has_stream && matches!(*self.listener.state.borrow(), State::Unopened | State::Paused) {
+            let (session, stop) = (self.clone(), self.ended.child_token());
+            self.listener.shared.lock().reading = Some(stop.clone().drop_guard());
             self.listener.opening(Duration::ZERO);
-            let session = self.clone();
-            self.route
-                .tasks
-                .spawn(async move { session.ended.run_until_cancelled(pin!(session.listen())).await });
+            self.route.tasks.spawn(async move { stop.run_until_cancelled(pin!(session.listen())).await });
         }
     }
 
@@ -154,6 +167,8 @@ impl Session {
                 }
             }
         }
+        // It may have been paused while this waited.
+        self.start_listening();
         self.ended.run_until_cancelled(replaced.cancelled()).await;
         Ok(())
     }

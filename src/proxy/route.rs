@@ -27,6 +27,8 @@ use crate::transport::{Sharing, Upstream};
 
 /// Room for refusals on their way to a server whose `limits.waiting` is used up.
 const SPARE_REPLIES: usize = 256;
+/// Past this part of `limits.sessions`, idle ones give up their connection, which is most of their memory.
+const CROWD_DIVISOR: usize = 16;
 
 pub(super) struct Route {
     pub(super) name: Name,
@@ -179,7 +181,9 @@ impl Route {
         {
             shared.iter().for_each(Session::end);
         }
-        self.all_sessions().iter().for_each(|session| session.sweep(now));
+        let sessions = self.all_sessions();
+        let is_crowded = !self.is_hosted && sessions.len() > self.limits.sessions as usize / CROWD_DIVISOR;
+        sessions.iter().for_each(|session| session.sweep(now, is_crowded));
     }
 
     pub(super) fn stop_intake(&self) {

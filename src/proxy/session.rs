@@ -186,10 +186,12 @@ impl Session {
             .spawn(timeout(Duration::from_secs(2), async move { drop(upstream.close(&headers).await) }));
     }
 
-    pub(super) fn sweep(self: &Arc<Self>, now: Instant) {
+    pub(super) fn sweep(self: &Arc<Self>, now: Instant, is_crowded: bool) {
         let mut clock = self.clock.lock();
         if self.heard_from_agent.swap(false, Ordering::Relaxed) {
             (clock.heard, clock.pinged) = (now, false);
+        } else if is_crowded && self.calls.lock().iter().next().is_none() {
+            self.listener.pause();
         }
         let keep_alive = now - clock.kept_alive >= KEEP_ALIVE;
         if keep_alive {
