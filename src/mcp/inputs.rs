@@ -1,6 +1,7 @@
 //! The `inputRequests` of a modern result or task.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use super::json::{self, Object};
 use super::{Frame, Member, Method, Unreadable};
@@ -11,11 +12,22 @@ pub struct Input {
     pub method: Method,
     /// The whole entry, as JSON.
     pub entry: String,
+    params: Option<Range<usize>>,
 }
 
 impl Input {
     pub fn params(&self) -> &str {
-        Object::or_empty(Some(&self.entry)).get("params").unwrap_or("null")
+        self.params.clone().map_or("null", |params| &self.entry[params])
+    }
+
+    fn read(key: &str, entry: &str) -> Result<Self, Unreadable> {
+        let members = Object::parse(entry).ok_or(Unreadable::Shape)?;
+        if members.members().filter(|(key, _)| json::resembles(key, "method")).count() > 1 {
+            return Err(Unreadable::Ambiguous("method"));
+        }
+        let method = members.string("method").map(|name| Method::named(&name)).ok_or(Unreadable::Shape)?;
+        let place = |params: &str| json::offset(entry, params)..json::offset(entry, params) + params.len();
+        Ok(Self { key: key.into(), method, entry: entry.into(), params: members.get("params").map(place) })
     }
 }
 
@@ -44,15 +56,7 @@ pub fn of(frame: &Frame) -> Result<Vec<Input>, Unreadable> {
         if !keys.insert(key) {
             return Err(Unreadable::Ambiguous("inputRequests"));
         }
-        Ok(Input { key: str::to_owned(key), method: method_of(entry)?, entry: str::to_owned(entry) })
+        Input::read(key, entry)
     };
     entries.members().map(read).collect()
-}
-
-fn method_of(entry: &str) -> Result<Method, Unreadable> {
-    let entry = Object::parse(entry).ok_or(Unreadable::Shape)?;
-    if entry.members().filter(|(key, _)| json::resembles(key, "method")).count() > 1 {
-        return Err(Unreadable::Ambiguous("method"));
-    }
-    entry.string("method").map(|name| Method::named(&name)).ok_or(Unreadable::Shape)
 }

@@ -18,8 +18,8 @@ use super::round_trip::Resumer;
 use super::route::Route;
 use super::{Proxy, direct, origin};
 use crate::mcp::{Frame, Message, Outline, Remains, Unreadable, build, code};
-use crate::transport::Head;
 use crate::transport::client::{BodyFault, read_body};
+use crate::transport::{Head, let_others_read};
 
 pub type Body =
     Either<Full<Bytes>, StreamBody<BoxStream<'static, Result<hyper::body::Frame<Bytes>, Infallible>>>>;
@@ -32,7 +32,9 @@ pub async fn handle(proxy: &Proxy, request: Request<Incoming>) -> Response<Body>
     if request.uri().path().starts_with("/v1/") {
         return Box::pin(direct::handle(proxy, request)).await;
     }
-    dispatch(proxy, request).await.unwrap_or_else(|rejection| whole(rejection.answer(None)))
+    let response = dispatch(proxy, request).await.unwrap_or_else(|rejection| whole(rejection.answer(None)));
+    let_others_read().await;
+    response
 }
 
 async fn dispatch(proxy: &Proxy, request: Request<Incoming>) -> Result<Response<Body>, Rejection> {

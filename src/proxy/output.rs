@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use futures::{Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt};
 use http::StatusCode;
 
 use crate::mcp::{Frame, Kind, build, code};
@@ -116,6 +116,10 @@ impl Stream for Outputs {
     type Item = Output;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Output>> {
+        // With no waker, since what the work sends now would otherwise wake this task for nothing.
+        if let Some(Some(output)) = self.outputs.next().now_or_never() {
+            return Poll::Ready(Some(output));
+        }
         if self.work.as_mut().is_some_and(|work| work.as_mut().poll(context).is_ready()) {
             self.work = None;
             self.outputs.close();

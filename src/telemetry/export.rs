@@ -13,8 +13,6 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::Full;
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::Connect;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry::{Key, KeyValue};
 use opentelemetry_http::{HttpClient, HttpError};
@@ -22,6 +20,8 @@ use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tokio::runtime::{Builder, Runtime};
+use tower::util::BoxCloneSyncService;
+use tower::{Service, ServiceExt};
 use tracing::{Level, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
@@ -38,9 +38,15 @@ pub struct Exporter(SdkTracerProvider);
 
 impl Exporter {
     /// `None` unless a collector is named. `connect` is given its URL and its CA file.
-    pub fn from_environment<Connector: Connect + Clone + Send + Sync + 'static>(
-        connect: impl FnOnce(&Url, Option<&Path>) -> anyhow::Result<Client<Connector, Full<Bytes>>>,
-    ) -> anyhow::Result<Option<Self>> {
+    pub fn from_environment<Client, Body>(
+        connect: impl FnOnce(&Url, Option<&Path>) -> anyhow::Result<Client>,
+    ) -> anyhow::Result<Option<Self>>
+    where
+        Client: Service<Request<Full<Bytes>>, Response = Response<Body>> + Clone + Send + Sync + 'static,
+        Client::Error: std::error::Error + Send + Sync,
+        Client::Future: Send,
+        Body: 'static,
+    {
         let is_off = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
             || variable("OTEL_TRACES_EXPORTER").is_some_and(|names| !names.contains("otlp"));
         let Some(endpoint) = otlp_setting("ENDPOINT").filter(|_| !is_off) else { return Ok(None) };
@@ -50,8 +56,11 @@ impl Exporter {
         );
         let url = Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.context("OTEL_EXPORTER_OTLP_ENDPOINT is not a URL such as http://collector:4318")?;
+        let client = connect(&url, otlp_setting("CERTIFICATE").map(PathBuf::from).as_deref())?;
+        // The status says all that is acted on.
+        let client = client.map_result(|response| anyhow::Ok(response?.map(|_| Bytes::new())));
         let collector = Collector {
-            client: connect(&url, otlp_setting("CERTIFICATE").map(PathBuf::from).as_deref())?,
+            client: BoxCloneSyncService::new(client),
             runtime: Builder::new_current_thread().enable_all().build()?,
             timeout: otlp_setting("TIMEOUT")
                 .and_then(|millis| millis.parse().ok())
@@ -102,8 +111,8 @@ fn resource() -> Resource {
     if is_named { resource } else { resource.with_service_name("sluice") }.build()
 }
 
-struct Collector<Connector> {
-    client: Client<Connector, Full<Bytes>>,
+struct Collector {
+    client: BoxCloneSyncService<Request<Full<Bytes>>, Response<Bytes>, anyhow::Error>,
     /// Driven by the SDK's thread, so it takes no turn from the relay, and outlives the main one.
     runtime: Runtime,
     timeout: Duration,
@@ -111,12 +120,10 @@ struct Collector<Connector> {
 }
 
 #[async_trait]
-impl<Connector: Connect + Clone + Send + Sync + 'static> HttpClient for Collector<Connector> {
+impl HttpClient for Collector {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let response = self.runtime.block_on(async {
-            let response = tokio::time::timeout(self.timeout, self.client.request(request.map(Full::new)));
-            // The status says all that is acted on.
-            anyhow::Ok(response.await??.map(|_| Bytes::new()))
+            tokio::time::timeout(self.timeout, self.client.clone().oneshot(request.map(Full::new))).await?
         });
         let cause = match &response {
             Ok(response) if response.status().is_success() => None,
@@ -132,7 +139,7 @@ impl<Connector: Connect + Clone + Send + Sync + 'static> HttpClient for Collecto
     }
 }
 
-impl<Connector> fmt::Debug for Collector<Connector> {
+impl fmt::Debug for Collector {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("Collector")
     }

@@ -1,117 +1,164 @@
-//! The HTTP client, for MCP servers and providers alike.
+//! The HTTP client for one origin, of an MCP server or a provider alike. It keeps idle connections.
 
 use std::error::Error;
 use std::path::Path;
+use std::pin::Pin;
+use std::sync::{Arc, Once, Weak};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
 use bytes::Bytes;
-use http::Uri;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming};
-use hyper_rustls::{HttpsConnectorBuilder, MaybeHttpsStream};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::proxy::matcher::Matcher;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
-use tokio::net::TcpStream;
-use tokio::time::timeout;
-use tower::util::BoxCloneSyncService;
+use futures::future::BoxFuture;
+use http::header::HOST;
+use http::{HeaderValue, Response, Uri};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
 use tower::{BoxError, ServiceExt};
-use url::{Host, Url};
+use url::{Position, Url};
 
-pub type Client = hyper_util::client::legacy::Client<Connector<MaybeHttpsStream<Tcp>>, Full<Bytes>>;
-/// Only connecting goes through the box. A request on an open connection does not.
-type Connector<Stream> = BoxCloneSyncService<Uri, Stream, BoxError>;
-type Tcp = TokioIo<TcpStream>;
+use super::connection::{Connection, Outgoing};
+use super::dial::{self, Connector, Socket};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For TCP, a proxy's tunnel and TLS together.
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 /// Node and uvicorn close a connection that is idle for 5 s. A request that crossed that close would
 /// fail, and could not safely be sent again.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// A client for `url`, which trusts `ca_file` or else the system's roots.
+#[derive(Clone)]
+pub struct Client(Arc<Origin>);
+
+struct Origin {
+    uri: Uri,
+    host: HeaderValue,
+    connector: Connector<Socket>,
+    /// With the time at which each came back, the latest last.
+    idle: Mutex<Vec<(Instant, Box<Connection>)>>,
+    sweeper: Once,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failed {
+    #[error("cannot connect")]
+    Connect(#[source] BoxError),
+    #[error("the request may have arrived")]
+    Request(#[source] hyper::Error),
+}
+
+impl Failed {
+    pub fn is_connect(&self) -> bool {
+        matches!(self, Self::Connect(_))
+    }
+}
+
+/// A client for the origin of `url`, which trusts `ca_file` or else the system's roots.
 pub fn for_url(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Client> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    tcp.set_keepalive(Some(Duration::from_secs(30)));
-    tcp.set_keepalive_interval(Some(Duration::from_secs(10)));
-    tcp.set_keepalive_retries(Some(3));
-    let tcp = match tunnel(url, &tcp, |name| std::env::var(name).ok())? {
-        Some(tunnel) => Connector::new(tunnel.map_err(BoxError::from)),
-        None => Connector::new(tcp.map_err(BoxError::from)),
-    };
-    // Loading the system's roots takes longer than all the rest of start-up.
-    let roots = if url.scheme() == "https" { roots(ca_file)? } else { RootCertStore::empty() };
-    #[expect(
-        deprecated,
-        reason = "async-nats uses ring, and one crypto library is enough to build and audit"
-    )]
-    let tls = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
-    let connector =
-        HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
-    let connector = Connector::new(connector.map_future(|connecting| async {
-        timeout(HANDSHAKE_TIMEOUT, connecting).await.unwrap_or_else(|_| Err("connecting timed out".into()))
-    }));
-    let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
-    Ok(builder.pool_idle_timeout(IDLE_TIMEOUT).pool_timer(TokioTimer::new()).build(connector))
+    Ok(Client(Arc::new(Origin {
+        uri: url.as_str().parse()?,
+        host: url[Position::BeforeHost..Position::AfterPort].parse()?,
+        connector: dial::connector(url, ca_file)?,
+        idle: Mutex::default(),
+        sweeper: Once::new(),
+    })))
 }
 
-/// The way through `HTTPS_PROXY`, if `url` takes it. A setting that cannot be used is an error, since
-/// going round the proxy in silence is what its owner least wants.
-fn tunnel(
-    url: &Url,
-    tcp: &HttpConnector,
-    environment: impl Fn(&str) -> Option<String>,
-) -> anyhow::Result<Option<Tunnel<HttpConnector>>> {
-    const UNUSABLE: &str = "HTTPS_PROXY is not a URL such as http://proxy:3128";
-    if url.scheme() != "https" || url.host().is_some_and(is_loopback) {
-        return Ok(None);
+impl Client {
+    /// Of the request's URI, only the path and the query count. It is never sent twice.
+    pub async fn request(&self, mut request: Outgoing) -> Result<Response<ResponseBody>, Failed> {
+        request.headers_mut().entry(HOST).or_insert_with(|| self.0.host.clone());
+        if request.uri().host().is_some() {
+            *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        }
+        loop {
+            let (mut connection, was_idle) = match self.take_idle() {
+                Some(connection) => (connection, true),
+                None => (Box::pin(self.connect()).await.map_err(Failed::Connect)?, false),
+            };
+            match connection.send(request).await {
+                Ok(response) => {
+                    let lease = Lease { connection: Some(connection), client: self.clone() };
+                    return Ok(response.map(|incoming| ResponseBody { incoming, lease }));
+                }
+                // The server closed it while it was idle.
+                Err(mut error) => match error.take_message().filter(|_| was_idle) {
+                    Some(unsent) => request = unsent,
+                    None => return Err(Failed::Request(error.into_error())),
+                },
+            }
+        }
     }
-    let setting =
-        |name: &str| environment(name).or_else(|| environment(&name.to_lowercase())).unwrap_or_default();
-    let proxies = Matcher::builder().https(setting("HTTPS_PROXY")).no(setting("NO_PROXY"));
-    let Some(proxy) = proxies.build_strict().ok().context(UNUSABLE)?.intercept(&url.as_str().parse()?) else {
-        return Ok(None);
-    };
-    ensure!(proxy.uri().scheme_str() == Some("http"), UNUSABLE);
-    let tunnel = Tunnel::new(proxy.uri().clone(), tcp.clone());
-    Ok(Some(match proxy.basic_auth() {
-        Some(credentials) => tunnel.with_auth(credentials.clone()),
-        None => tunnel,
-    }))
-}
 
-fn is_loopback(host: Host<&str>) -> bool {
-    match host {
-        Host::Domain(name) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.to_canonical().is_loopback(),
+    fn take_idle(&self) -> Option<Box<Connection>> {
+        let (since, connection) = self.0.idle.lock().pop()?;
+        (since.elapsed() < IDLE_TIMEOUT).then_some(connection)
+    }
+
+    async fn connect(&self) -> Result<Box<Connection>, BoxError> {
+        let origin = &self.0;
+        origin.sweeper.call_once(|| drop(tokio::spawn(sweep(Arc::downgrade(origin)))));
+        Ok(Connection::over(origin.connector.clone().oneshot(origin.uri.clone()).await?).await?)
     }
 }
 
-fn roots(ca_file: Option<&Path>) -> anyhow::Result<RootCertStore> {
-    let certificates = match ca_file {
-        Some(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .with_context(|| format!("caFile {} cannot be read", path.display()))?,
-        None => rustls_native_certs::load_native_certs().certs,
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    ensure!(
-        !roots.is_empty(),
-        "no CA certificate was found; install the system's, or set caFile to a PEM file"
-    );
-    Ok(roots)
+impl tower::Service<Outgoing> for Client {
+    type Response = Response<ResponseBody>;
+    type Error = Failed;
+    type Future = BoxFuture<'static, Result<Self::Response, Failed>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Failed>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Outgoing) -> Self::Future {
+        let client = self.clone();
+        Box::pin(async move { client.request(request).await })
+    }
+}
+
+async fn sweep(origin: Weak<Origin>) {
+    loop {
+        sleep(IDLE_TIMEOUT / 4).await;
+        let Some(origin) = origin.upgrade() else { return };
+        origin.idle.lock().retain(|(since, _)| since.elapsed() < IDLE_TIMEOUT);
+    }
+}
+
+/// Dropping it before its end closes the connection.
+pub struct ResponseBody {
+    /// First, so that the connection knows that it is gone by the time the lease ends.
+    incoming: Incoming,
+    lease: Lease,
+}
+
+struct Lease {
+    connection: Option<Box<Connection>>,
+    client: Client,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(connection) = self.connection.take_if(|connection| connection.rest()) {
+            self.client.0.idle.lock().push((Instant::now(), connection));
+        }
+    }
+}
+
+impl Body for ResponseBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let Self { incoming, lease } = self.get_mut();
+        let Some(connection) = &mut lease.connection else { return Poll::Ready(None) };
+        connection.poll_for(context, |quiet| Pin::new(&mut *incoming).poll_frame(quiet))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.incoming.size_hint()
+    }
 }
 
 pub enum BodyFault {
@@ -120,7 +167,10 @@ pub enum BodyFault {
 }
 
 /// A whole body of at most `limit` bytes. One that says it is larger is refused unread.
-pub async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, BodyFault> {
+pub async fn read_body(
+    body: impl Body<Data = Bytes, Error = hyper::Error>,
+    limit: usize,
+) -> Result<Bytes, BodyFault> {
     if body.size_hint().lower() > limit as u64 {
         return Err(BodyFault::TooLarge);
     }
@@ -134,42 +184,4 @@ pub async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, BodyFault>
 /// The innermost error says what happened, such as "Connection refused", and holds no URL.
 pub fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn is_proxied(url: &str, proxy: &str) -> anyhow::Result<bool> {
-        let environment = |name: &str| match name {
-            "https_proxy" => Some(proxy.into()),
-            "NO_PROXY" => Some(".inside.invalid, 192.0.2.0/24".into()),
-            _ => None,
-        };
-        Ok(tunnel(&url.parse()?, &HttpConnector::new(), environment)?.is_some())
-    }
-
-    #[test]
-    fn only_https_that_is_neither_loopback_nor_exempt_is_proxied() {
-        assert!(is_proxied("https://outside.invalid", "proxy.invalid:3128").unwrap());
-        assert!(!is_proxied("https://outside.invalid", "").unwrap());
-        for url in [
-            "http://outside.invalid",
-            "https://a.inside.invalid",
-            "https://192.0.2.7",
-            "https://localhost",
-            "https://127.0.0.2",
-            "https://[::1]",
-        ] {
-            assert!(!is_proxied(url, "proxy.invalid:3128").unwrap(), "{url}");
-        }
-    }
-
-    #[test]
-    fn a_proxy_that_cannot_be_used_is_an_error_that_does_not_quote_it() {
-        for proxy in ["socks5://dana:secret@proxy.invalid", "http://dana:secret@ proxy"] {
-            let error = format!("{:#}", is_proxied("https://outside.invalid", proxy).unwrap_err());
-            assert!(error.starts_with("HTTPS_PROXY") && !error.contains("secret"), "{error}");
-        }
-    }
 }

@@ -9,13 +9,12 @@ use bytes::Bytes;
 use http::header::{self, HeaderName};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
-use url::Url;
+use url::{Position, Url};
 
-use super::client::{self, Client, root_cause};
-use super::{Body, Fault, Reply, Upstream, remote_reply};
+use super::client::{self, Client, ResponseBody, root_cause};
+use super::{Body, Fault, Reply, Upstream, let_others_read, remote_reply};
 use crate::config;
 use crate::mcp::headers::LAST_EVENT_ID;
 use crate::mcp::{Frame, Method};
@@ -38,7 +37,7 @@ impl Remote {
         token.as_ref().map(TokenFile::header).transpose().map_err(anyhow::Error::msg)?;
         Ok(Self {
             client: client::for_url(&url, config.ca_file.as_deref())?,
-            uri: url.as_str().parse().context("url")?,
+            uri: url[Position::BeforePath..].parse().context("url")?,
             headers: config::resolve_headers(&config.headers)?,
             url,
             token,
@@ -71,7 +70,8 @@ impl Remote {
         of_agent: &HeaderMap,
         extra: Option<(HeaderName, HeaderValue)>,
         body: &Bytes,
-    ) -> Result<Response<Incoming>, Fault> {
+    ) -> Result<Response<ResponseBody>, Fault> {
+        let_others_read().await;
         let mut moved: Option<(Url, Uri)> = None;
         for _ in 0..=MAX_REDIRECTS {
             let (url, uri) = moved.as_ref().map_or((&self.url, &self.uri), |(url, uri)| (url, uri));

@@ -7,13 +7,13 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use http::header::{self, HeaderName};
 use http::{HeaderMap, Response, StatusCode};
-use hyper::body::{Body as _, Incoming};
+use hyper::body::Body as _;
 
-use super::client::{BodyFault, read_body, root_cause};
+use super::client::{BodyFault, ResponseBody, read_body, root_cause};
 use super::{Body, Decoder, Event, Fault, Head, Reply};
 use crate::mcp::{Message, Remains, Unreadable};
 
-pub(super) async fn read(response: Response<Incoming>, limit: usize) -> Result<Reply, Fault> {
+pub(super) async fn read(response: Response<ResponseBody>, limit: usize) -> Result<Reply, Fault> {
     let (parts, body) = response.into_parts();
     let (status, mut headers) = (parts.status, parts.headers);
     let has =
@@ -92,7 +92,7 @@ pub(super) fn is_hop_by_hop(name: &HeaderName) -> bool {
 }
 
 struct EventStream {
-    body: Option<Incoming>,
+    body: Option<ResponseBody>,
     decoder: Decoder,
 }
 

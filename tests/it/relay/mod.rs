@@ -3,6 +3,7 @@
 pub(crate) mod auth;
 mod cancellation;
 mod children;
+mod connections;
 mod evasion;
 mod fidelity;
 mod limits;
