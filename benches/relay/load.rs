@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use futures::TryStreamExt;
-use futures::stream::FuturesUnordered;
+use futures::stream::{self, FuturesUnordered};
+use futures::{StreamExt, TryStreamExt};
+use url::Url;
 
 use crate::agent::{Agent, Script};
 use crate::rounds::quantile;
@@ -27,11 +28,12 @@ pub(crate) struct Trial {
 impl Trial {
     pub(crate) async fn over_http(
         target: &Target,
+        url: &Url,
         script: &Script,
         connections: usize,
         length: Duration,
     ) -> anyhow::Result<Self> {
-        let mut agents = connect(target, script, connections).await?;
+        let mut agents = connect(url, script, connections).await?;
         let trial = Self::run(target, &mut agents, script, length).await?;
         leave(agents).await?;
         Ok(trial)
@@ -43,15 +45,23 @@ impl Trial {
         script: &Script,
         length: Duration,
     ) -> anyhow::Result<Self> {
+        Self::of(target, length, async |length| drive(agents, script, length).await).await
+    }
+
+    /// `calls` makes calls for about as long as it is told, and gives the latency of each.
+    pub(crate) async fn of(
+        target: &Target,
+        length: Duration,
+        mut calls: impl AsyncFnMut(Duration) -> anyhow::Result<Vec<f64>>,
+    ) -> anyhow::Result<Self> {
         // Fills the proxy's pools and the server's cache.
-        drive(agents, script, length / 8).await?;
-        let proxy = target.pid.map(CpuClock::start).transpose()?;
-        let backing: Vec<_> = target.backing_pids().map(CpuClock::start).collect::<Result<_, _>>()?;
+        calls(length / 8).await?;
+        let (proxy, backing) =
+            (CpuClock::start(target.proxy_pids())?, CpuClock::start(target.backing_pids())?);
         let began = Instant::now();
-        let mut latencies = drive(agents, script, length).await?;
+        let mut latencies = calls(length).await?;
         let (elapsed, calls) = (began.elapsed(), latencies.len() as f64);
-        let cpu = proxy.as_ref().map(CpuClock::elapsed).transpose()?;
-        let backing_cpu: Duration = backing.iter().map(CpuClock::elapsed).sum::<Result<_, _>>()?;
+        let (cpu, backing_cpu) = (target.pid.and(Some(proxy.elapsed()?)), backing.elapsed()?);
         Ok(Self {
             calls_per_second: calls / elapsed.as_secs_f64(),
             median: quantile(&mut latencies, 0.5).context("no call was made")?,
@@ -67,9 +77,9 @@ impl Trial {
     }
 }
 
-pub(crate) async fn connect(target: &Target, script: &Script, count: usize) -> anyhow::Result<Vec<Agent>> {
-    let url = target.url()?;
-    all((0..count).map(|_| Agent::over_http(url, script))).await
+pub(crate) async fn connect(url: &Url, script: &Script, count: usize) -> anyhow::Result<Vec<Agent>> {
+    let agents = stream::iter(0..count).map(|_| Agent::over_http(url, script));
+    agents.buffer_unordered(MANY_CONNECTIONS).try_collect().await
 }
 
 pub(crate) async fn leave(agents: Vec<Agent>) -> anyhow::Result<()> {
@@ -98,10 +108,27 @@ pub(crate) async fn drive(
     Ok(all(agents.iter_mut().map(keep_calling)).await?.concat())
 }
 
+/// As `drive`, but the agents take turns, so that one call is made at a time.
+pub(crate) async fn take_turns(
+    agents: &mut [Agent],
+    script: &Script,
+    length: Duration,
+) -> anyhow::Result<Vec<f64>> {
+    let (end, mut latencies) = (Instant::now() + length, Vec::new());
+    while Instant::now() < end {
+        for agent in &mut *agents {
+            let began = Instant::now();
+            agent.call(script).await?;
+            latencies.push(micros(began.elapsed()));
+        }
+    }
+    Ok(latencies)
+}
+
 async fn all<T>(work: impl Iterator<Item: Future<Output = anyhow::Result<T>>>) -> anyhow::Result<Vec<T>> {
     work.collect::<FuturesUnordered<_>>().try_collect().await
 }
 
-fn micros(time: Duration) -> f64 {
+pub(crate) fn micros(time: Duration) -> f64 {
     time.as_secs_f64() * 1e6
 }

@@ -9,6 +9,7 @@ pub(crate) const MODERN_VERSION: &str = "2026-07-28";
 pub(crate) const SAMPLING: &str = "sampling/createMessage";
 /// The server's one tool, and the key of its one input request.
 pub(crate) const TOOL: &str = "work";
+pub(crate) const DIRECT_TOKEN: &str = "the-benchmarks-own-token";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -34,6 +35,7 @@ pub(crate) struct Params<'a> {
     #[serde(borrow)]
     pub(crate) arguments: Option<Arguments<'a>>,
     pub(crate) cursor: Option<String>,
+    pub(crate) task_id: Option<&'a str>,
     #[serde(borrow)]
     pub(crate) input_responses: Option<InputResponses<'a>>,
     #[serde(borrow, rename = "_meta")]

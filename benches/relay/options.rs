@@ -12,9 +12,10 @@ use url::Url;
 #[command(bin_name = "scripts/bench", disable_help_subcommand = true)]
 pub(crate) struct Options {
     /// Run only the cases whose name contains one of these. Names, such as calls/legacy/json, begin
-    /// with memory, sessions, calls, large, latency, transports, startup, governed, console or usage
+    /// with memory, sessions, calls, large, latency, transports, startup, governed, doors, sidecars,
+    /// waiting or reports
     filters: Vec<String>,
-    /// Fewer and shorter rounds: under a minute, in place of about five
+    /// Fewer and shorter rounds: about two minutes, in place of about ten
     #[arg(long)]
     pub(crate) quick: bool,
     /// Rounds of each case. Default: 5, or 3 with --quick

@@ -77,6 +77,16 @@ impl Figures {
     }
 }
 
+/// Side by side, with each part's label after the contender's name.
+impl<Label: std::fmt::Display> FromIterator<(Label, Self)> for Figures {
+    fn from_iter<Parts: IntoIterator<Item = (Label, Self)>>(parts: Parts) -> Self {
+        let labelled = |(label, figures): (Label, Self)| {
+            figures.0.into_iter().map(move |(name, figure)| (format!("{name}, {label}"), figure))
+        };
+        Self(parts.into_iter().flat_map(labelled).collect())
+    }
+}
+
 /// Interpolates between neighbours.
 pub(crate) fn quantile(values: &mut [f64], share: f64) -> Option<f64> {
     values.sort_unstable_by(f64::total_cmp);

@@ -41,6 +41,12 @@ pub(crate) enum Shape {
     Request,
     /// The server asks for a completion of a prompt of this size.
     Prompt,
+    /// The same, as the input of a modern task.
+    Task,
+    /// The same, as a chat completion at the direct door on this port.
+    Direct(u16),
+    /// The agent asks the server for the completion.
+    Inverted,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
@@ -66,7 +72,8 @@ impl Work {
             }
             Shape::Deep => json!({"content": [], "structuredContent": {"trees": trees(self.size)}}),
             Shape::Tools => return listing(era, (0..self.size).map(tool).collect()),
-            Shape::Request | Shape::Prompt => text(repeat(PROSE, SMALL)),
+            Shape::Inverted => return complete(era, Self { size: SMALL, ..self }.completion()),
+            Shape::Request | Shape::Prompt | Shape::Task | Shape::Direct(_) => text(repeat(PROSE, SMALL)),
         };
         complete(era, result)
     }
@@ -75,17 +82,38 @@ impl Work {
         (self.shape == Shape::Request).then(|| repeat(PROSE, self.size).into())
     }
 
-    /// The parameters of the server's sampling request.
+    /// The parameters of the sampling request, or the body of the chat completion.
     pub(crate) fn prompt(self) -> Option<Value> {
-        (self.shape == Shape::Prompt).then(|| {
-            let content = json!({"type": "text", "text": repeat(PROSE, self.size)});
-            json!({"messages": [{"role": "user", "content": content}], "maxTokens": MAX_TOKENS})
-        })
+        let text = || {
+            let rest =
+                repeat(&[PROSE, SOURCE_CODE, SCRIPTS].concat(), self.size.saturating_sub(ECHOED_BYTES));
+            self.echoed() + &rest
+        };
+        match self.shape {
+            Shape::Prompt | Shape::Task | Shape::Inverted => {
+                let content = json!({"type": "text", "text": text()});
+                Some(json!({"messages": [{"role": "user", "content": content}], "maxTokens": MAX_TOKENS}))
+            }
+            Shape::Direct(_) => Some(
+                json!({"messages": [{"role": "user", "content": text()}], "model": "echo", "max_tokens": MAX_TOKENS}),
+            ),
+            _ => None,
+        }
     }
 
     /// What the `echo` model says to the prompt.
     pub(crate) fn answer(self) -> String {
-        format!("[echo, not a model] {}", repeat(PROSE, self.size.min(ECHOED_BYTES)))
+        format!("[echo, not a model] {}", self.echoed())
+    }
+
+    /// The answer as a `CreateMessage` result.
+    pub(crate) fn completion(self) -> Value {
+        let content = json!({"type": "text", "text": self.answer()});
+        json!({"role": "assistant", "content": content, "model": "echo", "stopReason": "endTurn"})
+    }
+
+    fn echoed(self) -> String {
+        repeat(PROSE, self.size.min(ECHOED_BYTES))
     }
 }
 

@@ -8,6 +8,7 @@ use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::json;
+use serde_json::value::RawValue;
 use url::Url;
 
 use self::http::HttpLink;
@@ -34,6 +35,17 @@ enum Link {
 #[serde(rename_all = "camelCase")]
 struct Outcome<'a> {
     result_type: Option<&'a str>,
+    task_id: Option<&'a str>,
+    /// A task's, once it has one.
+    #[serde(borrow)]
+    result: Option<&'a RawValue>,
+    #[serde(borrow)]
+    structured_content: Option<Envelope<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    id: Option<&'a str>,
 }
 
 impl Agent {
@@ -67,7 +79,7 @@ impl Agent {
     }
 
     pub(crate) async fn call(&mut self, script: &Script) -> anyhow::Result<()> {
-        let mut id = self.send(script, &script.params).await?;
+        let mut id = self.send(&script.mirrored, script.method, &script.params).await?;
         for _ in 0..MOST_MESSAGES {
             let bytes = self.link.receive().await?;
             if message::is_result(&bytes, &id, &script.result) {
@@ -80,17 +92,38 @@ impl Agent {
                 }
                 Message { id: Some(answered), result: Some(result), .. } if answered.get() == id => {
                     self.link.finish().await?;
-                    if serde_json::from_str::<Outcome>(result.get())?.result_type != Some("input_required") {
-                        let is_right = script.is_met_by(&serde_json::from_str(result.get())?);
-                        ensure!(is_right, "a wrong result: {}", excerpt(&bytes));
-                        return Ok(());
-                    }
-                    id = self.send(script, &completion(script)?.retry).await?;
+                    let Some(next) = self.follow(script, result).await? else { return Ok(()) };
+                    id = next;
                 }
                 _ => bail!("a wrong reply: {}", excerpt(&bytes)),
             }
         }
         bail!("no result in {MOST_MESSAGES} messages")
+    }
+
+    /// Checks the call's last result, or else sends the request that `result` asks for and gives its id.
+    async fn follow(&mut self, script: &Script, result: &RawValue) -> anyhow::Result<Option<String>> {
+        let sent = match serde_json::from_str(result.get())? {
+            Outcome { result_type: Some("input_required"), .. } => {
+                self.send(&script.mirrored, script.method, &completion(script)?.retry).await
+            }
+            Outcome { task_id: Some(task), result: None, .. } => {
+                let params = json!({"taskId": task, "_meta": script::meta(false)}).to_string();
+                self.send(&format!("mcp-method: tasks/get\r\nmcp-name: {task}\r\n"), "tasks/get", &params)
+                    .await
+            }
+            Outcome { structured_content: Some(Envelope { id: Some(id) }), .. } => {
+                let arguments = json!({"id": id, "text": completion(script)?.text});
+                let params = json!({"name": "sluice_submit_answer", "arguments": arguments});
+                self.send("", script.method, &params.to_string()).await
+            }
+            Outcome { result: of_task, .. } => {
+                let is_right = script.is_met_by(&serde_json::from_str(of_task.unwrap_or(result).get())?);
+                ensure!(is_right, "a wrong result: {}", excerpt(result.get().as_bytes()));
+                return Ok(None);
+            }
+        };
+        sent.map(Some)
     }
 
     /// Turns the connection into the session's GET stream. No call can follow.
@@ -109,10 +142,10 @@ impl Agent {
         }
     }
 
-    async fn send(&mut self, script: &Script, params: &str) -> anyhow::Result<String> {
+    async fn send(&mut self, headers: &str, method: &str, params: &str) -> anyhow::Result<String> {
         self.last_id += 1;
         let id = self.last_id.to_string();
-        self.link.request(&script.mirrored, &message::request(&id, script.method, params)).await?;
+        self.link.request(headers, &message::request(&id, method, params)).await?;
         Ok(id)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::message::{Era, MODERN_VERSION, TOOL};
+use crate::message::{Era, MODERN_VERSION, SAMPLING, TOOL};
 use crate::work::{Shape, Work};
 
 pub(crate) struct Script {
@@ -17,6 +17,7 @@ pub(crate) struct Script {
 }
 
 pub(super) struct Completion {
+    pub(super) text: String,
     pub(super) result: String,
     /// The parameters of a modern call's second round.
     pub(super) retry: String,
@@ -36,6 +37,7 @@ impl Script {
     fn with(era: Era, work: Work, can_sample: bool) -> Self {
         let (method, mut params) = match work.shape {
             Shape::Tools => ("tools/list", json!({"cursor": json!(work).to_string()})),
+            Shape::Inverted => (SAMPLING, work.prompt().unwrap_or_default()),
             _ => ("tools/call", json!({"name": TOOL, "arguments": {"work": work}})),
         };
         if let Some(upload) = work.upload() {
@@ -43,11 +45,7 @@ impl Script {
         }
         let mut mirrored = String::new();
         if era == Era::Modern {
-            params["_meta"] = json!({
-                "io.modelcontextprotocol/protocolVersion": MODERN_VERSION,
-                "io.modelcontextprotocol/clientInfo": client_info(),
-                "io.modelcontextprotocol/clientCapabilities": capabilities(can_sample),
-            });
+            params["_meta"] = meta(can_sample);
             let name =
                 params["name"].as_str().map(|name| format!("mcp-name: {name}\r\n")).unwrap_or_default();
             mirrored = format!("mcp-method: {method}\r\n{name}");
@@ -71,13 +69,19 @@ impl Script {
 
 impl Completion {
     fn new(work: Work, mut params: Value) -> Self {
-        let content = json!({"type": "text", "text": work.answer()});
-        let result =
-            json!({"role": "assistant", "content": content, "model": "echo", "stopReason": "endTurn"});
+        let result = work.completion();
         params["inputResponses"] = json!({TOOL: result});
         params["requestState"] = "asked".into();
-        Self { result: result.to_string(), retry: params.to_string() }
+        Self { text: work.answer(), result: result.to_string(), retry: params.to_string() }
     }
+}
+
+pub(super) fn meta(can_sample: bool) -> Value {
+    json!({
+        "io.modelcontextprotocol/protocolVersion": MODERN_VERSION,
+        "io.modelcontextprotocol/clientInfo": client_info(),
+        "io.modelcontextprotocol/clientCapabilities": capabilities(can_sample),
+    })
 }
 
 pub(super) fn client_info() -> Value {

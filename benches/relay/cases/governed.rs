@@ -67,7 +67,7 @@ async fn measure(
     let (unable, answering) = (Script::new(case.era, case.work), Script::answering(case.era, case.work));
     let trial = async |target: &Target| {
         let script = if matches!(target.as_ref(), Sluice | SluiceOverNats) { &unable } else { &answering };
-        Trial::over_http(target, script, connections, stage.options.trial()).await
+        Trial::over_http(target, target.url()?, script, connections, stage.options.trial()).await
     };
     Rounds::run(&case.name, stage.options.rounds(), targets, trial).await
 }

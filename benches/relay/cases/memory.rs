@@ -62,7 +62,7 @@ async fn live(stage: &Stage, contender: &Contender) -> anyhow::Result<Life> {
     let idle = resident_mib(pid)?;
 
     let small = Script::new(Era::Legacy, Work::json(Shape::Text, SMALL));
-    let mut agents = load::connect(&target, &small, MANY_CONNECTIONS).await?;
+    let mut agents = load::connect(target.url()?, &small, MANY_CONNECTIONS).await?;
     let late_in_the_load = async {
         sleep(stage.options.trial()).await;
         resident_mib(pid)

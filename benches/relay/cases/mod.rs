@@ -1,14 +1,16 @@
 //! The cases. Each module measures one group, and prints its tables.
 
 mod calls;
-mod console;
+mod doors;
 mod governed;
 mod large;
 mod latency;
 mod memory;
+mod reports;
 mod sessions;
+mod sidecars;
 mod transports;
-mod usage;
+mod waiting;
 
 use crate::agent::Script;
 use crate::load::Trial;
@@ -29,8 +31,10 @@ pub(crate) async fn run(stage: &Stage) -> anyhow::Result<()> {
     transports::run(stage).await?;
     transports::startup(stage).await?;
     governed::run(stage).await?;
-    console::run(stage).await?;
-    usage::run(stage).await
+    doors::run(stage).await?;
+    sidecars::run(stage).await?;
+    waiting::run(stage).await?;
+    reports::run(stage).await
 }
 
 struct Case {
@@ -53,7 +57,7 @@ impl Case {
     ) -> anyhow::Result<Rounds<Trial>> {
         let script = Script::new(self.era, self.work);
         let trial = async |target: &Target| {
-            Trial::over_http(target, &script, connections, stage.options.trial()).await
+            Trial::over_http(target, target.url()?, &script, connections, stage.options.trial()).await
         };
         Rounds::run(&self.name, stage.options.rounds(), targets, trial).await
     }

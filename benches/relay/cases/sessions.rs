@@ -15,7 +15,8 @@ use crate::work::{SMALL, Shape, Work};
 
 /// For pooled connections, listeners and files.
 const SPARE_DESCRIPTORS: u64 = 256;
-const SETTLING: Duration = Duration::from_millis(500);
+/// Sluice takes two seconds to find a session idle, and one more to give memory back.
+const SETTLING: Duration = Duration::from_millis(3500);
 
 pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
     let kinds = [

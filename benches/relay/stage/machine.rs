@@ -10,21 +10,28 @@ use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
-/// A process's CPU time, over all its threads.
+/// The CPU time of some processes, over all their threads.
 pub(crate) struct CpuClock {
-    pid: u32,
+    pids: Vec<u32>,
     at_start: HashMap<i32, u64>,
 }
 
 impl CpuClock {
-    pub(crate) fn start(pid: u32) -> anyhow::Result<Self> {
-        Ok(Self { pid, at_start: nanos_by_thread(pid)? })
+    pub(crate) fn start(pids: impl Iterator<Item = u32>) -> anyhow::Result<Self> {
+        let mut clock = Self { pids: pids.collect(), at_start: HashMap::new() };
+        clock.at_start = clock.read()?;
+        Ok(clock)
     }
 
     /// Thread by thread, so that one which has ended does not take its earlier time off the sum.
     pub(crate) fn elapsed(&self) -> anyhow::Result<Duration> {
         let since = |(thread, now): (i32, u64)| now.saturating_sub(*self.at_start.get(&thread).unwrap_or(&0));
-        Ok(Duration::from_nanos(nanos_by_thread(self.pid)?.into_iter().map(since).sum()))
+        Ok(Duration::from_nanos(self.read()?.into_iter().map(since).sum()))
+    }
+
+    fn read(&self) -> anyhow::Result<HashMap<i32, u64>> {
+        let each: Vec<_> = self.pids.iter().copied().map(nanos_by_thread).collect::<Result<_, _>>()?;
+        Ok(each.into_iter().flatten().collect())
     }
 }
 

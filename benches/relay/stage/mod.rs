@@ -1,6 +1,6 @@
 //! Starts the server and the contenders, and places them on cores.
 
-mod browser;
+mod console;
 mod machine;
 mod nats;
 mod nginx;
@@ -12,12 +12,15 @@ use anyhow::{Context, ensure};
 use tempfile::TempDir;
 use url::Url;
 
+pub(crate) use self::console::Console;
 pub(crate) use self::machine::{CpuClock, descriptor_limit, peak_resident_mib, resident_mib};
 use self::process::tethered;
 pub(crate) use self::process::{Process, exec_tethered};
 use self::sluice::Sluice;
 pub(crate) use self::target::{Contender, Target};
 use crate::options::Options;
+
+const FIRST_AGENT: &str = "first";
 
 pub(crate) struct Stage {
     pub(crate) options: Options,
@@ -87,6 +90,18 @@ impl Stage {
         Ok(targets)
     }
 
+    /// Starts sidecars of other agents on the target's broker, and gives the URLs of all `count`.
+    pub(crate) async fn multiply(&self, target: &mut Target, count: usize) -> anyhow::Result<Vec<Url>> {
+        let mut urls = vec![target.url()?.clone()];
+        for number in 1..count {
+            let (process, url) = Sluice::at(target.folder.path()).proxy(&format!("agent-{number}")).await?;
+            machine::pin(process.pid(), &[self.proxy_core])?;
+            target.more_sidecars.push(process);
+            urls.push(url);
+        }
+        Ok(urls)
+    }
+
     pub(crate) async fn start(&self, contender: &Contender) -> anyhow::Result<Target> {
         let mut target = Target {
             contender: contender.clone(),
@@ -95,6 +110,7 @@ impl Stage {
             process: None,
             backing: Vec::new(),
             nats_url: None,
+            more_sidecars: Vec::new(),
             former_cores: None,
             folder: TempDir::with_prefix_in("sluice-bench-", self.options.store.canonicalize()?)?,
         };
@@ -105,22 +121,22 @@ impl Stage {
             Contender::Direct => (None, Some(upstream.clone())),
             Contender::Other(other) => (None, Some(other.url.clone())),
             Contender::Nginx => listening(nginx::start(folder, upstream).await?),
-            Contender::Sluice => listening(sluice(Some(upstream))?.proxy().await?),
-            Contender::Console => listening(Sluice::with_console(folder, upstream, None)?.proxy().await?),
-            Contender::HttpToStdio => listening(sluice(None)?.proxy().await?),
+            Contender::Sluice => listening(sluice(Some(upstream))?.proxy(FIRST_AGENT).await?),
+            Contender::Full => listening(Sluice::in_full(folder, upstream, None)?.proxy(FIRST_AGENT).await?),
+            Contender::HttpToStdio => listening(sluice(None)?.proxy(FIRST_AGENT).await?),
             Contender::StdioToHttp => (Some(sluice(Some(upstream))?.stdio_proxy()?), None),
             Contender::StdioToStdio => (Some(sluice(None)?.stdio_proxy()?), None),
             Contender::DirectStdio => {
                 (Some(Process::start(tethered(std::env::current_exe()?)?.arg("stdio-upstream"))?), None)
             }
-            Contender::SluiceOverNats | Contender::ConsoleOverNats => {
+            Contender::SluiceOverNats | Contender::FullOverNats => {
                 let (broker, url) = nats::start(folder).await?;
                 let sluice = match contender {
-                    Contender::ConsoleOverNats => Sluice::with_console(folder, upstream, Some(&url))?,
+                    Contender::FullOverNats => Sluice::in_full(folder, upstream, Some(&url))?,
                     _ => Sluice::configure(folder, Some(upstream), Some(&url))?,
                 };
                 (target.backing, target.nats_url) = (vec![sluice.serve().await?, broker], Some(url));
-                listening(sluice.proxy().await?)
+                listening(sluice.proxy(FIRST_AGENT).await?)
             }
         };
         (target.pid, target.former_cores) = match contender {

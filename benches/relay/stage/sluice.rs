@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::process::{Process, tethered};
+use crate::message::DIRECT_TOKEN;
 
 const READY: &str = r#""message":"ready""#;
 const ANY_PORT: &str = "127.0.0.1:0";
@@ -18,21 +19,18 @@ pub(super) struct Sluice {
     file: PathBuf,
 }
 
-/// `server` is the entry under `servers`, as JSON.
-fn config(server: &Value, nats: Option<&str>) -> String {
-    let nats = nats.map(|url| format!("nats: {{url: \"{url}\"}}")).unwrap_or_default();
-    format!(
-        "\
-defaults: {{sampling: auto}}
-servers:
-  bench: {server}
-models:
-  echo: {{provider: echo, price: {{input: 1, output: 2}}}}
-budgets:
-  - {{name: all, window: month, usd: 1000000}}
-{nats}
-"
-    )
+/// One server, and a budget that every request is charged to.
+fn config(server: Value, nats: Option<&str>) -> Value {
+    let mut config = json!({
+        "defaults": {"sampling": "auto"},
+        "servers": {"bench": server},
+        "models": {"echo": {"provider": "echo", "price": {"input": 1, "output": 2}}},
+        "budgets": [{"name": "all", "window": "month", "usd": 1_000_000}],
+    });
+    if let Some(url) = nats {
+        config["nats"] = json!({"url": url});
+    }
+    config
 }
 
 impl Sluice {
@@ -42,8 +40,29 @@ impl Sluice {
             Some(url) => json!({"url": url.as_str()}),
             None => json!({"command": std::env::current_exe()?, "args": ["stdio-upstream"]}),
         };
+        Self::with(home, &config(server, nats))
+    }
+
+    /// With the console, and a server for each other way to an answer.
+    pub(super) fn in_full(home: &Path, upstream: &Url, nats: Option<&str>) -> anyhow::Result<Self> {
+        let url = upstream.as_str();
+        let mut config = config(json!({"url": url}), nats);
+        config["console"] = json!({"listen": ANY_PORT});
+        let servers = &mut config["servers"];
+        servers["held"] = json!({"url": url, "sampling": "approve"});
+        servers["screened"] =
+            json!({"url": url, "sampling": "approve", "approvers": ["screen"], "reviewers": ["screen"]});
+        servers["direct"] = json!({"url": url, "direct": {"token": DIRECT_TOKEN}});
+        for peer in ["agent", "envelope", "server"] {
+            config["servers"][peer] = json!({"url": url, "models": [peer]});
+            config["models"][peer] = json!({"provider": peer, "price": {"input": 0, "output": 0}});
+        }
+        Self::with(home, &config)
+    }
+
+    fn with(home: &Path, config: &Value) -> anyhow::Result<Self> {
         let sluice = Self::at(home);
-        std::fs::write(&sluice.file, config(&server, nats))?;
+        std::fs::write(&sluice.file, config.to_string())?;
         Ok(sluice)
     }
 
@@ -51,19 +70,12 @@ impl Sluice {
         Self { home: home.into(), file: home.join("sluice.yaml") }
     }
 
-    pub(super) fn with_console(home: &Path, upstream: &Url, nats: Option<&str>) -> anyhow::Result<Self> {
-        let sluice = Self::configure(home, Some(upstream), nats)?;
-        let held = format!("servers:\n  held: {{url: \"{upstream}\", sampling: approve}}\n");
-        let text = std::fs::read_to_string(&sluice.file)?.replace("servers:\n", &held);
-        std::fs::write(&sluice.file, format!("{text}console: {{listen: \"{ANY_PORT}\"}}\n"))?;
-        Ok(sluice)
-    }
-
-    pub(super) async fn proxy(&self) -> anyhow::Result<(Process, Url)> {
-        let mut process = self.start(&["proxy", "--listen", ANY_PORT, "--admin", ANY_PORT])?;
+    pub(super) async fn proxy(&self, agent: &str) -> anyhow::Result<(Process, Url)> {
+        let mut process =
+            self.start(&["proxy", "--agent", agent, "--listen", ANY_PORT, "--admin", ANY_PORT])?;
         let ready: Value = serde_json::from_str(&process.line_with(READY).await?)?;
         let address = ready["listen"].as_str().context("Sluice logged no address")?;
-        Ok((process, format!("http://{address}/mcp").parse()?))
+        Ok((process, format!("http://{address}/mcp/bench").parse()?))
     }
 
     /// Does not wait, since an agent would not.

@@ -18,9 +18,9 @@ pub(crate) enum Contender {
     Nginx,
     Sluice,
     SluiceOverNats,
-    /// With a second server, `held`, whose requests wait for a person.
-    Console,
-    ConsoleOverNats,
+    /// With the console, and more servers.
+    Full,
+    FullOverNats,
     Other(Other),
     DirectStdio,
     HttpToStdio,
@@ -38,6 +38,7 @@ pub(crate) struct Target {
     pub(crate) process: Option<Process>,
     /// NATS and the worker.
     pub(super) backing: Vec<Process>,
+    pub(super) more_sidecars: Vec<Process>,
     pub(super) nats_url: Option<String>,
     /// The cores on which a proxy that is not ours was running.
     pub(super) former_cores: Option<Vec<usize>>,
@@ -51,8 +52,8 @@ impl Contender {
             Self::Nginx => "nginx",
             Self::Sluice => "Sluice",
             Self::SluiceOverNats => "Sluice over NATS",
-            Self::Console => "embedded",
-            Self::ConsoleOverNats => "over NATS",
+            Self::Full => "embedded",
+            Self::FullOverNats => "over NATS",
             Self::Other(other) => &other.name,
             Self::DirectStdio => "direct stdio",
             Self::HttpToStdio => "HTTP to stdio",
@@ -65,6 +66,14 @@ impl Contender {
 impl Target {
     pub(crate) fn url(&self) -> anyhow::Result<&Url> {
         self.url.as_ref().context("it has no URL")
+    }
+
+    pub(crate) fn url_of(&self, server: &str) -> anyhow::Result<Url> {
+        Ok(self.url()?.join(server)?)
+    }
+
+    pub(crate) fn proxy_pids(&self) -> impl Iterator<Item = u32> {
+        self.pid.into_iter().chain(self.more_sidecars.iter().map(Process::pid))
     }
 
     /// The output of one of the operator's commands, with this Sluice's config.

@@ -11,7 +11,9 @@ use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Action, Prepared, Server};
+use super::chat::Doors;
+use super::tasks::Tasks;
+use super::{Action, Prepared, Server, refuse};
 use crate::message::{self, Era, Message, SAMPLING};
 use crate::wire::{Head, Wire};
 use crate::work::Reply;
@@ -28,6 +30,8 @@ const LAST_CHUNK: &str = "0\r\n\r\n";
 #[derive(Default)]
 struct Endpoint {
     server: Server,
+    tasks: Tasks,
+    doors: Doors,
     last_number: Cell<u64>,
     /// Sampling requests that await their answer, by id.
     asked: RefCell<HashMap<String, oneshot::Sender<String>>>,
@@ -76,14 +80,32 @@ impl Endpoint {
             (_, Era::Legacy, None) => return write_status(wire, "400 Bad Request").await,
             _ => String::new(),
         };
-        match self.server.handle(id.get(), method, &params) {
-            Action::Respond(Reply::Json, response) => {
-                let length = response.len().to_string();
-                wire.write(&[JSON_HEAD, &session, "content-length: ", &length, "\r\n\r\n", &response]).await
+        let id = id.get();
+        let action = match method {
+            "tasks/get" | "tasks/update" => {
+                let result = timeout(ANSWER_TIMEOUT, self.tasks.serve(&params)).await?;
+                Action::Respond(
+                    Reply::Json,
+                    result.map_or_else(|fault| refuse(id, &fault), |result| message::result(id, &result)),
+                )
             }
-            Action::Respond(Reply::Sse, response) => write_event(wire, SSE_HEAD, &response, LAST_CHUNK).await,
-            Action::Sample(prepared) => self.sample(wire, id.get(), &prepared).await,
-        }
+            _ => self.server.handle(id, method, &params),
+        };
+        let response = match action {
+            Action::Respond(Reply::Json, response) => response,
+            Action::Respond(Reply::Sse, response) => {
+                return write_event(wire, SSE_HEAD, &response, LAST_CHUNK).await;
+            }
+            Action::Sample(prepared) => return self.sample(wire, id, &prepared).await,
+            Action::BeginTask(prepared) => {
+                message::result(id, &self.tasks.begin(self.next_number(), prepared))
+            }
+            Action::Chat(prepared, port) => {
+                self.doors.complete(id, &prepared, port).await.unwrap_or_else(|fault| refuse(id, &fault))
+            }
+        };
+        let length = response.len().to_string();
+        wire.write(&[JSON_HEAD, &session, "content-length: ", &length, "\r\n\r\n", &response]).await
     }
 
     async fn sample(&self, wire: &mut Wire, call_id: &str, prepared: &Prepared) -> anyhow::Result<()> {

@@ -1,7 +1,9 @@
 //! An MCP server of both eras that does next to nothing, so that it does not hide the proxy.
 
+mod chat;
 pub(crate) mod http;
 pub(crate) mod stdio;
+mod tasks;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -13,7 +15,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::message::{self, Era, LEGACY_VERSION, MODERN_VERSION, Params, SAMPLING, TOOL};
-use crate::work::{self, MIB, Reply, Work};
+use crate::work::{self, MIB, Reply, SMALL, Shape, Work};
 
 const METHOD_NOT_FOUND: i32 = -32601;
 const INVALID_PARAMS: i32 = -32602;
@@ -35,6 +37,10 @@ enum Action {
     Respond(Reply, String),
     /// Send the agent a sampling request, and then `conclude`.
     Sample(Rc<Prepared>),
+    /// Ask for the completion as a task's input.
+    BeginTask(Rc<Prepared>),
+    /// Ask the direct door on this port.
+    Chat(Rc<Prepared>, u16),
 }
 
 impl Server {
@@ -63,6 +69,7 @@ impl Server {
                     "cacheScope": "private",
                 }),
             ),
+            (SAMPLING, _) => Work::json(Shape::Inverted, SMALL).result(era),
             ("ping", _) => json!({}),
             _ => {
                 return Action::Respond(
@@ -84,6 +91,8 @@ impl Server {
         ensure!(upload == prepared.upload.as_deref(), "the arguments changed on the way");
         let response = match (&prepared.prompt, params.era(), &params.input_responses) {
             (None, ..) => message::result(id, &prepared.result),
+            _ if let Shape::Direct(port) = work.shape => return Ok(Action::Chat(prepared, port)),
+            _ if work.shape == Shape::Task => return Ok(Action::BeginTask(prepared)),
             (Some(_), Era::Legacy, _) => return Ok(Action::Sample(prepared)),
             (Some(prompt), Era::Modern, None) => message::result(id, &input_required(prompt)),
             (Some(_), Era::Modern, Some(responses)) => prepared.conclude(id, responses.work.get()),
@@ -103,8 +112,13 @@ impl Server {
 }
 
 impl Prepared {
-    /// The call succeeds only if the completion is the right one.
     fn conclude(&self, id: &str, completion: &str) -> String {
+        self.result_for(completion)
+            .map_or_else(|fault| refuse(id, &fault), |result| message::result(id, result))
+    }
+
+    /// The call succeeds only if the completion is the right one.
+    fn result_for(&self, completion: &str) -> anyhow::Result<&str> {
         #[derive(Deserialize)]
         struct Completion {
             content: Content,
@@ -113,19 +127,19 @@ impl Prepared {
         struct Content {
             text: String,
         }
-        match serde_json::from_str(completion) {
-            Ok(Completion { content }) if content.text == self.answer => message::result(id, &self.result),
-            _ => refuse(
-                id,
-                &anyhow::anyhow!("a wrong completion: {}", message::excerpt(completion.as_bytes())),
-            ),
-        }
+        let is_right =
+            serde_json::from_str(completion).is_ok_and(|Completion { content }| content.text == self.answer);
+        ensure!(is_right, "a wrong completion: {}", message::excerpt(completion.as_bytes()));
+        Ok(&self.result)
     }
 }
 
 fn input_required(prompt: &str) -> String {
-    let inputs = format!(r#"{{"{TOOL}":{{"method":"{SAMPLING}","params":{prompt}}}}}"#);
-    format!(r#"{{"resultType":"input_required","inputRequests":{inputs},"requestState":"asked"}}"#)
+    format!(r#"{{"resultType":"input_required",{},"requestState":"asked"}}"#, input_requests(prompt))
+}
+
+fn input_requests(prompt: &str) -> String {
+    format!(r#""inputRequests":{{"{TOOL}":{{"method":"{SAMPLING}","params":{prompt}}}}}"#)
 }
 
 fn refuse(id: &str, fault: &anyhow::Error) -> String {

@@ -20,7 +20,7 @@ pub(crate) fn serve() -> anyhow::Result<()> {
         };
         match server.handle(id.get(), method, &params.unwrap_or_default()) {
             Action::Respond(_, response) => stdout.write_all((response + "\n").as_bytes())?,
-            Action::Sample(_) => bail!("legacy sampling is served only over HTTP"),
+            _ => bail!("this work is served only over HTTP"),
         }
     }
     Ok(())

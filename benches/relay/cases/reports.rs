@@ -1,0 +1,142 @@
+//! `sluice usage`, `sluice audit` and the console's API over a month of rows.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use anyhow::ensure;
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use sluice::keeper::{self, Terms};
+use sluice::sampling::{Closing, Door, Ending, Mode, Name, Row, Usd, Who};
+use sluice::telemetry::Metrics;
+use tokio::sync::watch;
+
+use crate::report::{Table, grouped};
+use crate::rounds::Rounds;
+use crate::stage::Contender::{self, Full, FullOverNats};
+use crate::stage::{Console, Placement, Stage, Target};
+
+const ROWS: u64 = 1_000_000;
+const QUICK_ROWS: u64 = 20_000;
+const MONTH: SignedDuration = SignedDuration::from_hours(30 * 24);
+const ROWS_PER_ORDER: u64 = 100;
+const AGENTS: u64 = 40;
+const SERVERS: u64 = 7;
+const MODELS: u64 = 3;
+
+struct Filled {
+    target: Target,
+    console: Console,
+}
+
+pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
+    if !stage.options.wants("reports") {
+        return Ok(());
+    }
+    stage.place(Placement::Apart)?;
+    let most = if stage.options.quick { QUICK_ROWS } else { ROWS };
+    let mut columns = Vec::new();
+    for rows in [most / 10, most] {
+        let mut stores = Vec::new();
+        for contender in [Full, FullOverNats] {
+            let mut target = stage.start(&contender).await?;
+            fill(&target, rows).await?;
+            stores.push(Filled { console: Console::of(&mut target).await?, target });
+        }
+        let mut column = Vec::new();
+        for (query, expected) in queries(rows) {
+            let trial = async |filled: &Filled| {
+                let (items, millis) = filled.ask(query).await?;
+                let counted = items.iter().map(|item| item.answered.unwrap_or(1)).sum::<u64>();
+                ensure!(counted == expected, "it counts {counted} requests, not {expected}");
+                Ok(millis)
+            };
+            let rounds =
+                Rounds::run(&format!("reports/{query}"), stage.options.memory_rounds(), &stores, trial)
+                    .await?;
+            column.push(rounds.median(|millis| *millis));
+        }
+        columns.push((grouped(rows), column));
+    }
+    let mut table = Table::plain("ms, by number of rows");
+    for (index, (query, _)) in queries(most).iter().enumerate() {
+        table.row(
+            format!("`{query}`"),
+            columns.iter().map(|(rows, column)| (rows, column[index].clone())).collect(),
+        );
+    }
+    table.note(format!("{AGENTS} agents, each with {SERVERS} servers and {MODELS} models, over 30 days."));
+    println!("### Reports\n");
+    table.print();
+    Ok(())
+}
+
+/// Commands and paths, each with the number of requests that it must find.
+fn queries(rows: u64) -> [(&'static str, u64); 7] {
+    [
+        ("usage --since 31d --by namespace", rows),
+        ("usage --since 31d --by agent,server,model", rows),
+        ("/api/usage?since=DATE&by=namespace", rows),
+        ("audit -n 50", 50),
+        ("/api/audit?limit=50", 50),
+        // These read every row.
+        ("audit --agent agent-7", rows / AGENTS),
+        ("audit", rows),
+    ]
+}
+
+impl Filled {
+    /// What was found, and the milliseconds that it took.
+    async fn ask(&self, query: &str) -> anyhow::Result<(Vec<Item>, f64)> {
+        if query.starts_with('/') {
+            let since = (Timestamp::now() - MONTH * 31 / 30).strftime("%F").to_string();
+            let (mut reply, millis) = self.console.call(&query.replace("DATE", &since), None).await?;
+            return Ok((serde_json::from_value(reply["items"].take())?, millis));
+        }
+        let (args, began): (Vec<_>, _) = (query.split(' ').chain(["--json"]).collect(), Instant::now());
+        let lines = self.target.operate(&args).await?;
+        let millis = began.elapsed().as_secs_f64() * 1e3;
+        Ok((serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>()?, millis))
+    }
+}
+
+impl AsRef<Contender> for Filled {
+    fn as_ref(&self) -> &Contender {
+        self.target.as_ref()
+    }
+}
+
+/// A line of totals, or one row.
+#[derive(Deserialize)]
+struct Item {
+    answered: Option<u64>,
+}
+
+/// Through one more keeper on the target's store, as another replica would write them.
+async fn fill(target: &Target, rows: u64) -> anyhow::Result<()> {
+    let terms = Terms::new(sluice::config::Config::parse("{}", None, &Default::default())?.into())?;
+    let (terms, in_charge) = (watch::channel(terms.into()).1, watch::channel(true).1);
+    let keeper = keeper::start(target.store().await?, terms, in_charge, Metrics::new()?.keeper()?);
+    let (now, orders) = (Timestamp::now(), rows / ROWS_PER_ORDER);
+    for order in 0..orders {
+        let time = now - MONTH.mul_f64(1.0 - order as f64 / orders as f64);
+        let closings: Vec<_> =
+            (0..ROWS_PER_ORDER).map(|index| closing(order % AGENTS, index, time)).collect();
+        let Who { namespace, agent, .. } = closings[0].row.who.clone();
+        keeper.close(namespace, agent, closings).await?;
+    }
+    Ok(())
+}
+
+fn closing(agent: u64, index: u64, time: Timestamp) -> Closing {
+    let name = |kind: &str, number: u64| Name::nearest(&format!("{kind}-{number}"));
+    let who = Who {
+        namespace: name("namespace", agent % 4),
+        agent: name("agent", agent),
+        server: name("server", index % SERVERS),
+    };
+    let labels = BTreeMap::from([("team".into(), name("team", agent % 8).to_string())]);
+    let mut row = Row { time, labels, outcome: Ending::Answered, ..Row::new(who, Door::Request, Mode::Auto) };
+    row.charge(&name("model", index % MODELS), 500 + index, 100, Some(Usd(700 + index)), false);
+    Closing { row, last: None, again: false }
+}
