@@ -17,27 +17,28 @@ pub(super) async fn page(store: &dyn Store, query: &AuditQuery, drift: Drift) ->
     let (began, bounds, limit) = (Instant::now(), store.bounds().await?, query.limit.clamp(1, MAX_RECORDS));
     let (mut from, mut to) = (Cursor(bounds.start, 0), Cursor(bounds.end, 0));
     let end = to;
-    if let Some(since) = query.since {
-        from = Cursor(log::position(store, bounds.clone(), drift.earliest_storing(since)).await?, 0);
+    match (query.cursor.filter(|_| query.oldest_first), query.since) {
+        (Some(cursor), _) => from = from.max(cursor),
+        (None, Some(since)) => {
+            from.0 = log::position(store, bounds.clone(), drift.earliest_storing(since)).await?
+        }
+        (None, None) => {}
     }
-    if let Some(until) = query.until {
-        to = Cursor(log::position(store, bounds, drift.latest_storing(until)).await?, 0);
-    }
-    match query.cursor {
-        Some(cursor) if query.oldest_first => from = from.max(cursor),
-        Some(cursor) => to = to.min(cursor),
-        None => {}
+    match (query.cursor.filter(|_| !query.oldest_first), query.until) {
+        (Some(cursor), _) => to = to.min(cursor),
+        (None, Some(until)) => to.0 = log::position(store, bounds, drift.latest_storing(until)).await?,
+        (None, None) => {}
     }
 
-    let mut items = Vec::new();
+    let (mut items, mut entries_read, mut length) = (Vec::new(), 0, 2);
     while from < to
         && items.len() < limit
         && (began.elapsed() < MAX_TIME || query.cursor == Some(if query.oldest_first { from } else { to }))
     {
         let entries = from.0..to.0 + u64::from(to.1 > 0);
         let stride = match query.oldest_first {
-            true => entries.start..entries.end.min(entries.start + STRIDE),
-            false => entries.start.max(entries.end.saturating_sub(STRIDE))..entries.end,
+            true => entries.start..entries.end.min(entries.start + length),
+            false => entries.start.max(entries.end.saturating_sub(length))..entries.end,
         };
         let mut found: Vec<_> = records(store, stride.clone())
             .await?
@@ -51,6 +52,10 @@ pub(super) async fn page(store: &dyn Store, query: &AuditQuery, drift: Drift) ->
             to = if found.len() > room { found[room - 1].0 } else { Cursor(stride.start, 0) };
         }
         items.extend(found.into_iter().take(room).map(|(_, record)| record));
+        // An entry may hold one record or hundreds, so read about as many as should fill the page.
+        entries_read += length;
+        length =
+            ((limit - items.len()) as u64 * entries_read).div_ceil(items.len().max(1) as u64).min(STRIDE);
     }
     Ok(AuditPage {
         items,
