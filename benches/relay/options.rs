@@ -36,6 +36,9 @@ pub(crate) struct Options {
     /// Another proxy, already running in front of --upstream-port. May be repeated
     #[arg(long = "proxy", value_name = "NAME,URL,PID", requires = "upstream_port", value_parser = Other::parse)]
     pub(crate) others: Vec<Other>,
+    /// Add FastMCP's proxy
+    #[arg(long)]
+    pub(crate) fastmcp: bool,
     /// Passed by `cargo bench`.
     #[arg(long, hide = true)]
     pub(crate) bench: bool,

@@ -34,7 +34,8 @@ enum Link {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Outcome<'a> {
-    result_type: Option<&'a str>,
+    #[serde(borrow)]
+    request_state: Option<&'a RawValue>,
     task_id: Option<&'a str>,
     /// A task's, once it has one.
     #[serde(borrow)]
@@ -104,8 +105,9 @@ impl Agent {
     /// Checks the call's last result, or else sends the request that `result` asks for and gives its id.
     async fn follow(&mut self, script: &Script, result: &RawValue) -> anyhow::Result<Option<String>> {
         let sent = match serde_json::from_str(result.get())? {
-            Outcome { result_type: Some("input_required"), .. } => {
-                self.send(&script.mirrored, script.method, &completion(script)?.retry).await
+            Outcome { request_state: Some(state), .. } => {
+                let params = [&completion(script)?.retry, state.get(), "}"].concat();
+                self.send(&script.mirrored, script.method, &params).await
             }
             Outcome { task_id: Some(task), result: None, .. } => {
                 let params = json!({"taskId": task, "_meta": script::meta(false)}).to_string();

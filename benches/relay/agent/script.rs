@@ -19,7 +19,7 @@ pub(crate) struct Script {
 pub(super) struct Completion {
     pub(super) text: String,
     pub(super) result: String,
-    /// The parameters of a modern call's second round.
+    /// The parameters of a modern call's second round, up to the value of its `requestState`.
     pub(super) retry: String,
 }
 
@@ -71,8 +71,9 @@ impl Completion {
     fn new(work: Work, mut params: Value) -> Self {
         let result = work.completion();
         params["inputResponses"] = json!({TOOL: result});
-        params["requestState"] = "asked".into();
-        Self { text: work.answer(), result: result.to_string(), retry: params.to_string() }
+        let mut retry = params.to_string();
+        retry.replace_range(retry.len() - 1.., r#","requestState":"#);
+        Self { text: work.answer(), result: result.to_string(), retry }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Starts the server and the contenders, and places them on cores.
 
 mod console;
+mod fastmcp;
 mod machine;
 mod nats;
 mod nginx;
@@ -18,7 +19,7 @@ use self::process::tethered;
 pub(crate) use self::process::{Process, exec_tethered};
 use self::sluice::Sluice;
 pub(crate) use self::target::{Contender, Target};
-use crate::options::Options;
+use crate::options::{Options, Other};
 
 const FIRST_AGENT: &str = "first";
 
@@ -26,6 +27,7 @@ pub(crate) struct Stage {
     pub(crate) options: Options,
     upstream: Process,
     upstream_url: Url,
+    _fastmcp: Option<Process>,
     proxy_core: usize,
     other_cores: Vec<usize>,
 }
@@ -39,7 +41,7 @@ pub(crate) enum Placement {
 }
 
 impl Stage {
-    pub(crate) async fn new(options: Options) -> anyhow::Result<Self> {
+    pub(crate) async fn new(mut options: Options) -> anyhow::Result<Self> {
         let mut other_cores = machine::cores_of(std::process::id())?;
         let proxy_core = other_cores.pop().unwrap_or_default();
         ensure!(!other_cores.is_empty(), "the benchmark needs two cores");
@@ -48,7 +50,13 @@ impl Stage {
             Process::start(tethered(std::env::current_exe()?)?.args(["http-upstream", &port]))?;
         let address = upstream.text_after(crate::upstream::http::READY).await?;
         let upstream_url = format!("http://{address}/mcp").parse()?;
-        Ok(Self { options, upstream, upstream_url, proxy_core, other_cores })
+        let mut fastmcp = None;
+        if options.fastmcp {
+            let (process, url) = fastmcp::start(&upstream_url).await?;
+            options.others.push(Other { name: "FastMCP".into(), url, pid: process.pid() });
+            fastmcp = Some(process);
+        }
+        Ok(Self { options, upstream, upstream_url, _fastmcp: fastmcp, proxy_core, other_cores })
     }
 
     pub(crate) fn describe(&self) -> anyhow::Result<String> {
