@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::file::within;
+use super::values::within;
 use super::{Faults, Nats, Period, Template};
 
 /// How the keeper admits sidecars to NATS by their Kubernetes service account. The chart writes this.

@@ -4,12 +4,13 @@
 use serde_json::{Map, Value as Json};
 use serde_saphyr::Spanned;
 
-use super::faults::{Faults, suggest};
-use super::values;
 use super::yaml::{self, Node, Value};
+use super::{Faults, hints, values};
 
 pub(super) struct Conform<'a> {
     pub(super) source: &'a str,
+    /// The schema of the whole file.
+    pub(super) root: &'a Json,
     pub(super) faults: &'a mut Faults,
 }
 
@@ -28,13 +29,16 @@ impl Conform<'_> {
         let read = match (kind, &node.value) {
             ("object", Value::Map(entries)) => return self.object(key, entries, schema),
             ("object", Value::Null) => return self.object(key, &[], schema),
-            ("object", _) => Err("expected keys and values".into()),
+            ("object", _) => Err(format!("expected keys and values, as in {}", hints::example(schema))),
             ("array", Value::List(items)) => return self.list(key, items, &schema["items"]),
+            ("array", _) if is_section(&schema["items"]) => {
+                Err(format!("expected a list, as in [{}]", hints::example(&schema["items"])))
+            }
             ("array", _) => Err("expected a list, as in [a, b]".into()),
             (_, Value::Null) => Err("has no value".into()),
             _ => yaml::text(node, self.source)
                 .ok_or_else(|| "expected a single value; put text with `: ` or `{` in quotes".into())
-                .and_then(|text| scalar(text, kind, schema)),
+                .and_then(|text| check_dollar(key, text, schema).and(scalar(text, kind, schema))),
         };
         read.map_err(|fault| self.faults.add(key, fault)).ok()
     }
@@ -44,7 +48,7 @@ impl Conform<'_> {
         for (name, node) in entries {
             let child = join(key, &name.value);
             self.faults.locate(&child, name.referenced.line());
-            match member_schema(&name.value, schema) {
+            match member_schema(&name.value, schema, self.root) {
                 // An empty section is as good as none. An empty setting is more likely a slip.
                 Ok(member) if matches!(node.value, Value::Null) && is_section(member) && key.is_empty() => {}
                 Ok(member) => {
@@ -84,16 +88,28 @@ fn is_section(schema: &Json) -> bool {
     matches!(schema["type"].as_str(), Some("object" | "array"))
 }
 
-fn member_schema<'s>(name: &str, schema: &'s Json) -> Result<&'s Json, String> {
+fn member_schema<'s>(name: &str, schema: &'s Json, root: &Json) -> Result<&'s Json, String> {
     if let Some(known) = schema["properties"].as_object() {
-        return known
-            .get(name)
-            .ok_or_else(|| format!("unknown key; {}", suggest(name, known.keys().map(String::as_str))));
+        return known.get(name).ok_or_else(|| format!("unknown key; {}", hints::for_key(name, known, root)));
     }
     // The only pattern for keys is that of names.
     match schema["patternProperties"].as_object().and_then(|patterns| patterns.values().next()) {
         Some(member) => values::check("name", name).map(|()| member),
         None => Ok(&schema["additionalProperties"]),
+    }
+}
+
+/// `$TOKEN` would be taken as it is, and so be a token that anyone can guess. Only an argument may be
+/// meant for a shell. The message quotes nothing, in case it is a real password.
+fn check_dollar(key: &str, text: &str, schema: &Json) -> Result<(), String> {
+    let is_variable = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_uppercase())
+            && name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
+    };
+    let last_word = text.rsplit(' ').next().and_then(|word| word.strip_prefix('$'));
+    match schema["format"] == "template" && !key.contains(".args.") && last_word.is_some_and(is_variable) {
+        true => Err("has `$VAR`, which Sluice does not expand; write `${VAR}`".into()),
+        false => Ok(()),
     }
 }
 

@@ -1,3 +1,5 @@
+//! Faults of the settings, gathered so that all are reported at once.
+
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -63,8 +65,12 @@ impl Faults {
     /// The rest of the settings, if they leave no doubt which store is meant.
     pub fn take_for_store(&mut self) -> Option<Config> {
         let in_doubt = |key| {
+            let (misspelt, misplaced) = (format!("`{key}`?"), format!(".{key}: unknown key"));
             self.has_under(key)
-                || self.found.iter().any(|(_, message)| message.ends_with(&format!("`{key}`?")))
+                || self
+                    .found
+                    .iter()
+                    .any(|(_, message)| message.ends_with(&misspelt) || message.contains(&misplaced))
         };
         (!in_doubt("nats") && !in_doubt("stateDir")).then(|| self.rest.take().map(|rest| *rest))?
     }
@@ -85,21 +91,5 @@ impl fmt::Display for Faults {
             }
         }
         Ok(())
-    }
-}
-
-/// A hint for a word that is not among `known`: the nearest one, or else all of them.
-pub(super) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.into_iter().collect();
-    let word = word.to_lowercase();
-    let likeness = |name: &&str| {
-        let name = name.to_lowercase();
-        let holds_it = if name.len() > 3 && word.contains(&name) { 0.8 } else { 0.0 };
-        (strsim::jaro_winkler(&word, &name).max(holds_it) * 100.0) as u32
-    };
-    match known.iter().copied().max_by_key(likeness) {
-        Some(nearest) if likeness(&nearest) >= 75 => format!("did you mean `{nearest}`?"),
-        Some(_) => format!("expected one of: {}", known.join(", ")),
-        None => "there are none".into(),
     }
 }

@@ -1,9 +1,7 @@
 //! The file as it is written. Doc comments here are the descriptions in its JSON Schema.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -11,12 +9,15 @@ use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 
 use super::conform::Conform;
-use super::faults::suggest;
+use super::hints::suggest;
 use super::rules::RuleKeys;
 use super::screen::ScreenKeys;
 use super::server::ServerKeys;
-use super::values::{Address, Period, Size};
-use super::{Budget, Callout, Config, Console, Faults, Injector, Model, Nats, Provider, Template, yaml};
+use super::values::{Address, within};
+use super::{
+    Access, Budget, Callout, Config, Console, Faults, Injector, Limits, Model, Nats, Provider, Retention,
+    Template, yaml,
+};
 use crate::sampling::Name;
 
 /// Settings for every role of Sluice.
@@ -51,7 +52,7 @@ pub(super) struct File {
     /// The models that may answer, by name.
     pub(super) models: IndexMap<Name, Model>,
     /// By namespace/agent. When this is present, an agent gets only the servers listed for it.
-    agents: Option<IndexMap<String, Access>>,
+    pub(super) agents: Option<IndexMap<String, Access>>,
     /// Limits on what servers may use. A request must fit in every one that matches it.
     #[schemars(with = "Vec<Budget>")]
     pub(super) budgets: Vec<Option<Budget>>,
@@ -66,71 +67,6 @@ pub(super) struct File {
     injector: Option<Injector>,
     #[serde(skip)]
     written: serde_json::Value,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Access {
-    pub servers: Vec<Name>,
-    /// For policies, audit rows and `sluice usage --by label:KEY`.
-    #[serde(default)]
-    pub labels: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(default)]
-#[schemars(deny_unknown_fields)]
-pub struct Retention {
-    /// How long rows and changes of the controls are kept. Default: 90d.
-    pub audit: Period,
-    /// How long daily totals are kept. Default: 400d.
-    pub usage: Period,
-}
-
-impl Default for Retention {
-    fn default() -> Self {
-        Self { audit: Period(Duration::from_hours(24 * 90)), usage: Period(Duration::from_hours(24 * 400)) }
-    }
-}
-
-/// Past a limit, the request concerned gets an error at once, and the rest carry on.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-#[schemars(deny_unknown_fields)]
-pub struct Limits {
-    /// The largest MCP message, in either direction. Default: 32MiB.
-    pub message_bytes: Size,
-    /// Legacy sessions, for each server that has a URL. Default: 16384.
-    #[schemars(range(min = 1))]
-    pub sessions: u32,
-    /// Legacy sessions, each a process, for each server that has a command. Default: 128.
-    #[schemars(range(min = 1))]
-    pub processes: u32,
-    /// Requests, parked calls and tasks that are open, for each server. Default: 16384.
-    #[schemars(range(min = 1))]
-    pub open_calls: u32,
-    /// Sampling requests that wait for an approver or a model, for each server. Default: 16384.
-    #[schemars(range(min = 1))]
-    pub waiting: u32,
-    /// Rounds of `input_required` that Sluice answers in one call. Default: 64.
-    #[schemars(range(min = 1))]
-    pub rounds: u32,
-    /// How long a session, a task or a parked call lasts with no sign of the agent. Default: 1h.
-    pub idle: Period,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            message_bytes: Size(32 << 20),
-            sessions: 16_384,
-            processes: 128,
-            open_calls: 16_384,
-            waiting: 16_384,
-            rounds: 64,
-            idle: Period(Duration::from_hours(1)),
-        }
-    }
 }
 
 /// The JSON Schema that editors complete from, and that a file is held to.
@@ -149,7 +85,8 @@ impl File {
         let tree = yaml::parse(source).map_err(|error| {
             faults.add_at(error.location().map(|at| at.line()), yaml::explain(&error, source))
         });
-        let clean = Conform { source, faults }.value("", &tree.ok()?, &schema())?;
+        let schema = schema();
+        let clean = Conform { source, root: &schema, faults }.value("", &tree.ok()?, &schema)?;
         let file = Self::deserialize(&clean).map_err(|error| faults.add("", error)).ok()?;
         Some(Self { written: clean, ..file })
     }
@@ -207,23 +144,6 @@ impl File {
             );
         }
     }
-
-    fn check_agents(&self, faults: &mut Faults) {
-        for (agent, access) in self.agents.iter().flatten() {
-            let key = format!("agents.{agent}");
-            if !agent.split_once('/').is_some_and(|(namespace, agent)| {
-                namespace.parse::<Name>().and(agent.parse::<Name>()).is_ok()
-            }) {
-                faults.add(&key, "must be two names with a slash between them, as in support/triage");
-            }
-            for server in &access.servers {
-                if !self.servers.contains_key(server) && !faults.was_written(&format!("servers.{server}")) {
-                    let hint = suggest(server, self.servers.keys().map(|name| &**name));
-                    faults.add(&format!("{key}.servers"), format!("no server is named `{server}`; {hint}"));
-                }
-            }
-        }
-    }
 }
 
 fn identity(key: &str, written: Option<Template>, faults: &mut Faults) -> Template {
@@ -232,12 +152,4 @@ fn identity(key: &str, written: Option<Template>, faults: &mut Faults) -> Templa
         faults.add(key, fault);
     }
     name
-}
-
-/// A path of the file: from the file's own folder, or from the home directory after `~/`.
-pub(super) fn within(folder: &Path, path: &Path) -> PathBuf {
-    path.strip_prefix("~")
-        .ok()
-        .zip(std::env::home_dir())
-        .map_or_else(|| folder.join(path), |(rest, home)| home.join(rest))
 }

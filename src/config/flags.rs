@@ -8,7 +8,7 @@ use super::{Address, Faults, Model, Nats, Protocol, Provider, Template};
 use crate::sampling::{Mode, Name};
 
 /// The key for a model that `--model` describes. It has no flag, which `ps` would show.
-const KEY_VARIABLE: &str = "SLUICE_API_KEY";
+pub const KEY_VARIABLE: &str = "SLUICE_API_KEY";
 
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
@@ -83,7 +83,9 @@ impl Flags {
         let model = Model {
             model: id.map(String::from),
             base_url: self.base_url.as_ref().map(Template::literal),
-            api_key: std::env::var_os(KEY_VARIABLE).map(|_| Template::variable(KEY_VARIABLE)),
+            api_key: std::env::var_os(KEY_VARIABLE)
+                .filter(|key| !key.is_empty())
+                .map(|_| Template::variable(KEY_VARIABLE)),
             ..Model::new(provider)
         };
         Ok((Name::nearest(id.unwrap_or(&provider.to_string())), model))

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Address;
-use super::file::within;
+use super::values::within;
 
 /// The Kubernetes webhook that adds sidecars to pods. The chart writes this.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]

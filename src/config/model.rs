@@ -5,10 +5,6 @@ use serde::Deserialize;
 use super::{Allow, Faults, Template};
 use crate::sampling::{Price, Way};
 
-/// Where providers' own tools look for a key.
-pub(super) const KEY_VARIABLES: [&str; 5] =
-    ["OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY"];
-
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(deny_unknown_fields)]

@@ -5,7 +5,7 @@ use async_nats::ServerAddr;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::file::within;
+use super::values::within;
 use super::{Faults, Template};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]

@@ -151,7 +151,8 @@ impl RuleKeys {
             roots: set!(roots),
             protocol: set!(protocol).unwrap_or(Protocol::Auto),
         };
-        let models_rejected = first_model.is_none() && faults.has_under("models");
+        let models_rejected =
+            first_model.is_none() && (faults.has_under("models") || faults.has_under("--model"));
         if rules.mode != Mode::Off && rules.models.is_empty() && !models_rejected {
             faults.add(
                 key,

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use strum::{IntoEnumIterator, VariantNames};
 
 use super::Faults;
-use super::faults::suggest;
 use super::file::File;
+use super::hints::suggest;
 use super::rules::SCREEN_APPROVER;
 use crate::sampling::{Name, Stage};
 

@@ -6,8 +6,9 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::file::{File, within};
+use super::file::File;
 use super::rules::RuleKeys;
+use super::values::within;
 use super::{Faults, Rules, Template};
 use crate::sampling::Name;
 

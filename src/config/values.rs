@@ -1,7 +1,8 @@
-//! Settings that are written as text: durations, sizes, addresses and names.
+//! Settings that are written as text: durations, sizes, addresses, names and paths.
 
 use std::borrow::Cow;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -118,4 +119,12 @@ impl FromStr for Address {
         };
         found.map(Self).ok_or_else(|| format!("{text:?} is not an address such as 127.0.0.1:8642"))
     }
+}
+
+/// A path of the file: from the file's own folder, or from the home directory after `~/`.
+pub(super) fn within(folder: &Path, path: &Path) -> PathBuf {
+    path.strip_prefix("~")
+        .ok()
+        .zip(std::env::home_dir())
+        .map_or_else(|| folder.join(path), |(rest, home)| home.join(rest))
 }

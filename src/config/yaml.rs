@@ -27,13 +27,18 @@ pub(super) fn parse(source: &str) -> Result<Node, serde_saphyr::Error> {
 /// The parser's message, with the likely cause where that is hard to see.
 pub(super) fn explain(error: &serde_saphyr::Error, source: &str) -> String {
     let line_where = |test: fn(&str) -> bool| source.lines().position(test).map(|index| index + 1);
-    match (line_where(|line| line.contains('\u{a0}')), line_where(|line| line.trim_start().starts_with("//")))
-    {
-        (Some(line), _) => {
-            format!("{error}; line {line} has a no-break space, which YAML does not take for a space")
-        }
-        (_, Some(line)) => format!("{error}; the comment on line {line} must begin with `#`"),
-        _ => error.to_string(),
+    let at_fault = error.location().and_then(|at| source.lines().nth((at.line() as usize).checked_sub(1)?));
+    let lacks_quotes = |line: &str| ["[@", " @", "[${", " ${", " *"].iter().any(|start| line.contains(start));
+    if let Some(line) = line_where(|line| line.contains('\u{a0}')) {
+        format!("{error}; line {line} has a no-break space, which YAML does not take for a space")
+    } else if let Some(line) = line_where(|line| line.trim_start().starts_with("//")) {
+        format!("{error}; the comment on line {line} must begin with `#`")
+    } else if let Some(line) = line_where(|line| line.starts_with("```")) {
+        format!("{error}; line {line} is Markdown's, and no part of the settings")
+    } else if at_fault.is_some_and(lacks_quotes) {
+        format!("{error}; put quotes round a value that has `${{` or begins with `@` or `*`")
+    } else {
+        error.to_string()
     }
 }
 

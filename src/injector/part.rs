@@ -6,14 +6,13 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
 
-use crate::config::{Config, Endpoint, Flags, Model, Nats, Provider, Template};
-use crate::sampling::{Name, Who};
+use crate::config::{Config, DEFAULT_ADMIN_PORT, Endpoint, Flags, Model, Nats, Provider, Template};
+use crate::sampling::Name;
 
 pub(super) const CONFIG_FILE: &str = "sluice.yaml";
 pub(super) const TOKEN_FILE: &str = "nats-token";
 pub(super) const CA_FILE: &str = "nats-ca.pem";
 
-const DEFAULT_ADMIN_PORT: u16 = 9642;
 /// Any other key passes through, so that a new setting of the proxy needs no change here.
 const OF_OTHER_ROLES: [&str; 8] =
     ["agents", "budgets", "callout", "injector", "policyFile", "retention", "screen", "stateDir"];
@@ -88,9 +87,7 @@ impl Part {
 }
 
 fn servers(config: &Config, namespace: &Name, agent: &Name, only: Option<&str>) -> anyhow::Result<Vec<Name>> {
-    let who =
-        |server: &Name| Who { namespace: namespace.clone(), agent: agent.clone(), server: server.clone() };
-    let own: Vec<_> = config.servers.keys().filter(|server| config.allows(&who(server))).cloned().collect();
+    let own = config.servers_of(namespace, agent);
     ensure!(
         !own.is_empty(),
         "Sluice's settings have no server for {namespace}/{agent}; see `servers` and `agents`"

@@ -1,17 +1,12 @@
 //! The webhook's port.
 
 use std::convert::Infallible;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -19,7 +14,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::config::{Injector, Live};
+use super::Certificate;
+use crate::config::Live;
 use crate::telemetry::InjectorMetrics;
 
 const CONNECTIONS: usize = 512;
@@ -27,51 +23,6 @@ const CONNECTIONS: usize = 512;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 /// For the handshake, and again for the head of the request.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// A certificate and its key, as their files now have them.
-pub struct Certificate {
-    files: [PathBuf; 2],
-    contents: [Vec<u8>; 2],
-    acceptor: TlsAcceptor,
-}
-
-impl Certificate {
-    pub fn load(settings: &Injector) -> anyhow::Result<Self> {
-        let files = [settings.cert_file.clone(), settings.key_file.clone()];
-        let contents = read(&files)?;
-        Ok(Self { acceptor: acceptor(&contents)?, files, contents })
-    }
-
-    /// Keeps the last good pair, since one file may be replaced before the other.
-    fn current(&mut self) -> TlsAcceptor {
-        if let Some(contents) = read(&self.files).ok().filter(|contents| *contents != self.contents) {
-            match acceptor(&contents) {
-                Ok(acceptor) => self.acceptor = acceptor,
-                Err(error) => tracing::warn!(cause = format!("{error:#}"), "keeping the old certificate"),
-            }
-            self.contents = contents;
-        }
-        self.acceptor.clone()
-    }
-}
-
-fn read(files: &[PathBuf; 2]) -> anyhow::Result<[Vec<u8>; 2]> {
-    let [chain, key] = files
-        .each_ref()
-        .map(|path| std::fs::read(path).with_context(|| format!("{} cannot be read", path.display())));
-    Ok([chain?, key?])
-}
-
-fn acceptor([chain, key]: &[Vec<u8>; 2]) -> anyhow::Result<TlsAcceptor> {
-    let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().ok();
-    // The parser's own error might quote a line of the key.
-    let key = PrivateKeyDer::from_pem_slice(key).ok().context("keyFile holds no PEM key")?;
-    #[expect(deprecated, reason = "ring is the one crypto library, as in the client")]
-    let tls = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let tls = tls.with_safe_default_protocol_versions()?.with_no_client_auth();
-    let tls = tls.with_single_cert(chain.context("certFile is not PEM")?, key);
-    Ok(Arc::new(tls.context("certFile and keyFile are not a pair")?).into())
-}
 
 /// Serves until `stop`. `connections` tracks the reviews that are under way.
 pub async fn serve(
