@@ -1,16 +1,14 @@
 //! The console, inside a proxy or as a role of `sluice serve`.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
 use async_nats::Client;
-use tokio::net::TcpListener;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::bind;
 use super::operator::patient;
 use crate::broker::{self, Party};
 use crate::config::{CONSOLE_APPROVER, Config, Live, Nats};
@@ -18,6 +16,7 @@ use crate::console::{Console, Siblings};
 use crate::sampling::{Decision, Workers};
 use crate::telemetry::Metrics;
 
+const LISTEN_KEY: &str = "console.listen";
 const PORT_RETRY: Duration = Duration::from_millis(500);
 
 /// `reviews` is a worker's connection. The keeper's replies come by another, since sidecars answer
@@ -32,7 +31,7 @@ pub(super) async fn serve(
 ) -> anyhow::Result<Option<Arc<Console>>> {
     let keeper = patient(broker::keeper(broker::connect(nats, &Party::Operator, None).await?));
     let Some(console) = Console::new(live, keeper)? else { return Ok(None) };
-    console.open(bind(console.listen)?, stop.clone(), tasks.clone())?;
+    console.open(bind(LISTEN_KEY, console.listen)?, stop.clone(), tasks.clone())?;
     broker::hear_reviews(reviews, metrics.worker(CONSOLE_APPROVER, console.inbox()), stop).await?;
     Ok(Some(console))
 }
@@ -49,7 +48,7 @@ pub(super) fn embed(
     let (approver, console) = (siblings.approver(), console.clone());
     let address = console.listen;
     let open = move || {
-        console.open(bind(address)?, CancellationToken::new(), TaskTracker::new())?;
+        console.open(bind(LISTEN_KEY, address)?, CancellationToken::new(), TaskTracker::new())?;
         siblings.host();
         anyhow::Ok(())
     };
@@ -65,10 +64,4 @@ pub(super) fn embed(
         });
     }
     Ok(approver)
-}
-
-fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    super::bind("console", address)
-        .map_err(|error| anyhow!("{}", error.root_cause()))
-        .with_context(|| format!("console.listen: cannot listen on {address}"))
 }

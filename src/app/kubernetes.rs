@@ -44,7 +44,7 @@ pub(super) fn start_injector(
     let settings =
         config.injector.as_ref().context("`sluice serve injector` needs `injector` in the file")?;
     let certificate = Certificate::load(settings).context("injector")?;
-    let listener = bind("listen", settings.listen.0).context("injector.listen")?;
+    let listener = bind("injector.listen", settings.listen.0)?;
     tracing::info!(listen = %listener.local_addr()?, "injecting sidecars");
     tasks.spawn(injector::serve(
         listener,

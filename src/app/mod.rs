@@ -7,6 +7,7 @@ mod models;
 mod operator;
 pub mod proxy;
 mod reload;
+mod roll_call;
 mod screen;
 pub mod serve;
 mod shutdown;

@@ -26,7 +26,7 @@ pub(super) struct Reloader {
 impl Reloader {
     pub(super) fn load(source: Source) -> anyhow::Result<(Self, Live)> {
         let text = source.text()?;
-        let config = Config::parse(&text, source.file.as_deref(), &source.flags)?;
+        let config = parse(&text, &source)?;
         let policy_file = config.policy_file.clone();
         let (live, replace) = Live::new(config);
         let mut reloader = Self { source, replace, handled: (None, None), policy_file };
@@ -74,7 +74,7 @@ impl Reloader {
         apply: &mut impl AsyncFnMut(&Arc<Config>) -> anyhow::Result<()>,
     ) -> anyhow::Result<Vec<&'static str>> {
         let text = self.handled.0.clone().map_or_else(|| self.source.text(), Ok)?;
-        let mut config = Config::parse(&text, self.source.file.as_deref(), &self.source.flags)?;
+        let mut config = parse(&text, &self.source)?;
         self.policy_file.clone_from(&config.policy_file);
         self.handled.1 = self.contents().1;
         let unchanged = config.keep_fixed_keys(&self.replace.borrow());
@@ -90,4 +90,10 @@ impl Reloader {
             self.policy_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok()),
         )
     }
+}
+
+fn parse(text: &str, source: &Source) -> anyhow::Result<Config> {
+    let config = Config::parse(text, source.file.as_deref(), &source.flags)?;
+    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(config)
 }

@@ -1,3 +1,5 @@
+//! How a process ends.
+
 use std::io::IsTerminal;
 use std::time::Duration;
 
@@ -26,11 +28,12 @@ impl Shutdown {
             std::io::stderr().is_terminal().then(|| signal(SignalKind::hangup())).transpose()?;
         tokio::spawn(async move {
             for stage in stages {
+                let hung_up = OptionFuture::from(hang_up.as_mut().map(Signal::recv));
                 tokio::select! {
-                                   _ = terminate.recv() => stage.cancel(),
-                                   _ = interrupt.recv() => stage.cancel(),
-                Some(_) = OptionFuture::from(hang_up.as_mut().map(Signal::recv)) => stage.cancel(),
-                               }
+                    _ = terminate.recv() => stage.cancel(),
+                    _ = interrupt.recv() => stage.cancel(),
+                    Some(_) = hung_up => stage.cancel(),
+                }
             }
         });
         Ok(shutdown)

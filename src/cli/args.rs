@@ -3,40 +3,30 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
-use jiff::Timestamp;
+use clap_complete::Shell;
 
 use super::audit::Audit;
 use super::usage::Usage;
+use super::{examples, process};
 use crate::app::serve::Role;
 use crate::config::{Address, Flags, Period, Protocol, Source};
 use crate::sampling::{Mode, Name, Scope};
 
-const PROXY_EXAMPLES: &str = "\
-Examples:
-  Answer a stdio server with OpenAI, and serve it at http://127.0.0.1:8642/mcp:
-    sluice proxy --sampling auto --model openai/gpt-4o-mini -- npx -y some-server
-
-  Wrap a remote server for a desktop agent, which asks you before each request:
-    sluice proxy --stdio --sampling approve --model openai/gpt-4o-mini --upstream https://example.com/mcp
-
-  Take everything from a file:
-    sluice proxy -c sluice.yaml";
-
 /// Answers and governs the model requests of MCP servers.
 #[derive(Parser)]
-#[command(name = "sluice", version)]
+#[command(name = "sluice", version, after_help = examples::SLUICE)]
 pub(super) struct Cli {
     #[command(subcommand)]
     pub(super) command: Command,
     /// error, warn, info, debug or trace. Default: RUST_LOG, or else info
-    #[arg(long, global = true, env = "SLUICE_LOG", value_name = "LEVEL")]
+    #[arg(long, global = true, env = "SLUICE_LOG", value_name = "LEVEL", value_parser = process::parse_log_filter)]
     pub(super) log: Option<String>,
 }
 
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Relay between an agent and its servers, and answer their sampling requests
-    #[command(after_help = PROXY_EXAMPLES)]
+    #[command(after_help = examples::PROXY)]
     Proxy {
         /// Speak to the agent on stdin and stdout, in place of HTTP
         #[arg(long, env = "SLUICE_STDIO", conflicts_with = "listen", value_parser = clap::builder::BoolishValueParser::new())]
@@ -44,8 +34,17 @@ pub(super) enum Command {
         #[command(flatten)]
         settings: ProxySettings,
     },
+    /// Print the entry for a desktop agent's config that runs `sluice proxy --stdio` with these settings
+    #[command(after_help = examples::WRAP, mut_arg("listen", |listen| listen.hide(true)))]
+    Wrap {
+        /// Implied, and taken so that the flags of `sluice proxy` can be pasted
+        #[arg(long, hide = true)]
+        stdio: bool,
+        #[command(flatten)]
+        settings: ProxySettings,
+    },
     /// Run workers that proxies reach over NATS
-    #[command(after_help = "Example:\n  sluice serve model -c sluice.yaml --admin 127.0.0.1:9643")]
+    #[command(after_help = examples::SERVE)]
     Serve {
         /// Default: all that the file calls for
         roles: Vec<Role>,
@@ -56,7 +55,7 @@ pub(super) enum Command {
         admin: Option<Address>,
     },
     /// Report every fault in the settings
-    #[command(after_help = "Example:\n  sluice check -c sluice.yaml --connect")]
+    #[command(after_help = examples::CHECK)]
     Check {
         /// Also try the broker, the workers and the servers. No model is called
         #[arg(long)]
@@ -65,6 +64,7 @@ pub(super) enum Command {
         settings: ProxySettings,
     },
     /// Show the store, the workers, the stops and how full each budget is
+    #[command(after_help = examples::STATUS)]
     Status {
         #[command(flatten)]
         settings: Settings,
@@ -73,10 +73,8 @@ pub(super) enum Command {
         json: bool,
     },
     /// List sampling requests and changes of the controls
-    #[command(
-        after_help = "Examples:\n  sluice audit --outcome refused --since 2h\n  sluice audit --server docs --follow"
-    )]
     #[group(skip)]
+    #[command(after_help = examples::AUDIT)]
     Audit {
         #[command(flatten)]
         settings: Settings,
@@ -84,8 +82,8 @@ pub(super) enum Command {
         audit: Audit,
     },
     /// Add up requests, tokens and cost over a period
-    #[command(after_help = "Example:\n  sluice usage --month 2027-01 --by label:costCenter,model --csv")]
     #[group(skip)]
+    #[command(after_help = examples::USAGE)]
     Usage {
         #[command(flatten)]
         settings: Settings,
@@ -93,14 +91,13 @@ pub(super) enum Command {
         usage: Usage,
     },
     /// Refuse servers' sampling requests, and end those under way. Tool calls go on
-    #[command(
-        after_help = "Example:\n  sluice stop --namespace support --server docs --reason 'runaway loop'"
-    )]
+    #[command(after_help = examples::STOP)]
     Stop(Switch),
     /// Lift the stop that has exactly this scope or, with --all, every stop
+    #[command(after_help = examples::RESUME)]
     Resume(Switch),
     /// Override a server's `sampling` mode, or go back to the file's
-    #[command(after_help = "Examples:\n  sluice mode approve --server docs --for 2h\n  sluice mode --clear --server docs", mut_arg("server", |server| server.required(true)))]
+    #[command(after_help = examples::MODE, mut_arg("server", |server| server.required(true)))]
     Mode {
         #[arg(ignore_case = true, required_unless_present = "clear")]
         mode: Option<Mode>,
@@ -119,6 +116,7 @@ pub(super) enum Command {
         settings: Settings,
     },
     /// Print the line of NATS's `auth_callout` that names the keeper's public key
+    #[command(after_help = examples::ISSUER)]
     Issuer {
         /// The file that `callout.seedFile` names
         seed_file: PathBuf,
@@ -127,10 +125,17 @@ pub(super) enum Command {
         out: Option<PathBuf>,
     },
     /// Print the JSON Schema of the config file
+    #[command(after_help = examples::SCHEMA)]
     Schema {
         /// Print the Cedar schema of policies instead
         #[arg(long)]
         cedar: bool,
+    },
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: Shell,
     },
 }
 
@@ -233,7 +238,7 @@ pub(super) struct ProxySettings {
 
 impl From<Settings> for Source {
     fn from(Settings { config, nats }: Settings) -> Self {
-        Self { file: config, flags: Flags { nats, ..Flags::default() } }
+        Self::new(config.as_deref(), Flags { nats, ..Flags::default() })
     }
 }
 
@@ -271,23 +276,6 @@ impl From<ScopeArgs> for Scope {
     fn from(ScopeArgs { namespace, agent, server }: ScopeArgs) -> Self {
         Self { namespace, agent, server }
     }
-}
-
-/// A time, a day, or a length of time before now.
-pub(super) fn parse_time(text: &str) -> Result<Timestamp, String> {
-    let in_utc = || {
-        text.parse::<jiff::civil::DateTime>()
-            .ok()?
-            .to_zoned(jiff::tz::TimeZone::UTC)
-            .ok()
-            .map(|time| time.timestamp())
-    };
-    let ago = || Timestamp::now().checked_sub(text.parse::<Period>().ok()?.0).ok();
-    text.parse()
-        .ok()
-        .or_else(in_utc)
-        .or_else(ago)
-        .ok_or_else(|| "write a time as 2h, 7d, 2027-01-31 or 2027-01-31T09:00Z".into())
 }
 
 #[test]

@@ -7,8 +7,9 @@ use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
 
-use super::args::{ScopeArgs, parse_time};
+use super::args::ScopeArgs;
 use super::table::{self, Table};
+use super::time::parse_time;
 use crate::sampling::{Action, AuditQuery, Cursor, Ending, Keeper, Name, Reason, Record};
 
 const FOLLOW_PERIOD: Duration = Duration::from_millis(500);

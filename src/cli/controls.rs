@@ -24,7 +24,14 @@ pub(super) async fn status(operator: &Operator, json: bool) -> Result<()> {
     }
     show(&status.controls)?;
     if status.budgets.is_empty() {
-        return Ok(writeln!(out, "No budget is configured.")?);
+        // Without a broker, budgets are known only from the file.
+        let is_unknown = operator.config.nats.is_none() && operator.config.servers.is_empty();
+        let note = if is_unknown {
+            "To see budgets, name their config file with -c."
+        } else {
+            "No budget is configured."
+        };
+        return Ok(writeln!(out, "{note}")?);
     }
     writeln!(out, "\nBudgets count what servers ask for, and not the agents' own model calls.")?;
     let mut table = Table::new(["budget", "for", "counts", "resets"], &["used", "limit", "full"]);

@@ -9,8 +9,9 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 
-use super::args::{ScopeArgs, parse_time};
+use super::args::ScopeArgs;
 use super::table::{self, Table};
+use super::time::parse_time;
 use crate::sampling::{Dimension, Keeper, Totals, UsageQuery};
 
 #[derive(Args)]

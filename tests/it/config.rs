@@ -127,9 +127,72 @@ fn a_file_that_is_ambiguous_or_cannot_work_names_the_cause() {
         ("defaults: {reviewers: [user]}", "cannot review"),
         ("models: {a: {provider: external}}", "needs `nats`"),
         ("nats: {user: a}", "nats: needs `url`"),
+        ("nats: nats://a", "expected keys and values, as in {url: ...}"),
+        ("budgets: {cap: {usd: 1}}", "expected a list, as in [{name: ...}]"),
+        ("sampling: auto", "unknown key; it belongs under `defaults` or under `servers.NAME`"),
+        ("servers:\n  a:\n    command: x\n    budgets: []", "it belongs at the top level"),
+        ("servers: {a: {command: x, model: b}}", "did you mean `models`?"),
+        ("servers:\n  a:\n    args: [-y, @scope/server]", "put quotes round"),
+        ("servers:\n  a: {command: x, env: {A: ${A}}}", "put quotes round"),
+        ("```yaml\nagent: a\n```", "line 1 is Markdown's"),
+        ("console: {users: {a: {role: admin, token: $DANAS_CONSOLE_TOKEN}}}", "write `${VAR}`"),
+        ("servers: {a: {url: 'http://a', headers: {Authorization: Bearer $TOKEN}}}", "write `${VAR}`"),
     ] {
         assert_has(parse(text).unwrap_err(), cause);
     }
+}
+
+#[test]
+fn a_dollar_that_is_no_slip_stays() {
+    parse("servers: {a: {command: sh, args: [-c, 'run $HOME'], env: {A: 'pa$SWORD', B: '$5'}}}").unwrap();
+}
+
+#[tokio::test]
+async fn settings_that_cannot_do_what_was_meant_get_a_warning() {
+    let file = |more: &str| {
+        format!(
+            "servers: {{docs: {{command: x, sampling: auto}}, idle: {{command: x}}}}
+agents: {{default/default: {{servers: [docs, idle]}}}}
+models: {{small: {{provider: echo}}, free: {{provider: echo, price: {{input: 0, output: 0}}}}}}
+budgets: [{{name: cap, window: day, {more}}}]"
+        )
+    };
+    for (keys, warnings) in [
+        ("usd: 5", &["it counts USD, so model `small` is refused until it has a `price`"][..]),
+        ("usd: 5, fallback: free", &["`small` is refused", "server `docs` cannot fall back to `free`"]),
+        ("tokens: 1000", &["for all its `maxTokens`, 1024, can never fit"]),
+        (
+            "requests: 5, match: {server: doc}",
+            &["it limits nothing, since nothing in this file is server doc"],
+        ),
+        ("requests: 5, match: {namespace: suport}", &["it limits nothing"]),
+        ("usd: 5, match: {server: idle}", &[]),
+        ("tokens: 0", &[]),
+    ] {
+        let given = parse(&file(keys)).unwrap().warnings();
+        assert_eq!(given.len(), warnings.len(), "{keys}: {given:?}");
+        given.iter().zip(warnings).for_each(|(given, part)| assert_has(given, part));
+    }
+    assert_has(&parse("servers: {a: {command: npx -y server}}").unwrap().warnings()[0], "has a space");
+
+    let config = Config::new(&file("usd: 5"));
+    let checked = config.run(&["check"]).await;
+    assert!(checked.succeeded);
+    assert_has(checked.stdout, "WARN  budget cap: it counts USD");
+    assert_has(config.proxy().await.process.output(), "budget cap: it counts USD");
+}
+
+#[tokio::test]
+async fn check_connect_reports_a_missing_key_among_its_findings() {
+    let config =
+        Config::new("servers: {a: {command: x, sampling: auto}}\nmodels: {m: {provider: openai, model: m}}");
+    let ran = config.run(&["check", "--connect"]).await;
+    assert!(!ran.succeeded);
+    assert_has(&ran.stdout, "ok    keeper");
+    assert_has(
+        &ran.stdout,
+        "FAIL  proxy: models.m: apiKey: the environment variable OPENAI_API_KEY is not set",
+    );
 }
 
 #[tokio::test]
@@ -209,7 +272,7 @@ async fn check_connect_tries_the_broker_the_workers_and_the_servers_and_spends_n
     for line in [
         "ok    broker: NATS 2.",
         "ok    model small",
-        "FAIL  approver absent: no worker answers",
+        "FAIL  approver absent: no worker answers; yours must subscribe to `sluice.review.absent.>`",
         "ok    server up: speaks MCP 2025-06-18",
     ] {
         assert_has(&ran.stdout, line);

@@ -9,6 +9,7 @@ mod harness;
 
 mod approvals;
 mod asking;
+mod commands;
 mod config;
 mod doors;
 mod gate;

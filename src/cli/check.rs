@@ -1,0 +1,64 @@
+//! `sluice check`.
+
+use std::io::{Write, stdout};
+
+use anyhow::{Result, ensure};
+
+use crate::app;
+use crate::config::{Budget, Per, Server, Source};
+use crate::sampling::{Measure, Mode, Usd};
+
+pub(super) async fn run(source: &Source, connect: bool) -> Result<()> {
+    let (config, mut out) = (app::check::load(source)?, stdout());
+    ensure!(
+        source.file.is_some() || !config.servers.is_empty(),
+        "there is nothing to check; name a file with -c"
+    );
+    let servers = config.servers.values().map(|server| describe_server(server));
+    servers.chain(config.budgets.iter().map(describe_budget)).try_for_each(|line| writeln!(out, "{line}"))?;
+    config.warnings().iter().try_for_each(|warning| writeln!(out, "WARN  {warning}"))?;
+    writeln!(out, "ok    settings")?;
+    let findings = if connect { app::check::connect(config).await? } else { Vec::new() };
+    for (what, outcome) in &findings {
+        match outcome {
+            Ok(found) => writeln!(out, "ok    {what}: {found}")?,
+            Err(fault) => writeln!(out, "FAIL  {what}: {fault:#}")?,
+        }
+    }
+    let failed = findings.iter().filter(|(_, outcome)| outcome.is_err()).count();
+    ensure!(failed == 0, "{failed} of {} checks failed", findings.len());
+    Ok(())
+}
+
+pub(super) fn describe_server(Server { name, rules, .. }: &Server) -> String {
+    if rules.mode == Mode::Off {
+        return format!("server {name}: sampling is off");
+    }
+    let approvers = if rules.mode == Mode::Approve { &rules.approvers[..] } else { &[] };
+    let steps = [("approved", approvers), ("answered", &rules.models), ("reviewed", &rules.reviewers)];
+    let steps = steps.iter().filter(|(_, names)| !names.is_empty());
+    let steps: String = steps.map(|(done, names)| format!("{done} by {}; ", names.join(", "))).collect();
+    format!(
+        "server {name}: {steps}at most {} requests a call and {} tokens each",
+        rules.max_per_call, rules.max_tokens
+    )
+}
+
+fn describe_budget(budget: &Budget) -> String {
+    let limit = |(measure, limit)| match measure {
+        Measure::Usd => format!("{} USD", Usd(limit)),
+        _ => format!("{limit} {measure}"),
+    };
+    let limits = budget.limits().map(limit).collect::<Vec<_>>().join(" and ");
+    let share = match budget.per {
+        Per::Total => "in all",
+        Per::Namespace => "for each namespace",
+        Per::Agent => "for each agent",
+        Per::Server => "for each agent's use of a server",
+    };
+    let counting =
+        if budget.matches.is_everything() { String::new() } else { format!(", counting {}", budget.matches) };
+    let fallback =
+        budget.fallback.as_ref().map(|model| format!("; then {model} answers")).unwrap_or_default();
+    format!("budget {}: {limits} per {} {share}{counting}{fallback}", budget.name, budget.window)
+}
