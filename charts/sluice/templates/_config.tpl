@@ -35,6 +35,7 @@
 {{- define "sluice.config" -}}
 {{- $config := deepCopy .Values.config -}}
 {{- include "sluice.checkModels" $config -}}
+{{- include "sluice.checkSupplies" .Values -}}
 {{- $wiring := include "sluice.wiring" . | fromYaml -}}
 {{- toYaml (mergeOverwrite $config $wiring) -}}
 {{- end -}}
@@ -85,5 +86,21 @@ console:
 {{- end -}}
 {{- if and (gt (len (.models | default dict)) 1) (not (.defaults).models) -}}
   {{- fail "set config.defaults.models: Helm sorts keys, so the first model that you wrote is not known" -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Without these a role would not start, and `helm install --wait` would only time out. */}}
+{{- define "sluice.checkSupplies" -}}
+{{- $policy := .config.policyFile | default "" | toString | trimPrefix "./" -}}
+{{- if and $policy (not (contains "/" $policy)) (not (hasKey .files $policy)) -}}
+  {{- fail (printf "config.policyFile is %s: put its text under that name in files" $policy) -}}
+{{- end -}}
+{{- /* An annotation may have another webhook bring the key. */ -}}
+{{- $hasKeys := or .model.secrets .model.env .model.podAnnotations -}}
+{{- range $name, $model := .config.models -}}
+  {{- $isHosted := and (not $model.baseUrl) (has (lower (toString $model.provider)) (list "openai" "anthropic" "gemini")) -}}
+  {{- if and (or $model.apiKey $isHosted) (not $hasKeys) -}}
+    {{- fail (printf "config.models.%s needs a key: name a Secret that has it in model.secrets" $name) -}}
+  {{- end -}}
 {{- end -}}
 {{- end -}}

@@ -28,6 +28,7 @@ labels:
 
 {{- define "sluice.image" -}}
 {{- with .Values.image -}}
+{{- if regexMatch `[:@][^/]*$` .repository }}{{ fail "image.repository has a tag or a digest: put that in image.tag or image.digest" }}{{ end -}}
 {{- required "set image.repository: build the image with scripts/image, and push it to your registry" .repository -}}
 {{- if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end -}}
 {{- end -}}

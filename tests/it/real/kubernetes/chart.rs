@@ -7,11 +7,11 @@ use sluice::keeper::callout::sidecar_rights;
 
 use super::cluster::helm;
 use super::release::values;
-use super::{documents, text};
+use super::{documents, items, text};
 use crate::harness::sluice::{Config, run};
 use crate::harness::{assert_has, assert_lacks, in_repo};
 
-async fn render(more: Value) -> Result<Vec<Value>, String> {
+pub(super) async fn render(more: Value) -> Result<Vec<Value>, String> {
     let files = Config::new(&values(more).to_string());
     let mut command = helm(files.folder());
     command.args(["template", "sluice", "--kube-version", "1.29.0"]).arg(in_repo("charts/sluice"));
@@ -19,7 +19,7 @@ async fn render(more: Value) -> Result<Vec<Value>, String> {
     if ran.succeeded { Ok(documents(&ran.stdout)) } else { Err(ran.stderr) }
 }
 
-fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> Option<&'a Value> {
+pub(super) fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> Option<&'a Value> {
     objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
 }
 
@@ -58,10 +58,48 @@ async fn values_that_are_misspelt_unsafe_or_ambiguous_are_refused() {
         (json!({"config": {"nats": {"url": "nats://elsewhere"}}}), "url"),
         (json!({"config": {"models": {"a": {"provider": "openai", "apiKey": "sk-1"}}}}), "model.secrets"),
         (json!({"config": {"models": {"b": echo, "a": echo}}}), "config.defaults.models"),
+        (json!({"image": {"repository": "registry.example:5000/sluice:0.1.0"}}), "put that in image.tag"),
+        (json!({"config": {"server": {}}}), "'server'"),
+        (json!({"config": {"servers": {"a": {"url": "http://a/mcp", "samplng": "auto"}}}}), "'samplng'"),
+        (json!({"config": {"budgets": [{"name": "a", "usd": 1}]}}), "'window'"),
+        (json!({"config": {"models": {"a": {"provider": "openai", "model": "a"}}}}), "a needs a key"),
+        (json!({"config": {"policyFile": "policy.cedar"}}), "under that name in files"),
         (json!({"injector": {"tls": {"existingSecret": "mine"}}}), "injector.tls.ca"),
     ] {
         assert_has(render(more).await.unwrap_err(), why);
     }
+}
+
+/// Only which keys a schema has and needs, since Sluice reads values more freely than Helm would.
+fn keys(schema: &Value) -> Option<Value> {
+    let schema = items(&schema["anyOf"]).find(|choice| choice["type"] == "object").unwrap_or(schema);
+    let Some(members) = schema["properties"].as_object() else {
+        let by_name = schema["patternProperties"].as_object().and_then(|patterns| patterns.values().next());
+        let by_name = by_name.or(schema.get("additionalProperties")).and_then(keys);
+        let in_list = || Some(json!({"items": keys(schema.get("items")?)?}));
+        return by_name.map(|keys| json!({"additionalProperties": keys})).or_else(in_list);
+    };
+    let mut kept = json!({"propertyNames": {"enum": members.keys().collect::<Vec<_>>()}});
+    if let Some(required) = schema.get("required") {
+        (kept["type"], kept["required"]) = ("object".into(), required.clone());
+    }
+    for (name, member) in
+        members.iter().filter(|(name, _)| !["nats", "callout", "injector"].contains(&name.as_str()))
+    {
+        keys(member).into_iter().for_each(|inner| kept["properties"][name] = inner);
+    }
+    Some(kept)
+}
+
+#[test]
+fn the_chart_knows_the_same_config_keys_as_sluice() {
+    let chart = std::fs::read_to_string(in_repo("charts/sluice/values.schema.json")).unwrap();
+    let (chart, wanted): (Value, _) =
+        (serde_json::from_str(&chart).unwrap(), keys(&sluice::config::schema()).unwrap());
+    assert!(
+        chart["definitions"]["configKeys"] == wanted,
+        "configKeys in values.schema.json should be:\n{wanted}"
+    );
 }
 
 #[tokio::test]
