@@ -1,6 +1,6 @@
 //! Sluice between an agent that cannot sample and a server that needs to, both on the Rust SDK.
 //!
-//!     cargo run --release --example demo
+//!     cargo run --example demo
 
 #![expect(deprecated, reason = "MCP has deprecated sampling")]
 
@@ -77,9 +77,11 @@ async fn show(options: &Options) -> anyhow::Result<()> {
 
     let model = if options.model == "echo" { "openai/gpt-4o-mini" } else { &options.model };
     let base_url = options.base_url.as_ref().map(|url| format!(" --base-url {url}")).unwrap_or_default();
-    println!("\nTo put Sluice in front of your own server, run `cargo install --locked --path .`, and make");
-    println!("this the server's command in your agent:\n");
-    println!("    sluice proxy --stdio --sampling auto --model {model}{base_url} -- YOUR-SERVER-COMMAND");
+    println!(
+        "\nTo put Sluice in front of your own server, install it, and have it print your agent's entry:\n"
+    );
+    println!("    cargo install --locked --profile dist --path .");
+    println!("    sluice wrap --sampling auto --model {model}{base_url} -- YOUR-SERVER-COMMAND");
     sidecar.stop().await
 }
 

@@ -11,6 +11,7 @@ mod approvals;
 mod asking;
 mod commands;
 mod config;
+mod docs;
 mod doors;
 mod gate;
 mod keeper;

@@ -16,7 +16,7 @@ const LAYERS: [&[&str]; 8] = [
     &["cli"],
 ];
 
-fn files(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn files(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
@@ -46,21 +46,4 @@ fn a_module_imports_only_from_those_above_it() {
         }
     }
     assert!(imports > 50);
-}
-
-#[test]
-fn every_config_in_the_docs_loads() {
-    let mut loaded = 0;
-    for page in files(&in_repo("docs"))
-        .into_iter()
-        .chain([in_repo("README.md")])
-        .filter(|file| file.extension().is_some_and(|kind| kind == "md"))
-    {
-        for block in std::fs::read_to_string(&page).unwrap().split("```yaml\n").skip(1) {
-            let text = block.split("```").next().unwrap();
-            crate::config::parse(text).unwrap_or_else(|faults| panic!("{}:\n{faults}", page.display()));
-            loaded += 1;
-        }
-    }
-    assert!(loaded >= 3);
 }

@@ -46,7 +46,7 @@ fn assert_tells_the_story(Ran { succeeded, stdout, stderr }: &Ran) {
         stdout,
         r#"sluice_sampling_requests_total{outcome="refused",reason="content",server="trusted"} 2"#,
     );
-    assert_has(stdout.lines().last().unwrap(), "sluice proxy --stdio --sampling auto --model ");
+    assert_has(stdout.lines().last().unwrap(), "sluice wrap --sampling auto --model ");
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ mod conformance;
 mod console;
 mod demo;
 mod doors;
+mod guides;
 mod kubernetes;
 mod main_job;
 mod matrix;

@@ -6,6 +6,7 @@ mod release;
 
 mod approvals;
 mod chart;
+mod guide;
 mod image;
 mod injector;
 mod install;
