@@ -15,14 +15,14 @@ use tokio_util::task::TaskTracker;
 use super::reload::Reloader;
 use super::sidecar::Sidecar;
 use super::{Shutdown, bind, start_admin};
-use crate::config::{Config, Source};
+use crate::config::{Config, DEFAULT_ADMIN_PORT, Source};
 use crate::gate::Gate;
 use crate::proxy::{Front, Proxy, direct, http, stdio};
 use crate::sampling::{Mode, Name};
 use crate::telemetry::Metrics;
 use crate::transport::{lines, queue, server, standard};
 
-const DEFAULT_ADMIN: ([u8; 4], u16) = ([127, 0, 0, 1], 9642);
+const DEFAULT_ADMIN: ([u8; 4], u16) = ([127, 0, 0, 1], DEFAULT_ADMIN_PORT);
 /// For last responses to be written, and for requests that were piped in to finish. An agent waits
 /// about this long between closing stdin and sending SIGTERM.
 const LAST_WORDS: Duration = Duration::from_secs(2);
@@ -100,7 +100,7 @@ fn chosen_servers(
         !config.servers.is_empty(),
         "no server is configured; give --upstream URL, a command after `--`, or a file with -c"
     );
-    let all: Vec<_> = config.servers.keys().filter(|name| config.allows(&gate.who(name))).cloned().collect();
+    let all = config.servers_of(&gate.namespace, &gate.agent);
     ensure!(!all.is_empty(), "`agents` lists no server for {}/{}", gate.namespace, gate.agent);
     match only {
         Some(name) if all.contains(name) => Ok(vec![name.clone()]),

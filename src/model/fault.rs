@@ -91,7 +91,7 @@ fn explain(status: u16) -> (FailureKind, &'static str) {
         ),
         401 | 403 => (
             FailureKind::Credentials,
-            "the key is missing or wrong, or may not use this model; check `apiKey`",
+            "the key is missing or wrong, or may not use this model; check `apiKey`, or SLUICE_API_KEY with --model",
         ),
         402 => (FailureKind::Credentials, "the account is out of credit"),
         404 => (FailureKind::UnknownModel, "no such model or path; check `model` and `baseUrl`"),
