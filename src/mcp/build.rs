@@ -8,6 +8,13 @@ pub fn request(id: &str, method: Method, params: &str) -> Frame {
     Frame::built(format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{}","params":{params}}}"#, method.name()))
 }
 
+/// The handshake, where Sluice itself is the client.
+pub fn initialize() -> Frame {
+    let client = json!({"name": "sluice", "version": env!("CARGO_PKG_VERSION")});
+    let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
+    request("0", Method::Initialize, &params.to_string())
+}
+
 pub fn notification(method: Method, params: &str) -> Frame {
     Frame::built(format!(r#"{{"jsonrpc":"2.0","method":"{}","params":{params}}}"#, method.name()))
 }

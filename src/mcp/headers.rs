@@ -35,6 +35,13 @@ pub fn mismatch(request: &Frame, headers: &HeaderMap) -> Option<HeaderName> {
     mirrored(request).into_iter().find(differs).map(|(name, _)| name)
 }
 
+/// The headers of every later request in the session that the result of `initialize` began.
+pub fn of_session(id: Option<&HeaderValue>, result: &Frame) -> HeaderMap {
+    let version = result.string(Member::ProtocolVersion).and_then(|version| version.parse().ok());
+    let headers = [(SESSION, id.map(detached)), (VERSION, version)];
+    headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
 /// The headers that say who is asking, without those that describe one request.
 pub fn lasting(headers: &HeaderMap) -> HeaderMap {
     let passing = |name: &HeaderName| {

@@ -22,6 +22,8 @@ pub use id::Id;
 pub use method::Method;
 pub use outline::{Outline, Remains};
 
+pub const MODERN_VERSION: &str = "2026-07-28";
+
 /// The two families of protocol revisions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Era {

@@ -6,13 +6,12 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::StreamExt;
 use http::{HeaderMap, StatusCode};
-use serde_json::json;
 use tokio::sync::Mutex;
 
 use crate::config::{self, Model, Template};
-use crate::mcp::headers::{SESSION, VERSION, detached};
+use crate::mcp::headers::{SESSION, of_session};
 use crate::mcp::json::Object;
-use crate::mcp::{Frame, Kind, Member, Method, build};
+use crate::mcp::{Frame, Kind, Method, build};
 use crate::sampling::{Completion, Failure, FailureKind, Offer, Usage};
 use crate::telemetry::spans;
 use crate::transport::{Body, Fault, Head, Remote, Upstream};
@@ -75,16 +74,10 @@ impl ModelServer {
     }
 
     async fn handshake(&self) -> Result<HeaderMap, Failure> {
-        let client = json!({"name": "sluice", "version": env!("CARGO_PKG_VERSION")});
-        let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
-        let (head, response) = self
-            .exchange(&build::request("0", Method::Initialize, &params.to_string()), &HeaderMap::new())
-            .await?;
+        let (head, response) = self.exchange(&build::initialize(), &HeaderMap::new()).await?;
         result_of(&head, response.as_ref())?;
-        let version =
-            response.as_ref().and_then(|response| response.string(Member::ProtocolVersion)?.parse().ok());
-        let headers = [(SESSION, head.headers.get(SESSION).map(detached)), (VERSION, version)];
-        let headers = headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let headers =
+            response.map(|result| of_session(head.headers.get(SESSION), &result)).unwrap_or_default();
         self.exchange(&build::notification(Method::Initialized, "{}"), &headers).await?;
         Ok(headers)
     }

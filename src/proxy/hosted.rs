@@ -4,9 +4,7 @@ use http::{HeaderMap, StatusCode};
 
 use super::output::Rejection;
 use crate::mcp::headers::{self, SESSION, ToolParams, VERSION};
-use crate::mcp::{Era, Frame, Method, code, meta};
-
-const FIRST_MODERN_VERSION: &[u8] = b"2026-07-28";
+use crate::mcp::{Era, Frame, MODERN_VERSION, Method, code, meta};
 
 pub(super) fn check(
     request: &Frame,
@@ -16,7 +14,7 @@ pub(super) fn check(
 ) -> Result<(), Rejection> {
     let bad = |code, message: String| Err(Rejection { status: StatusCode::BAD_REQUEST, code, message });
     let has_modern_header =
-        headers.get(VERSION).is_some_and(|version| version.as_bytes() >= FIRST_MODERN_VERSION);
+        headers.get(VERSION).is_some_and(|version| version.as_bytes() >= MODERN_VERSION.as_bytes());
     // A child would take a modern `initialize` for the legacy handshake.
     if request.method() == Method::Initialize
         && request.meta().get(meta::PROTOCOL_VERSION).is_some()

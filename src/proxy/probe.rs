@@ -12,22 +12,16 @@ use super::Proxy;
 use super::round_trip::Resumer;
 use super::route::Route;
 use crate::mcp::json::Object;
-use crate::mcp::{Frame, Kind, Method, build, headers, meta};
+use crate::mcp::{Frame, Kind, MODERN_VERSION, Method, build, headers, meta};
 
 /// `npx` may have a package to download first.
 const PATIENCE: Duration = Duration::from_secs(30);
-const LEGACY_VERSION: &str = "2025-11-25";
-const MODERN_VERSION: &str = "2026-07-28";
 
 impl Proxy {
     /// The protocol version in which the server answers.
     pub async fn probe(&self, server: &str) -> anyhow::Result<String> {
         let route = &self.routes.read().get(server).cloned().context("is not configured")?;
-        let client = json!({"name": "sluice-check", "version": env!("CARGO_PKG_VERSION")});
-        let handshake = json!({"protocolVersion": LEGACY_VERSION, "capabilities": {}, "clientInfo": client});
-        let legacy =
-            ask(route, build::request("1", Method::Initialize, &handshake.to_string()), HeaderMap::new())
-                .await?;
+        let legacy = ask(route, build::initialize(), HeaderMap::new()).await?;
         let said = |key| {
             Object::or_empty(legacy.body()).string(key).unwrap_or_default().replace(char::is_control, " ")
         };

@@ -17,7 +17,7 @@ use super::http::unreadable;
 use super::output::{Output, Outputs};
 use super::round_trip::Resumer;
 use super::route::Route;
-use crate::mcp::headers::{self, SESSION, VERSION};
+use crate::mcp::headers::{self, SESSION};
 use crate::mcp::{
     Era, Frame, Kind, Member, Message, Method, Outline, Unreadable, build, capabilities, code, json,
 };
@@ -116,11 +116,7 @@ impl Client {
     async fn open_session(&self, initialize: Frame) -> Option<Frame> {
         let Ended { session, response, .. } = self.send(initialize, Arc::default()).await;
         if let Some(result) = response.as_ref().filter(|response| response.kind() == Kind::Result) {
-            let version = result.string(Member::ProtocolVersion).and_then(|version| version.parse().ok());
-            let headers = [(SESSION, session), (VERSION, version)]
-                .into_iter()
-                .filter_map(|(name, value)| Some((name, value?)));
-            *self.session.lock() = Arc::new(headers.collect());
+            *self.session.lock() = headers::of_session(session.as_ref(), result).into();
         }
         response
     }
