@@ -9,7 +9,9 @@ mod harness;
 
 mod approvals;
 mod asking;
+mod commands;
 mod config;
+mod docs;
 mod doors;
 mod gate;
 mod keeper;
