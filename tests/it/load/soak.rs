@@ -25,8 +25,11 @@ const QUICK_ROUNDS: u32 = 6;
 const READINGS: u32 = 10;
 /// Connections that a pool keeps for the next request. Each is a descriptor and a task.
 const POOLED: usize = 4;
-/// Caches with a fixed limit, such as SQLite's and the keeper's latest ids, fill slowly.
+/// SQLite's cache and the allocator's pages fill slowly.
 const CACHES_MIB: f64 = 3.0;
+/// So do the keeper's latest 32,768 ids, of which a round makes 20.
+const IDS_MIB: f64 = 4.0;
+const ROUNDS_TO_FILL_IDS: f64 = 32_768.0 / 20.0;
 
 const SERVERS: [&str; 2] = ["remote", "child"];
 /// The screen allows the first, denies the second, and sends the third to a console that nobody reads.
@@ -60,14 +63,16 @@ async fn nothing_grows_while_sessions_come_and_go() {
         }
         tokio::join!(embedded.rest(), over_nats.rest());
         let processes = [&embedded.site.sidecar, &over_nats.site.sidecar, over_nats.site.workers()];
-        let first = |index: usize| baseline.as_ref().map(|baseline| baseline[index]);
-        let now = join_all((0..3).map(|index| settled(processes[index], first(index)))).await;
+        let most = |index: usize| baseline.as_ref().map(|first| allowed(first[index], reading * rounds));
+        let now = join_all((0..3).map(|index| settled(processes[index], most(index)))).await;
         let minute = began.elapsed().as_secs_f64() / 60.0;
         for (name, vitals) in ["embedded", "sidecar", "serve"].iter().zip(&now) {
             println!("{minute:6.1}  {:6}  {name:8}  {vitals}", reading * rounds);
         }
-        let baseline = baseline.get_or_insert_with(|| now.clone());
-        assert!(baseline.iter().zip(now).all(|(first, now)| is_flat(*first, now)), "something has grown");
+        for (index, now) in now.iter().enumerate() {
+            assert!(most(index).is_none_or(|most| now.is_within(most)), "{now:?} is over {:?}", most(index));
+        }
+        baseline = baseline.or(Some(now));
     }
     for Soak { form, site, .. } in [embedded, over_nats] {
         let count = async |label| site.sidecar.metric("sluice_sampling_requests_total", &[label]).await;
@@ -77,22 +82,24 @@ async fn nothing_grows_while_sessions_come_and_go() {
     }
 }
 
-fn is_flat(first: Vitals, now: Vitals) -> bool {
-    now.heap_mib <= first.heap_mib + CACHES_MIB
-        && now.descriptors <= first.descriptors + POOLED
-        && now.tasks <= first.tasks + POOLED
-        && (now.children, now.series) == (first.children, first.series)
+fn allowed(first: Vitals, rounds: u32) -> Vitals {
+    Vitals {
+        heap_mib: first.heap_mib + CACHES_MIB + IDS_MIB * (f64::from(rounds) / ROUNDS_TO_FILL_IDS).min(1.0),
+        descriptors: first.descriptors + POOLED,
+        tasks: first.tasks + POOLED,
+        ..first
+    }
 }
 
 /// Memory goes back, and connections close, a moment after their work.
-async fn settled(process: &Sluice, first: Option<Vitals>) -> Vitals {
+async fn settled(process: &Sluice, most: Option<Vitals>) -> Vitals {
     let (mut tries, mut last) = (interval(Duration::from_secs(1)), None::<Vitals>);
     for _ in 0..30 {
         tries.tick().await;
         let now = Vitals::of(process).await;
         assert!(now.tasks > 0 && now.descriptors > 0);
         let is_still = |last: Vitals| last.tasks == now.tasks && last.heap_mib - now.heap_mib < 0.1;
-        if last.replace(now).is_some_and(is_still) && first.is_none_or(|first| is_flat(first, now)) {
+        if last.replace(now).is_some_and(is_still) && most.is_none_or(|most| now.is_within(most)) {
             break;
         }
     }

@@ -29,6 +29,14 @@ impl Vitals {
             series: sluice.metrics().await.lines().filter(|line| !line.starts_with('#')).count(),
         }
     }
+
+    pub(super) fn is_within(&self, most: Self) -> bool {
+        self.heap_mib <= most.heap_mib
+            && self.descriptors <= most.descriptors
+            && self.tasks <= most.tasks
+            && self.children <= most.children
+            && self.series <= most.series
+    }
 }
 
 impl fmt::Display for Vitals {
