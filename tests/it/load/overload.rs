@@ -36,8 +36,8 @@ async fn ten_times_too_many_bytes_are_refused_at_once_in_bounded_memory() {
     let (room, prompt) =
         if is_full() { (Limits::default().waiting_bytes.0, 4 * MIB) } else { (8 * MIB, MIB / 2) };
     for form in FORMS {
-        // A prompt is held as it came, with Sluice's system prompt, and as the provider gets it.
-        let (limit, allowed_mib) = (format!("waitingBytes: {}MiB", room / MIB), (4 * room / MIB) as f64);
+        // A prompt is held as it came, with Sluice's system prompt, and on its way to NATS or the provider.
+        let (limit, allowed_mib) = (format!("waitingBytes: {}MiB", room / MIB), (5 * room / MIB) as f64);
         flood(form, &limit, room / prompt, prompt - 1024, allowed_mib).await;
     }
 }

@@ -1,7 +1,7 @@
 //! The classifier against a slow reading with serde_json, and edits against the members that they keep.
 
 use bytes::Bytes;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use sluice::mcp::json::{Edit, Object};
@@ -25,10 +25,14 @@ pub(crate) fn check(input: &[u8]) {
     let parsed = Message::parse(Bytes::copy_from_slice(input));
     let remains = Outline::of(input);
     let Some(text) =
-        str::from_utf8(input).ok().filter(|text| serde_json::from_str::<&RawValue>(text).is_ok())
+        str::from_utf8(input).ok().filter(|text| serde_json::from_str::<IgnoredAny>(text).is_ok())
     else {
         return assert!(parsed.is_err(), "what is not JSON was accepted");
     };
+    // serde_json gives the key `$serde_json::private::RawValue` a meaning of its own, so it is no judge there.
+    if text.contains("RawValue") {
+        return;
+    }
     check_object(text);
     let items = match serde_json::from_str::<Vec<&RawValue>>(text) {
         Ok(batch) => batch.into_iter().map(RawValue::get).collect(),
