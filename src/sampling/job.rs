@@ -115,12 +115,26 @@ impl From<Verdict> for Decision {
     }
 }
 
+/// Read only from a string, since serde would also take `{"allow":null}` for `allow`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "lowercase", try_from = "String")]
 pub enum Verdict {
     Allow,
     Deny,
     Escalate,
+}
+
+impl TryFrom<String> for Verdict {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match &*text {
+            "allow" => Ok(Self::Allow),
+            "deny" => Ok(Self::Deny),
+            "escalate" => Ok(Self::Escalate),
+            _ => Err("expected `allow`, `deny` or `escalate`"),
+        }
+    }
 }
 
 /// A model worker's final reply.
