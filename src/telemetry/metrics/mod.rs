@@ -11,8 +11,9 @@ use clap::ValueEnum;
 use prometheus::core::Collector;
 use prometheus::{
     CounterVec, Histogram, HistogramOpts, HistogramTimer, HistogramVec, IntCounter, IntCounterVec, IntGauge,
-    IntGaugeVec, Opts, Registry, TextEncoder,
+    IntGaugeVec, Opts, PullingGauge, Registry, TextEncoder,
 };
+use tokio::runtime::Handle;
 use tracing::Instrument;
 
 pub use self::injector::InjectorMetrics;
@@ -55,6 +56,8 @@ impl Metrics {
         gauge("sluice_build_info", "Always 1.", &["version"])?
             .with_label_values(&[env!("CARGO_PKG_VERSION")])
             .set(1);
+        let tasks = || Handle::try_current().map_or(0, |runtime| runtime.metrics().num_alive_tasks()) as f64;
+        add(&registry, PullingGauge::new("sluice_tasks", "Async tasks that are alive.", Box::new(tasks)))?;
         Ok(Self {
             sampling_requests: counter(
                 "sluice_sampling_requests_total",
