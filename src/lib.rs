@@ -8,6 +8,7 @@ pub mod mcp;
 pub mod sampling;
 
 pub mod config;
+pub mod fair;
 pub mod telemetry;
 
 pub mod broker;

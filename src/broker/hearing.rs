@@ -9,20 +9,21 @@ use std::time::Duration;
 use async_nats::{Client, Subject};
 use futures::StreamExt;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use super::serve::{Unwanted, confirm, read_offer};
+use super::serve::{Unwanted, confirm, read_offer, sender};
 use super::{BEAT, CONSOLES, FIRST, Kind, Status, is_connected};
 use crate::config::CONSOLE_APPROVER;
+use crate::fair::Room;
 use crate::sampling::{Decision, Name, Offer, Workers};
 use crate::telemetry::JobReply;
 
 /// For the offers that are held. One that finds no room is not taken, and so is offered again.
-const ROOM_KIB: usize = 512 << 10;
-const LEAST_KIB: usize = 16;
+const PLACES: usize = 32_768;
+const BYTES: usize = 256 << 20;
 /// Showing a review spends nothing, so a slow sidecar is given a few beats.
 const MAX_MISSED_BEATS: u32 = 3;
 const CONNECTION_CHECK: Duration = Duration::from_millis(200);
@@ -54,7 +55,7 @@ pub async fn hear_reviews(
 ) -> anyhow::Result<()> {
     let name = Name::nearest(CONSOLE_APPROVER);
     let mut offers = client.subscribe(Kind::Review.subject(&name, "*.*.*")).await?;
-    let (room, held) = (Arc::new(Semaphore::new(ROOM_KIB)), Arc::new(Mutex::new(BTreeSet::new())));
+    let (room, held) = (Room::with_headroom(PLACES, BYTES), Arc::new(Mutex::new(BTreeSet::new())));
     tokio::spawn(stop.clone().run_until_cancelled_owned(announce(client.clone())));
     tokio::spawn(async move {
         while let Some(Some(message)) = stop.run_until_cancelled(offers.next()).await {
@@ -62,8 +63,9 @@ pub async fn hear_reviews(
             if message.reply.as_ref().is_some_and(|subject| held.lock().contains(subject)) {
                 continue;
             }
-            let size = (message.payload.len() >> 10).max(LEAST_KIB) as u32;
-            let Ok(place) = room.clone().try_acquire_many_owned(size) else { continue };
+            let Some(place) = sender(&message).and_then(|(who, _)| room.take(&who, message.length)) else {
+                continue;
+            };
             let Some((offer, reply_to)) = read_offer(&name, message) else { continue };
             held.lock().insert(reply_to.clone());
             let (client, inbox, held, stop) = (client.clone(), inbox.clone(), held.clone(), stop.clone());

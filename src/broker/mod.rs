@@ -3,6 +3,7 @@
 //! There is no JetStream queue, on purpose: it would store prompts, and pay for jobs whose sidecar
 //! has gone. The waiting sidecar is the only arbiter.
 
+mod backlog;
 mod connect;
 mod hearing;
 mod keeper;

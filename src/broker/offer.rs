@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::backlog::{Backlog, Front};
 use super::{BEAT, CONSOLES, FIRST, Kind, Status, TRACEPARENT, Wanted, encode, is_connected};
 use crate::config::CONSOLE_APPROVER;
 use crate::mcp::json::Object;
@@ -27,16 +28,20 @@ const SPREAD: Duration = Duration::from_millis(1200);
 
 /// The workers of one kind, as a service.
 pub fn workers<Reply: DeserializeOwned + Send + 'static>(client: Client, kind: Kind) -> Workers<Reply> {
-    Workers::new(tower::service_fn(move |offer| deliver(client.clone(), kind, offer, Arrivals(None))))
+    let backlog = Backlog::default();
+    Workers::new(tower::service_fn(move |offer| {
+        deliver(client.clone(), kind, offer, Arrivals(None), backlog.clone())
+    }))
 }
 
 /// The same for approvers, among whom each console that connects is offered every review again.
 pub async fn approvers(client: Client) -> anyhow::Result<Workers<Decision>> {
     let (mut announcements, (arrived, arrivals)) = (client.subscribe(CONSOLES).await?, watch::channel(()));
     tokio::spawn(async move { while announcements.next().await.is_some() && arrived.send(()).is_ok() {} });
+    let backlog = Backlog::default();
     Ok(Workers::new(tower::service_fn(move |offer: Offer| {
         let arrivals = Arrivals((&*offer.to == CONSOLE_APPROVER).then(|| arrivals.clone()));
-        deliver(client.clone(), Kind::Review, offer, arrivals)
+        deliver(client.clone(), Kind::Review, offer, arrivals, backlog.clone())
     })))
 }
 
@@ -71,8 +76,10 @@ pub async fn is_served(client: &Client, kind: Kind, mut offer: Offer) -> Result<
 
 enum Round<Reply> {
     Final(Reply),
-    /// Busy or silent. Nothing was spent, so offering again is free.
-    Untaken,
+    /// Nothing was spent, so offering again is free.
+    Untaken {
+        is_busy: bool,
+    },
     Absent(Undelivered),
 }
 
@@ -81,19 +88,27 @@ async fn deliver<Reply: DeserializeOwned>(
     kind: Kind,
     mut offer: Offer,
     mut arrivals: Arrivals,
+    backlog: Backlog,
 ) -> Result<Reply, Undelivered> {
-    let mut absent_since = None;
+    let (mut absent_since, mut front) = (None, None);
     let mut pause = Duration::from_millis(20);
     loop {
-        let round = offer_once(&client, kind, &mut offer, &mut arrivals).await?;
+        let round = offer_once(&client, kind, &mut offer, &mut arrivals, &mut front).await?;
+        if !matches!(round, Round::Untaken { is_busy: true }) {
+            front = None;
+        } else if front.is_none() {
+            // The wait counts as its pause, so that a backlog drains as fast as workers take it.
+            (front, absent_since) = (Some(tokio::join!(backlog.reach_front(&offer), sleep(pause)).0), None);
+            continue;
+        }
         let awaits_console = arrivals.0.is_some()
             && match round {
                 Round::Absent(Undelivered::NoWorker) => offer.orphaned,
-                _ => matches!(round, Round::Untaken),
+                _ => matches!(round, Round::Untaken { .. }),
             };
         match round {
             Round::Final(reply) => return Ok(reply),
-            Round::Untaken => absent_since = None,
+            Round::Untaken { .. } => absent_since = None,
             Round::Absent(why)
                 if !offer.orphaned && absent_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE =>
             {
@@ -116,6 +131,7 @@ async fn offer_once<Reply: DeserializeOwned>(
     kind: Kind,
     offer: &mut Offer,
     arrivals: &mut Arrivals,
+    front: &mut Option<Front>,
 ) -> Result<Round<Reply>, Undelivered> {
     arrivals.forget();
     // The client would hold the job, and send it after reconnecting.
@@ -153,7 +169,7 @@ async fn offer_once<Reply: DeserializeOwned>(
         let last = match reply.get("status").and_then(|_| serde_json::from_str(reply.text()).ok()) {
             // Workers outside a queue group all see the offer, and one may be full.
             Some(Status::Busy) if taken => continue,
-            Some(Status::Busy) => return Ok(Round::Untaken),
+            Some(Status::Busy) => return Ok(Round::Untaken { is_busy: true }),
             Some(Status::Working) => None,
             Some(Status::TooLarge) => Some(Err(Undelivered::TooLarge(client.max_payload()))),
             // A stream whose subjects cover the job's acknowledges it, and is no worker.
@@ -168,7 +184,7 @@ async fn offer_once<Reply: DeserializeOwned>(
         if !offer.taken.is_set() {
             headers.insert(FIRST, "true");
         }
-        (taken, give_up) = (true, Instant::now() + SILENCE);
+        (taken, give_up, *front) = (true, Instant::now() + SILENCE, None);
         offer.taken.set();
         if let Some(subject) = message.reply.clone() {
             let wanted = encode(&Wanted { ok: !matches!(last, Some(Err(_))) });
@@ -178,7 +194,7 @@ async fn offer_once<Reply: DeserializeOwned>(
             return last.map(Round::Final);
         }
     }
-    if taken { Err(Undelivered::Lost) } else { Ok(Round::Untaken) }
+    if taken { Err(Undelivered::Lost) } else { Ok(Round::Untaken { is_busy: false }) }
 }
 
 async fn publish(

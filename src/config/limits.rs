@@ -42,6 +42,8 @@ pub struct Limits {
     /// Sampling requests that wait for an approver or a model, for each server. Default: 16384.
     #[schemars(range(min = 1))]
     pub waiting: u32,
+    /// The size of those requests together. Default: 64MiB.
+    pub waiting_bytes: Size,
     /// Rounds of `input_required` that Sluice answers in one call. Default: 64.
     #[schemars(range(min = 1))]
     pub rounds: u32,
@@ -57,6 +59,7 @@ impl Default for Limits {
             processes: 128,
             open_calls: 16_384,
             waiting: 16_384,
+            waiting_bytes: Size(64 << 20),
             rounds: 64,
             idle: Period(Duration::from_hours(1)),
         }

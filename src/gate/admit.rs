@@ -56,7 +56,7 @@ impl Passage<'_> {
         taken: Taken,
     ) -> Result<Name, Refusal> {
         (self.attempts, self.awaited) = (self.attempts + 1, "the keeper".into());
-        let mut pause = Duration::from_millis(5);
+        let (mut pause, mut turn) = (Duration::from_millis(5), None);
         loop {
             match self.ask_keeper(prompt, models, self.attempts).await? {
                 Admitted::Granted(grant) => {
@@ -74,6 +74,9 @@ impl Passage<'_> {
                 }
                 Admitted::Refused(refusal) => return Err(refusal),
                 Admitted::Wait(budget) => self.awaited = format!("room in budget `{budget}`"),
+            }
+            if turn.is_none() {
+                turn = Some(self.gate.waiting.turn_for_budget(&self.request.server).await);
             }
             back_off(&mut pause).await;
         }

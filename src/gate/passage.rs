@@ -38,13 +38,13 @@ pub(super) struct Passage<'a> {
 }
 
 impl<'a> Passage<'a> {
-    /// The gate, top to bottom. The first refusal ends it.
-    pub(super) async fn steps(&mut self) -> Outcome {
+    /// The gate, top to bottom. The first refusal ends it, and frees `params` before its row is stored.
+    pub(super) async fn steps(&mut self, params: String) -> Outcome {
         let (metrics, server) = (&self.gate.metrics, &self.request.server);
         self.check_mode()?;
         self.check_call()?;
-        let mut prompt = self.check_content()?;
-        let _place = self.gate.waiting.enter(server, self.config.limits.waiting)?;
+        let (bytes, mut prompt) = (params.len(), self.check_content(params)?);
+        let _place = self.gate.waiting.enter(server, bytes, &self.config.limits)?;
         if self.row.mode == Mode::Approve {
             // An operator can override the mode of a server that has none.
             if self.rules.approvers.is_empty() {
@@ -114,8 +114,8 @@ impl<'a> Passage<'a> {
         }
     }
 
-    fn check_content(&mut self) -> Result<Arc<Prompt>, Refusal> {
-        let prompt = content::read(&self.request.params)?;
+    fn check_content(&mut self, params: String) -> Result<Arc<Prompt>, Refusal> {
+        let prompt = content::read(&params)?;
         self.row.messages = Some(prompt.messages.len());
         self.row.max_tokens_requested = Some(prompt.max_tokens);
         self.accept(prompt)

@@ -15,6 +15,7 @@ mod choice;
 mod clerk;
 mod decide;
 mod desk;
+mod fairness;
 mod log;
 mod policy;
 mod recent;
@@ -59,8 +60,8 @@ pub fn start(
 ) -> Keeper {
     let (tasks, queue) = mpsc::channel(QUEUE);
     let desk = Arc::new(Desk::new(tasks, store.clone()));
-    let keeper =
-        metrics.watch(Keeper(BoxCloneSyncService::new(service_fn(move |order| desk.clone().serve(order)))));
+    let keeper = Keeper(BoxCloneSyncService::new(service_fn(move |order| desk.clone().serve(order))));
+    let keeper = metrics.watch(fairness::shared(keeper));
     tokio::spawn(Clerk::new(store, terms, in_charge, metrics).run(queue));
     keeper
 }

@@ -19,6 +19,8 @@ use crate::sampling::Door;
 const REMEMBERED_IDS: usize = 1024;
 /// A response may be sent twice, and a server that never gets it may wait for ever.
 const REPLY_ATTEMPTS: usize = 3;
+/// The gate gets to count or refuse such a request before the next is read, or they would pile up.
+const LARGE_BYTES: usize = 16 << 10;
 
 /// The sampling requests of a session, so that one that is replayed is answered once.
 #[derive(Default)]
@@ -83,17 +85,22 @@ pub(super) async fn take(session: &Arc<Session>, request: &Frame, via: Via<'_>) 
         session.served.0.lock().running.insert(id.clone(), claim.cancel.clone());
     }
     claim.caller.task = task.or(claim.caller.task.take());
-    let (request, task, served_by) = (request.clone(), claim.caller.task.clone(), session.clone());
+    // Not the frame, which would keep the prompt for as long as even a refusal takes.
+    let (raw_id, params) = (request.raw_id().to_owned(), request.body().unwrap_or("null").to_owned());
+    let (task, served_by) = (claim.caller.task.clone(), session.clone());
     let respond = async move {
         let door = if task.is_some() { Door::Task } else { Door::Request };
-        let outcome = claim.redeem(door, request.body().unwrap_or("null").into()).await;
+        let outcome = claim.redeem(door, params).await;
         let is_withdrawn = ids_are_unique && served_by.served.finish(&id).is_none();
         (!is_withdrawn).then(|| match outcome {
-            Ok(answer) => build::result(request.raw_id(), &in_task(&answer, task.as_deref())),
-            Err(refusal) => build::error_object(request.raw_id(), &refusal.error()),
+            Ok(answer) => build::result(&raw_id, &in_task(&answer, task.as_deref())),
+            Err(refusal) => build::error_object(&raw_id, &refusal.error()),
         })
     };
     spawn_reply(session, via.call.cloned(), Box::pin(respond)).await;
+    if request.bytes().len() > LARGE_BYTES {
+        tokio::task::yield_now().await;
+    }
     true
 }
 

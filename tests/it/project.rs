@@ -8,7 +8,7 @@ use crate::harness::in_repo;
 const LAYERS: [&[&str]; 8] = [
     &["mcp"],
     &["sampling"],
-    &["config", "telemetry"],
+    &["config", "fair", "telemetry"],
     &["transport", "broker", "store"],
     &["gate"],
     &["proxy", "keeper", "model", "screen", "console", "injector"],
