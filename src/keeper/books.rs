@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::log::{CounterKey, Event, Reservation};
 use super::recent::Recent;
 use super::usage::Usage;
-use crate::sampling::{Amount, Controls, Record};
+use crate::sampling::{Amount, Controls, Reason, Record};
+
+const REMEMBERED_LOST: usize = 1024;
 
 /// A checkpoint stores this, so its format must stay readable too.
 #[derive(Default, Serialize, Deserialize)]
@@ -26,6 +28,9 @@ pub(super) struct Books {
     pub(super) controls: Controls,
     pub(super) usage: Usage,
     pub(super) drift: Drift,
+    /// The latest requests that were given up on. Their sidecars may yet send rows, and not know.
+    #[serde(default)]
+    lost: IndexSet<String>,
     #[serde(skip)]
     pub(super) recent: Recent,
 }
@@ -59,6 +64,11 @@ impl Drift {
 }
 
 impl Books {
+    /// Whether the record is known to be stored.
+    pub(super) fn has(&self, id: &str) -> bool {
+        self.recent.contains(id) || self.lost.contains(id)
+    }
+
     /// For an event of the entry after `applied`, which was written at `time`.
     pub(super) fn apply(&mut self, event: Event, time: Timestamp) {
         let number = self.applied + 1;
@@ -84,6 +94,10 @@ impl Books {
                         self.release(&row.id, None);
                         self.open.remove(&row.id);
                         self.usage.count(&row, time);
+                        if row.reason == Some(Reason::Lost) {
+                            self.lost.insert(row.id);
+                            self.lost.drain(..self.lost.len().saturating_sub(REMEMBERED_LOST));
+                        }
                     }
                     Record::Control(change) => self.controls.apply(&change),
                 }

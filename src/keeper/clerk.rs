@@ -13,6 +13,7 @@ use super::books::Books;
 use super::checkpoint::{self, Checkpoints};
 use super::decide::Sitting;
 use super::log::{self, Draft, STRIDE};
+use super::recent::Memory;
 use super::{Terms, budgets};
 use crate::sampling::{AdminOrder, AgentOrder, KeeperFault, Order, Told};
 use crate::store::Store;
@@ -30,6 +31,16 @@ pub(super) enum Task {
 
 type Visit = Box<dyn FnOnce(Result<&mut Books, KeeperFault>) + Send>;
 
+type Answers = Vec<Result<Told, KeeperFault>>;
+
+enum Sat {
+    Answered(Answers),
+    /// The books were not current, and now are.
+    Behind,
+    /// The books may hold an event that was not stored, or cannot be brought up to date.
+    Spoiled,
+}
+
 pub(super) struct Clerk {
     store: Arc<dyn Store>,
     description: String,
@@ -38,6 +49,12 @@ pub(super) struct Clerk {
     metrics: KeeperMetrics,
     /// Dropped whenever they may hold an event that was not stored, and then read again.
     books: Option<Books>,
+    /// What is kept of books that were dropped.
+    memory: Option<Memory>,
+    /// The log's last entry when a batch was last answered. Orders may have been waiting ever since.
+    answered_at: Option<u64>,
+    /// Whether it has been away for longer than it can remember, as after a freeze.
+    has_lost_track: bool,
     checkpoints: Checkpoints,
     last_fault: Option<String>,
 }
@@ -56,6 +73,9 @@ impl Clerk {
             in_charge,
             metrics,
             books: None,
+            memory: None,
+            answered_at: None,
+            has_lost_track: false,
             checkpoints: Checkpoints::default(),
             last_fault: None,
         }
@@ -75,8 +95,13 @@ impl Clerk {
             if tidies || !batch.is_empty() {
                 self.serve(&mut batch, tidies).await;
             }
-            while !batch.is_empty() {
+            while !batch.is_empty() && !self.has_lost_track {
                 self.serve(&mut batch, false).await;
+            }
+            if std::mem::take(&mut self.has_lost_track) {
+                // Whoever still wants an answer asks again, and says so where that matters.
+                batch.clear();
+                while queue.try_recv().is_ok() {}
             }
             if on_rounds {
                 let books = self.books.as_ref().filter(|_| tidies);
@@ -117,72 +142,100 @@ impl Clerk {
         }
     }
 
-    async fn commit(
-        &mut self,
-        orders: &[Option<&Order>],
-        tidies: bool,
-    ) -> Result<Vec<Result<Told, KeeperFault>>> {
-        let (store, terms) = (self.store.clone(), self.terms.borrow().clone());
+    /// Answers none if the clerk has lost track.
+    async fn commit(&mut self, orders: &[Option<&Order>], tidies: bool) -> Result<Answers> {
         for _ in 0..MAX_CONFLICTS {
-            let mut books = match self.books.take() {
-                Some(books) => books,
-                None => self.read_books().await?,
+            let (mut books, unread_until) = match self.books.take() {
+                Some(books) => (books, None),
+                None => self.read_checkpoint().await.map(|(books, end)| (books, Some(end)))?,
             };
-            let tidies = tidies && self.checkpoints.has_chores(&books, &terms.config.retention);
-            let writes = tidies || orders.iter().flatten().any(|order| may_write(order));
-            let next = if writes { store.take_turn().await? } else { Some(store.bounds().await?.end) };
-            if let Some(next) = next
-                && !catch_up(&*store, &mut books, next).await?
-            {
-                store.pass().await?;
-                continue;
-            }
-
-            let mut sitting = Sitting {
-                terms: &terms,
-                books: &mut books,
-                store: &self.description,
-                draft: Draft::new(Timestamp::now()),
-            };
-            let mut answers = Vec::new();
-            for order in orders {
-                answers.push(order.map_or(Ok(Told::Stored), |order| sitting.decide(order)));
-                if sitting.draft.is_full() {
-                    break;
-                }
-            }
-            if tidies {
-                sitting.close_orphans();
-                self.checkpoints.mark(&mut sitting);
-            }
-            let draft = sitting.draft;
-            if draft.is_empty() {
-                // With nothing to write, nothing has shown yet that the books were current.
-                let end = if let Some(next) = next { next } else { store.bounds().await?.end };
-                let was_current = end == books.applied + 1;
-                if writes {
-                    store.pass().await?;
-                }
-                self.books = catch_up(&*store, &mut books, end).await?.then_some(books);
-                if was_current {
+            match self.sit(&mut books, unread_until, orders, tidies).await {
+                Ok(Sat::Answered(answers)) => {
+                    self.answered_at = Some(books.applied);
+                    self.books = Some(books);
                     return Ok(answers);
                 }
-            } else if self.metrics.write(store.append(books.applied + 1, draft.finish())).await? {
-                books.applied += 1;
-                self.checkpoints.save_if_marked(&store, &mut books, terms.config.retention)?;
-                self.books = Some(books);
-                return Ok(answers);
+                Ok(Sat::Behind) => self.books = Some(books),
+                spoiled => {
+                    self.memory = Some(books.recent.up_to(books.applied));
+                    spoiled?;
+                }
             }
         }
         bail!("other keepers keep writing first, or the log has lost entries that no checkpoint covers")
     }
 
-    async fn read_books(&self) -> Result<Books> {
+    /// One attempt to decide the orders and store what follows from them.
+    async fn sit(
+        &mut self,
+        books: &mut Books,
+        unread_until: Option<u64>,
+        orders: &[Option<&Order>],
+        tidies: bool,
+    ) -> Result<Sat> {
+        let (store, terms) = (self.store.clone(), self.terms.borrow().clone());
+        if let Some(end) = unread_until {
+            // If entries are missing, the next catching up finds that too, and then starts over.
+            catch_up(&*store, books, end).await?;
+        }
+        let tidies = tidies && self.checkpoints.has_chores(books, &terms.config.retention);
+        let writes = tidies || orders.iter().flatten().any(|order| may_write(order));
+        let next = if writes { store.take_turn().await? } else { Some(store.bounds().await?.end) };
+        if let Some(next) = next
+            && !catch_up(&*store, books, next).await?
+        {
+            return store.pass().await.map(|()| Sat::Spoiled);
+        }
+        // Another keeper may have carried out a repeat of a waiting order, in entries that are forgotten.
+        if self.answered_at.is_some_and(|entry| books.recent.forgotten > entry) {
+            self.has_lost_track = true;
+            return store.pass().await.map(|()| Sat::Answered(Vec::new()));
+        }
+
+        let mut sitting =
+            Sitting { terms: &terms, books, store: &self.description, draft: Draft::new(Timestamp::now()) };
+        let mut answers = Vec::new();
+        for order in orders {
+            answers.push(order.map_or(Ok(Told::Stored), |order| sitting.decide(order)));
+            if sitting.draft.is_full() {
+                break;
+            }
+        }
+        if tidies {
+            sitting.close_orphans();
+            self.checkpoints.mark(&mut sitting);
+        }
+        let draft = sitting.draft;
+        if draft.is_empty() {
+            // With nothing to write, nothing has shown yet that the books were current.
+            let end = if let Some(next) = next { next } else { store.bounds().await?.end };
+            if writes {
+                store.pass().await?;
+            }
+            if end == books.applied + 1 {
+                return Ok(Sat::Answered(answers));
+            }
+            return Ok(if catch_up(&*store, books, end).await? { Sat::Behind } else { Sat::Spoiled });
+        }
+        if !self.metrics.write(store.append(books.applied + 1, draft.finish())).await? {
+            return Ok(Sat::Spoiled);
+        }
+        books.applied += 1;
+        self.checkpoints.save_if_marked(&store, books, terms.config.retention)?;
+        Ok(Sat::Answered(answers))
+    }
+
+    /// With the end of the log.
+    async fn read_checkpoint(&mut self) -> Result<(Books, u64)> {
         self.store.open().await?;
-        let mut books = checkpoint::load(&*self.store).await?;
-        // If this fails, so does the next catching up, which then starts over.
-        catch_up(&*self.store, &mut books, self.store.bounds().await?.end).await?;
-        Ok(books)
+        let (mut books, end) = (checkpoint::load(&*self.store).await?, self.store.bounds().await?.end);
+        // It must leave no gap before the checkpoint, nor be of a log that has since been replaced.
+        if let Some(memory) =
+            self.memory.take().filter(|memory| (books.applied..end).contains(&memory.through))
+        {
+            books.recent = memory.recent;
+        }
+        Ok((books, end))
     }
 }
 

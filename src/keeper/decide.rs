@@ -96,7 +96,7 @@ impl Sitting<'_> {
         let (id, now) = (&admission.row.id, self.draft.time);
         let open = self.books.open.get(id);
         // An order that was held up on its way must not reserve for a request that has moved on.
-        if self.books.recent.contains(id) || open.is_some_and(|open| open.attempt > admission.attempt) {
+        if self.books.has(id) || open.is_some_and(|open| open.attempt > admission.attempt) {
             return Admitted::Refused(Refusal::new(Reason::Unavailable, "the keeper has closed it already"));
         }
         if let Err(refusal) = admit::check_controls(self.books, &admission.row, now) {
@@ -130,7 +130,7 @@ impl Sitting<'_> {
     }
 
     fn record(&mut self, record: Record) {
-        if !self.books.recent.contains(record.id()) {
+        if !self.books.has(record.id()) {
             self.emit(Event::Recorded(record));
         }
     }
@@ -140,7 +140,7 @@ impl Sitting<'_> {
         let invalid = |cause: String| Err(KeeperFault::Invalid(cause));
         let has = |list: &[Change]| list.iter().any(|earlier| earlier.scope == change.scope);
         match change.action {
-            _ if self.books.recent.contains(&change.id) => return Ok(()),
+            _ if self.books.has(&change.id) => return Ok(()),
             _ if change.by.len().max(change.reason.as_ref().map_or(0, String::len)) > MAX_CONTROL_TEXT => {
                 return invalid(format!("a name or a reason may have {MAX_CONTROL_TEXT} bytes at most"));
             }

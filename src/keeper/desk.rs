@@ -55,7 +55,7 @@ impl Desk {
             .collect();
         let unknown = move |books: &mut Books| {
             let is_unknown = |(id, _): &&(String, _)| {
-                books.recent.forgotten > 0 && !books.open.contains_key(id) && !books.recent.contains(id)
+                books.recent.forgotten > 0 && !books.open.contains_key(id) && !books.has(id)
             };
             let (ids, times): (HashSet<_>, Vec<_>) = doubtful.iter().filter(is_unknown).cloned().unzip();
             Some((ids, books.drift.earliest_storing(times.into_iter().min()?), books.recent.forgotten + 1))

@@ -19,6 +19,13 @@ pub(super) struct Recent {
     pub(super) forgotten: u64,
 }
 
+/// What a keeper knew of the log. A checkpoint has no ids, so this outlives books that are read again.
+pub(super) struct Memory {
+    pub(super) recent: Recent,
+    /// The last entry that it covers.
+    pub(super) through: u64,
+}
+
 /// Sluice's ids are 128 bits in hex.
 pub(super) fn key(id: &str) -> Option<u128> {
     u128::from_str_radix(id, 16).ok().filter(|_| id.len() == 32)
@@ -27,6 +34,12 @@ pub(super) fn key(id: &str) -> Option<u128> {
 impl Recent {
     pub(super) fn contains(&self, id: &str) -> bool {
         key(id).is_some_and(|key| self.ids.contains(&key))
+    }
+
+    /// Without the records of any later entry, which may never have been stored.
+    pub(super) fn up_to(mut self, through: u64) -> Memory {
+        self.order.retain(|(key, entry)| *entry <= through || !self.ids.remove(key));
+        Memory { recent: self, through }
     }
 
     pub(super) fn note(&mut self, id: &str, entry: u64) {

@@ -41,23 +41,32 @@ impl Place {
     }
 
     pub(super) async fn keeper(&self, settings: &str) -> Keeper {
+        self.start_keeper(settings, true).await
+    }
+
+    /// It reads the log only when it is asked something.
+    pub(super) async fn keeper_standing_by(&self, settings: &str) -> Keeper {
+        self.start_keeper(settings, false).await
+    }
+
+    async fn start_keeper(&self, settings: &str, in_charge: bool) -> Keeper {
         let terms = Terms::new(crate::config::parse(settings).unwrap().into()).unwrap();
         keeper::start(
             self.store().await,
             watch::channel(terms.into()).1,
-            watch::channel(true).1,
+            watch::channel(in_charge).1,
             Metrics::new().unwrap().keeper().unwrap(),
         )
     }
 }
 
-const TOKENS: &str = "budgets: [{name: all, window: month, tokens: 1000}]";
+pub(super) const TOKENS: &str = "budgets: [{name: all, window: month, tokens: 1000}]";
 
-fn name(text: &str) -> Name {
+pub(super) fn name(text: &str) -> Name {
     text.parse().unwrap()
 }
 
-fn row() -> Row {
+pub(super) fn row() -> Row {
     Row::new(
         Who { namespace: name("support"), agent: name("triage"), server: name("docs") },
         Door::Request,
@@ -65,9 +74,9 @@ fn row() -> Row {
     )
 }
 
-async fn admit(keeper: &Keeper, row: &Row, tokens: u64) -> Result<Admitted, KeeperFault> {
+pub(super) fn admission(row: &Row, tokens: u64) -> Admission {
     let (row, models, tools) = (row.clone(), vec![name("small")], vec!["work".into()]);
-    let admission = Admission {
+    Admission {
         row,
         attempt: 1,
         previous: None,
@@ -78,11 +87,14 @@ async fn admit(keeper: &Keeper, row: &Row, tokens: u64) -> Result<Admitted, Keep
         input_tokens: tokens - 1,
         max_tokens: 1,
         timeout_ms: 60_000,
-    };
-    keeper.admit(name("support"), name("triage"), admission).await
+    }
 }
 
-fn closing(row: &Row, tokens: u64) -> Closing {
+pub(super) async fn admit(keeper: &Keeper, row: &Row, tokens: u64) -> Result<Admitted, KeeperFault> {
+    keeper.admit(name("support"), name("triage"), admission(row, tokens)).await
+}
+
+pub(super) fn closing(row: &Row, tokens: u64) -> Closing {
     let mut row = row.clone();
     row.charge(&name("small"), tokens, 0, None, false);
     row.end(None);
@@ -93,11 +105,11 @@ fn closing(row: &Row, tokens: u64) -> Closing {
     }
 }
 
-async fn close(keeper: &Keeper, closings: Vec<Closing>) {
+pub(super) async fn close(keeper: &Keeper, closings: Vec<Closing>) {
     keeper.close(name("support"), name("triage"), closings).await.unwrap();
 }
 
-async fn used(keeper: &Keeper) -> f64 {
+pub(super) async fn used(keeper: &Keeper) -> f64 {
     keeper.status().await.unwrap().budgets[0].used
 }
 

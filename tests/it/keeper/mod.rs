@@ -4,6 +4,7 @@ mod audit;
 mod budgets;
 mod contract;
 mod controls;
+mod doubles;
 mod policy;
 mod privacy;
 mod reload;
