@@ -30,7 +30,7 @@ const CONNECTION_CHECK: Duration = Duration::from_millis(200);
 /// A person's decision, which counts only once the sidecar has accepted it.
 pub struct Proposal {
     pub decision: Decision,
-    /// Dropped if the request no longer waits.
+    /// Dropped if the deadline or a shutdown comes first, and then the sidecar may have had the decision.
     pub fate: oneshot::Sender<Result<(), Unwanted>>,
 }
 

@@ -75,8 +75,8 @@ impl Inbox {
     pub(super) async fn decide(&self, review: &Review, decision: Decision) -> Result<(), Unwanted> {
         let (fate, told) = oneshot::channel();
         let to_sidecar = self.remove(&mut self.waiting.lock(), review.number).ok_or(Unwanted::Ended)?;
-        let _ = to_sidecar.send(Proposal { decision, fate });
-        told.await.unwrap_or(Err(Unwanted::Ended))
+        to_sidecar.send(Proposal { decision, fate }).map_err(|_| Unwanted::Ended)?;
+        told.await.unwrap_or(Err(Unwanted::Unconfirmed))
     }
 
     /// A job that is offered anew takes the place of its earlier offer.

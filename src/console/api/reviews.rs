@@ -183,8 +183,8 @@ impl From<Unwanted> for Fault {
                 "Your decision did not count: someone else decided first, or the request has ended.",
             ),
             Unwanted::Unconfirmed => Self::new(
-                StatusCode::CONFLICT,
-                "The sidecar did not confirm your decision. If the request comes back, decide again; the audit record has the last word.",
+                StatusCode::GATEWAY_TIMEOUT,
+                "The sidecar did not confirm your decision, which may still count. If the request comes back, decide again; the audit record has the last word.",
             ),
             Unwanted::TooLarge => {
                 Self::new(StatusCode::PAYLOAD_TOO_LARGE, "The edit is over the broker's max_payload.")

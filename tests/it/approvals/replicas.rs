@@ -55,7 +55,7 @@ async fn a_review_outlives_the_broker() {
     let _call = office.sample(prompt("hi")).await;
     let review = office.desk.next().await;
     office.nats.as_mut().unwrap().process.kill().await;
-    assert_eq!(office.desk.decide(&review, allow()).await, 409);
+    assert_eq!(office.desk.decide(&review, allow()).await, 504);
     office.nats.as_mut().unwrap().restart().await;
     office.sluice.process.lines_with("connected to NATS", 2).await;
     assert_still_deniable(&mut office, &review).await;
@@ -67,9 +67,40 @@ async fn a_decision_that_a_frozen_sidecar_does_not_confirm_does_not_count_later(
     let _call = office.sample(prompt("hi")).await;
     let review = office.desk.next().await;
     office.sluice.process.signal(Signal::SIGSTOP);
-    assert_eq!(office.desk.decide(&review, allow()).await, 409);
+    assert_eq!(office.desk.decide(&review, allow()).await, 504);
     office.sluice.process.signal(Signal::SIGCONT);
     assert_still_deniable(&mut office, &review).await;
+}
+
+/// The test is the sidecar here. It has the decision, so it may have acted on it.
+#[tokio::test]
+async fn a_decision_that_arrived_unconfirmed_is_never_said_not_to_have_counted() {
+    let office = Office::open(Form::OverNats, "").await;
+    let sidecar = office.nats.as_ref().unwrap().client().await;
+    // The second's deadline passes while the console waits for the confirmation.
+    for (id, timeout_ms) in [("patient", 60_000), ("hurried", 1900)] {
+        let reply_to = format!("sluice.reply.support.triage.review.console.{id}");
+        let mut replies = sidecar.subscribe(reply_to.clone()).await.unwrap();
+        let who =
+            json!({"namespace": "support", "agent": "triage", "server": "docs", "tool": "", "model": "echo"});
+        let job = with(who, json!({"v": 1, "id": id, "timeoutMs": timeout_ms, "request": prompt("hi")}));
+        let subject = "sluice.review.console.support.triage.docs";
+        sidecar.publish_with_reply(subject, reply_to, job.to_string().into()).await.unwrap();
+        let swallow_the_decision = async {
+            while let Some(reply) =
+                replies.next().await.filter(|reply| reply.payload == r#"{"status":"working"}"#)
+            {
+                sidecar.publish(reply.reply.unwrap(), r#"{"ok":true}"#.into()).await.unwrap();
+            }
+        };
+        let decide = async {
+            let is_shown =
+                async || office.desk.call("GET", &format!("reviews/{id}"), Value::Null).await.0 == 200;
+            eventually("the review", is_shown).await;
+            office.desk.decide(&job, allow()).await
+        };
+        assert_eq!(tokio::join!(within("the decision", swallow_the_decision), decide).1, 504, "{id}");
+    }
 }
 
 async fn assert_still_deniable(office: &mut Office, review: &Value) {
