@@ -1,5 +1,8 @@
 //! Keepers and sidecars that are gone.
 
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::harness::agent::Agent;
@@ -53,6 +56,21 @@ async fn an_answer_whose_row_cannot_be_stored_is_withheld_and_still_charged() {
         (&row["reason"], &row["outputTokens"], stage.config.used("all").await),
         (&json!("unavailable"), &json!(7), 18.0)
     );
+}
+
+#[tokio::test]
+async fn an_answer_does_not_wait_for_its_row_far_beyond_its_deadline() {
+    let mut provider = Provider::manual().await;
+    let rest = format!("models: {{{}}}", provider.model());
+    let Site { mut stage, worker: _worker, nats: _nats } =
+        Site::start(Store::JetStream, "sampling: auto, timeout: 5s", &rest).await;
+    let _call = stage.sample(prompt("hi")).await;
+    let (model_call, began) = (provider.next().await, Instant::now());
+    stage.keeper.as_ref().unwrap().process.signal(Signal::SIGSTOP);
+    model_call.answer("Paris");
+    assert_refused(&stage.server.receive().await.json, "unavailable");
+    // With a later deadline it waits for 15 s.
+    assert!(began.elapsed() < Duration::from_secs(12), "{:?}", began.elapsed());
 }
 
 #[tokio::test]
