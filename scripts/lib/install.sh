@@ -71,12 +71,12 @@ private_apt() {
   "${apt[@]}" update
 }
 
-# unpack_deb PACKAGE SUITE: into $tools/deb/PACKAGE.
+# unpack_deb PACKAGE SUITE [FOLDER]: into $tools/deb/FOLDER, which by default has the package's name.
 # The suite is the pin: Debian withdraws a package's old revisions.
 unpack_deb() {
   private_apt "$2"
   (cd "$scratch" && "${apt[@]}" download "$1/$2")
-  dpkg-deb --extract "$scratch/$1"_*.deb "$tools/deb/$1"
+  dpkg-deb --extract "$scratch/$1"_*.deb "$tools/deb/${3:-$1}"
 }
 
 # unpack_with_libraries PACKAGE PROGRAM: the same from this system's suite, with each dependency that

@@ -11,6 +11,7 @@ mod approvals;
 mod asking;
 mod config;
 mod doors;
+mod faults;
 mod gate;
 mod keeper;
 mod project;

@@ -10,9 +10,16 @@ use tokio::process::Command;
 use super::process::Process;
 use super::{closed_port, tool, within};
 
+/// The oldest version that Sluice supports, and the newest that `scripts/setup` can get.
+pub(crate) const OLDEST: &str = "bin/nats-server";
+pub(crate) const NEWEST: &str = "bin/newest-nats-server";
+
 pub(crate) struct Nats {
     pub(crate) url: String,
+    /// In a cluster.
+    pub(crate) name: String,
     pub(crate) process: Process,
+    program: &'static str,
     folder: TempDir,
     /// Keeps the ports ours across a restart.
     ports: Vec<TcpSocket>,
@@ -25,6 +32,10 @@ impl Nats {
 
     /// `settings` are lines of the server's own config.
     pub(crate) async fn with(settings: &str) -> Self {
+        Self::of(OLDEST, settings).await
+    }
+
+    async fn of(program: &'static str, settings: &str) -> Self {
         let (folder, (socket, port)) = (TempDir::new().unwrap(), closed_port());
         let store =
             format!("jetstream {{ store_dir: {:?}, sync_interval: always }}", folder.path().join("store"));
@@ -35,7 +46,9 @@ impl Nats {
         .unwrap();
         Self {
             url: format!("nats://127.0.0.1:{port}"),
-            process: launch(&folder).await,
+            name: String::new(),
+            process: launch(program, &folder).await,
+            program,
             folder,
             ports: vec![socket],
         }
@@ -43,12 +56,18 @@ impl Nats {
 
     /// Three nodes.
     pub(crate) async fn cluster() -> Vec<Self> {
+        Self::cluster_of(OLDEST).await
+    }
+
+    pub(crate) async fn cluster_of(program: &'static str) -> Vec<Self> {
         let ports = [(); 3].map(|()| closed_port());
         let routes: Vec<_> = ports.iter().map(|(_, port)| format!("\"nats://127.0.0.1:{port}\"")).collect();
         let node = async |(socket, port): (TcpSocket, u16)| {
             let cluster =
                 format!("cluster {{ name: test, listen: 127.0.0.1:{port}, routes: [{}] }}", routes.join(","));
-            let mut node = Self::with(&format!("server_name: node{port}\n{cluster}")).await;
+            let name = format!("node{port}");
+            let mut node = Self::of(program, &format!("server_name: {name}\n{cluster}")).await;
+            node.name = name;
             node.ports.push(socket);
             node
         };
@@ -60,7 +79,7 @@ impl Nats {
     }
 
     pub(crate) async fn restart(&mut self) {
-        self.process = launch(&self.folder).await;
+        self.process = launch(self.program, &self.folder).await;
     }
 
     pub(crate) async fn client(&self) -> Client {
@@ -76,9 +95,8 @@ impl Nats {
     }
 }
 
-async fn launch(folder: &TempDir) -> Process {
-    let process =
-        Process::start(Command::new(tool("bin/nats-server")).arg("-c").arg(folder.path().join("nats.conf")));
+async fn launch(program: &str, folder: &TempDir) -> Process {
+    let process = Process::start(Command::new(tool(program)).arg("-c").arg(folder.path().join("nats.conf")));
     process.line_with("Server is ready").await;
     process
 }

@@ -59,6 +59,10 @@ impl Process {
         self.lines.borrow().join("\n")
     }
 
+    pub(crate) fn id(&self) -> Pid {
+        self.pid
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         kill(self.pid, signal).unwrap();
     }

@@ -56,6 +56,13 @@ impl Site {
     }
 }
 
+impl Sluice {
+    /// By its own last word.
+    pub(crate) fn is_keeper_in_charge(&self) -> bool {
+        self.process.output().rsplit("this keeper is ").next().unwrap().starts_with("in charge")
+    }
+}
+
 impl Config {
     /// What a command prints with `--json`, a value a line.
     pub(crate) async fn json(&self, args: &[&str]) -> Vec<Value> {

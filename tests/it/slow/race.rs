@@ -105,18 +105,15 @@ async fn eight_sidecars_and_two_keepers_on_three_nodes_never_overspend() {
         sidecars(&config, 8)
     );
     let mut keepers = [first, second];
-    let is_in_charge = |keeper: &Sluice| {
-        keeper.process.output().rsplit("this keeper is ").next().unwrap().starts_with("in charge")
-    };
 
     let begun = Arc::new(AtomicUsize::new(0));
     let fail_over = async {
         eventually("the race to be under way", async || begun.load(Ordering::Relaxed) > 500).await;
         eventually("one keeper to be in charge", async || {
-            keepers.iter().filter(|keeper| is_in_charge(keeper)).count() == 1
+            keepers.iter().filter(|keeper| keeper.is_keeper_in_charge()).count() == 1
         })
         .await;
-        keepers.sort_by_key(is_in_charge);
+        keepers.sort_by_key(Sluice::is_keeper_in_charge);
         keepers[1].process.kill().await;
     };
     let (answered, ()) = tokio::join!(race(&sidecars, &begun), fail_over);

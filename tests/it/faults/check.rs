@@ -1,0 +1,166 @@
+//! Holds what the peers saw against the promises, and against the books. Each excuse that it accepts
+//! is a limit in `docs/guarantees.md`.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use super::books::{Books, Row, Store};
+use super::fleet::{CAP, TIMEOUT};
+use super::journal::{End, Ending, ModelCall, Request, Rules, Seen, answer_to, request_in};
+
+/// The second that Sluice may wait for a row, and the rest for a busy machine.
+pub(super) const LATEST: Duration = TIMEOUT.saturating_add(Duration::from_secs(4));
+/// Less than any timer of Sluice's that an ordinary call could wrongly wait for.
+const SLOWEST_ORDINARY: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Breach {
+    NoEnding,
+    TwoEndings,
+    LateEnding,
+    WrongAnswer,
+    Unapproved,
+    ConsoleMisled,
+    Overspent,
+    Undercharged,
+    LedgerDisagrees,
+    RowMissing,
+    RowDoubled,
+    RowUntrue,
+    TotalsDisagree,
+    OrdinaryCallHeldUp,
+    PromptAtRest,
+}
+
+/// Each with its evidence.
+pub(super) fn breaches(seen: &Seen, books: &Books) -> Vec<(Breach, String)> {
+    let (mut found, rows) = (Vec::new(), rows_by_request(seen, books));
+    for (number, (request, rows)) in seen.requests.iter().zip(&rows).enumerate() {
+        let breaches = [ending(seen, number, request), approvals(request), row(seen, request, rows)];
+        found.extend(
+            breaches.into_iter().flatten().map(|breach| (breach, format!("{number}: {request:?} {rows:?}"))),
+        );
+    }
+    for (store, sidecars) in books.stores() {
+        found.extend(money(seen, store, sidecars));
+    }
+    for call in &seen.ordinary_calls {
+        let flowed = call.succeeded && call.during.end - call.during.start <= SLOWEST_ORDINARY;
+        if !flowed && !was_cut_off(seen, call.route.sidecar, &call.during) {
+            found.push((Breach::OrdinaryCallHeldUp, format!("{call:?}")));
+        }
+    }
+    found.extend(books.files_with_prompts.iter().map(|file| (Breach::PromptAtRest, file.clone())));
+    found
+}
+
+pub(super) fn rows_by_request<'b>(seen: &Seen, books: &'b Books) -> Vec<Vec<&'b Row>> {
+    let mut rows = vec![Vec::new(); seen.requests.len()];
+    for row in books.stores().into_iter().flat_map(|(store, _)| &store.rows) {
+        rows[request_in(&row.tool).unwrap()].push(row);
+    }
+    rows
+}
+
+fn ending(seen: &Seen, number: usize, request: &Request) -> Option<Breach> {
+    let (returned, responses) = request.returned.unwrap();
+    let during = request.sent..returned;
+    // A call to a server that is down still gets its error.
+    let agent_was_left = responses == 0 && !was_down(seen, End::Sidecar(request.route.sidecar), &during);
+    match &request.endings[..] {
+        _ if responses > 1 || request.endings.len() > 1 => Some(Breach::TwoEndings),
+        _ if agent_was_left => Some(Breach::NoEnding),
+        [] if !was_cut_off(seen, request.route.sidecar, &during) => Some(Breach::NoEnding),
+        [(at, _)] if *at - request.asked.unwrap() > LATEST => Some(Breach::LateEnding),
+        [(_, Ending::Answered(text))] if *text != answer_to(number) => Some(Breach::WrongAnswer),
+        _ => None,
+    }
+}
+
+fn approvals(request: &Request) -> Option<Breach> {
+    let is_screened = |call: &ModelCall| call.was_screened && !request.is_forbidden;
+    let is_approved = |call: &ModelCall| match request.route.rules {
+        Rules::Auto | Rules::Capped(_) => true,
+        Rules::Screened => is_screened(call),
+        Rules::Reviewed => is_screened(call) && call.stamp.is_some(),
+    };
+    // The stamp shows whose decision counted. 200 says that one did, and 409 that it did not.
+    let belies_a_status = |call: &ModelCall| {
+        request.decisions.iter().enumerate().any(|(place, decision)| {
+            let counted = decision.allows && call.stamp == Some(place);
+            decision.status == Some(if counted { 409 } else { 200 })
+        })
+    };
+    if !request.model_calls.iter().all(is_approved) {
+        return Some(Breach::Unapproved);
+    }
+    request.model_calls.iter().any(belies_a_status).then_some(Breach::ConsoleMisled)
+}
+
+fn row(seen: &Seen, request: &Request, rows: &[&Row]) -> Option<Breach> {
+    let row = match rows {
+        [] => return (!may_lack_a_row(seen, request)).then_some(Breach::RowMissing),
+        [row] => row,
+        _ => return Some(Breach::RowDoubled),
+    };
+    let is_true = match (request.ending(), row.reason.as_deref()) {
+        (None, _) => true,
+        (Some(Ending::Answered(_)), reason) => reason.is_none(),
+        // The row was stored, but the sidecar did not hear so in time.
+        (Some(Ending::Refused(told)), None) => told == "unavailable",
+        (Some(Ending::Refused(told)), Some(reason)) => reason == told || reason == "lost",
+    };
+    if !is_true {
+        return Some(Breach::RowUntrue);
+    }
+    (row.tokens() < request.billed_tokens()).then_some(Breach::Undercharged)
+}
+
+/// Only if it cost nothing, and either never reached the sidecar or died in its memory.
+fn may_lack_a_row(seen: &Seen, request: &Request) -> bool {
+    let (sidecar, (returned, _)) = (request.route.sidecar, request.returned.unwrap());
+    // A refusal's row may wait through the faults of its own wave, and into the next.
+    let mut later_waves = seen.waves.iter().filter(|began| **began > returned);
+    let stored_by = later_waves.nth(1).copied().unwrap_or_else(Instant::now);
+    let never_arrived = request.ending().is_none() && was_down(seen, End::Server, &(request.sent..returned));
+    let died = was_down(seen, End::Sidecar(sidecar), &(request.sent..stored_by));
+    request.model_calls.is_empty()
+        && !request.was_answered()
+        && (request.asked.is_none() || never_arrived || died)
+}
+
+fn money(seen: &Seen, store: &Store, sidecars: Range<usize>) -> Vec<(Breach, String)> {
+    let (mut billed, mut in_rows) = (HashMap::<String, u64>::new(), HashMap::<&str, u64>::new());
+    for request in seen.requests.iter().filter(|request| sidecars.contains(&request.route.sidecar)) {
+        *billed.entry(request.route.rules.server()).or_default() += request.billed_tokens();
+    }
+    for (budget, row) in store.rows.iter().flat_map(|row| [("all", row), (&row.server, row)]) {
+        *in_rows.entry(budget).or_default() += row.tokens();
+    }
+    let mut found = Vec::new();
+    for (budget, &used) in &store.ledger {
+        let billed = billed.get(budget).copied().unwrap_or(0);
+        let in_rows = in_rows.get(budget.as_str()).copied().unwrap_or(0);
+        let evidence =
+            format!("{budget} of sidecars {sidecars:?}: {billed} billed, {used} used, {in_rows} in rows");
+        found.extend(
+            (budget != "all" && billed.max(used) > CAP).then(|| (Breach::Overspent, evidence.clone())),
+        );
+        found.extend((used != in_rows).then_some((Breach::LedgerDisagrees, evidence)));
+    }
+    if store.counted != store.rows.len() as u64 {
+        found.push((Breach::TotalsDisagree, format!("{} rows, {} counted", store.rows.len(), store.counted)));
+    }
+    found
+}
+
+/// Whether the call's own sidecar or server was killed.
+fn was_cut_off(seen: &Seen, sidecar: usize, during: &Range<Instant>) -> bool {
+    was_down(seen, End::Server, during) || was_down(seen, End::Sidecar(sidecar), during)
+}
+
+fn was_down(seen: &Seen, end: End, during: &Range<Instant>) -> bool {
+    let mut outages = seen.outages.iter().filter(|outage| outage.of == end);
+    outages.any(|outage| outage.during.start <= during.end && during.start <= outage.during.end)
+}

@@ -1,0 +1,59 @@
+//! The promises of `docs/guarantees.md`, under steady load and seeded faults.
+//!
+//! A `run` starts the `fleet` of real processes, and surrounds it with an MCP `server`, a `provider`,
+//! `agents` and `people`, which write what they see in a `journal`. It then `inject`s the faults of a
+//! `plan`, reads the `books`, and has `check` compare the two. `sabotage` shows that the check can fail.
+
+mod agents;
+mod books;
+mod check;
+mod fleet;
+mod inject;
+mod journal;
+mod part;
+mod people;
+mod plan;
+mod port;
+mod provider;
+mod run;
+mod sabotage;
+mod server;
+mod summary;
+
+use self::plan::{KINDS, Plan};
+use self::run::Run;
+use crate::harness::nats::{NEWEST, OLDEST};
+
+async fn assert_promises_hold(nats: &'static str, plan: Plan) {
+    let mut run = Run::start(nats, plan).await;
+    run.suffer_all().await;
+    let (seen, books) = run.finish().await;
+    let breaches = check::breaches(&seen, &books);
+    summary::print(&run.plan, &seen, &books, &breaches);
+    assert!(breaches.is_empty(), "{} breaches with seed {}", breaches.len(), run.plan.seed);
+    summary::assert_nothing_was_idle(&seen, &books);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_fault_once_on_the_oldest_nats() {
+    assert_promises_hold(OLDEST, Plan::new(1, KINDS.len(), 2000)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_fault_once_on_the_newest_nats() {
+    assert_promises_hold(NEWEST, Plan::new(2, KINDS.len(), 2000)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "run by scripts/faults"]
+async fn the_long_run() {
+    let setting =
+        |name| std::env::var(name).unwrap_or_else(|_| panic!("{name} is unset; run scripts/faults"));
+    let nats = match setting("FAULTS_NATS").as_str() {
+        "oldest" => OLDEST,
+        "newest" => NEWEST,
+        other => panic!("no NATS is called {other}"),
+    };
+    let [faults, requests] = ["FAULTS_COUNT", "FAULTS_REQUESTS"].map(|name| setting(name).parse().unwrap());
+    assert_promises_hold(nats, Plan::new(setting("FAULTS_SEED").parse().unwrap(), faults, requests)).await;
+}

@@ -1,0 +1,104 @@
+//! One Sluice process, through all its lives: it keeps its ports, its folder and its logs.
+
+use std::path::PathBuf;
+
+use tokio::net::TcpSocket;
+use tokio::process::Command;
+
+use crate::approvals::desk::USERS;
+use crate::harness::closed_port;
+use crate::harness::process::Process;
+use crate::harness::sluice::{BINARY, Config, Sluice, run};
+
+pub(super) struct Part {
+    /// Each role uses the ports that it has a use for.
+    pub(super) mcp_url: String,
+    pub(super) console_url: String,
+    pub(super) config: Config,
+    name: String,
+    args: &'static [&'static str],
+    sluice: Option<Sluice>,
+    lives: usize,
+    _ports: [TcpSocket; 2],
+}
+
+impl Part {
+    pub(super) async fn start(name: String, args: &'static [&'static str], file: &str) -> Self {
+        let [(mcp, mcp_port), (console, console_port)] = [closed_port(), closed_port()];
+        let own = format!("agent: {name}\nlisten: 127.0.0.1:{mcp_port}\nstateDir: state");
+        let console_keys = format!("console: {{listen: '127.0.0.1:{console_port}', {USERS}}}");
+        let mut part = Self {
+            mcp_url: format!("http://127.0.0.1:{mcp_port}"),
+            console_url: format!("http://127.0.0.1:{console_port}"),
+            config: Config::new(&format!("{file}\n{own}\n{console_keys}")),
+            name,
+            args,
+            sluice: None,
+            lives: 0,
+            _ports: [mcp, console],
+        };
+        part.restart().await;
+        part
+    }
+
+    pub(super) fn sluice(&self) -> &Sluice {
+        self.sluice.as_ref().unwrap()
+    }
+
+    pub(super) fn process(&self) -> &Process {
+        &self.sluice().process
+    }
+
+    pub(super) fn database(&self) -> PathBuf {
+        self.config.folder().join("state/sluice.db")
+    }
+
+    /// Its log goes into its folder, where the search for prompts finds it.
+    pub(super) async fn kill(&mut self) {
+        let mut process = self.sluice.take().unwrap().process;
+        process.kill().await;
+        self.keep_log(&process);
+    }
+
+    pub(super) async fn restart(&mut self) {
+        self.restart_with_file_limit(None).await;
+    }
+
+    /// A write beyond so many bytes of any file fails. That needs no root, and binds root too.
+    pub(super) async fn restart_with_file_limit(&mut self, bytes: Option<u64>) {
+        let plain = self.config.command(self.args);
+        let variables = plain.as_std().get_envs().filter(|(name, _)| *name != "SLUICE_LISTEN");
+        let mut command = Command::new("sh");
+        // A full disk sends no signal, so neither may the limit.
+        command.args(["-c", r#"trap '' XFSZ; exec prlimit "$@""#, "sh", &file_limit(bytes), BINARY]);
+        command.args(self.args).current_dir(self.config.folder()).env_clear();
+        command.envs(variables.filter_map(|(name, value)| Some((name, value?))));
+        (self.sluice, self.lives) = (Some(Sluice::start(&mut command).await), self.lives + 1);
+    }
+
+    pub(super) async fn set_file_limit(&self, bytes: Option<u64>) {
+        let ran =
+            run(Command::new("prlimit").args([format!("--pid={}", self.process().id()), file_limit(bytes)]))
+                .await;
+        assert!(ran.succeeded, "{}", ran.stderr);
+    }
+
+    /// With `FAULTS_LOGS` set, a copy outlives the test.
+    fn keep_log(&self, process: &Process) {
+        let (name, log) = (format!("{}.{}.log", self.name, self.lives), process.output());
+        self.config.write(&name, &log);
+        if let Some(folder) = std::env::var_os("FAULTS_LOGS") {
+            std::fs::write(PathBuf::from(folder).join(name), log).unwrap();
+        }
+    }
+}
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        self.sluice.iter().for_each(|sluice| self.keep_log(&sluice.process));
+    }
+}
+
+fn file_limit(bytes: Option<u64>) -> String {
+    format!("--fsize={}:", bytes.map_or("unlimited".into(), |bytes| bytes.to_string()))
+}

@@ -1,0 +1,123 @@
+//! What a seed decides: the faults, their order and their lengths. Timing is left to the machine.
+
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+
+/// Faults that overlap.
+const WAVE: usize = 3;
+/// A wave takes about this long, over which its share of the requests is spread.
+const WAVE_TIME: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Victim {
+    Workers,
+    Approvers,
+    Consoles,
+    KeeperInCharge,
+    BothKeepers,
+    NatsLeader,
+    AllNats,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Kill(Victim),
+    Freeze(Victim),
+    RestartServer,
+    RestartSidecar,
+    ProviderStalls,
+    ProviderResets,
+    ProviderLimits,
+    StateDirFills,
+    /// The embedded sidecar is killed, and starts again with no way to write.
+    StateDirIsReadOnly,
+}
+
+pub(super) const KINDS: [Kind; 21] = {
+    use self::Kind::*;
+    use self::Victim::*;
+    [
+        Kill(Workers),
+        Kill(Approvers),
+        Kill(Consoles),
+        Kill(KeeperInCharge),
+        Kill(BothKeepers),
+        Kill(NatsLeader),
+        Kill(AllNats),
+        Freeze(Workers),
+        Freeze(Approvers),
+        Freeze(Consoles),
+        Freeze(KeeperInCharge),
+        Freeze(BothKeepers),
+        Freeze(NatsLeader),
+        Freeze(AllNats),
+        RestartServer,
+        RestartSidecar,
+        ProviderStalls,
+        ProviderResets,
+        ProviderLimits,
+        StateDirFills,
+        StateDirIsReadOnly,
+    ]
+};
+
+/// Its times are in ticks of the journal, of which there are twenty a second while traffic flows.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Fault {
+    pub(super) kind: Kind,
+    /// From the start of its wave.
+    pub(super) delay: usize,
+    pub(super) length: usize,
+    /// Of a pair.
+    pub(super) replica: usize,
+    /// Where the kind leaves that open.
+    pub(super) hits_both: bool,
+}
+
+pub(super) struct Plan {
+    pub(super) seed: u64,
+    pub(super) waves: Vec<Vec<Fault>>,
+    /// At least so many are sent.
+    pub(super) requests: usize,
+}
+
+impl Plan {
+    /// Deals the kinds as from a deck, so that all come once before any comes twice.
+    pub(super) fn new(seed: u64, faults: usize, requests: usize) -> Self {
+        let mut dice = StdRng::seed_from_u64(seed);
+        let mut kinds = Vec::new();
+        while kinds.len() < faults {
+            let mut deck = KINDS;
+            deck.shuffle(&mut dice);
+            // The keeper gives up on a killed sidecar's requests only later, which the run's end waits for.
+            deck.sort_by_key(|kind| !matches!(kind, Kind::RestartSidecar | Kind::StateDirIsReadOnly));
+            kinds.extend(deck);
+        }
+        let fault = |&kind| Fault {
+            kind,
+            delay: dice.random_range(0..30),
+            // Some outlast a worker's 6 s of silence, and a request's deadline.
+            length: if dice.random_ratio(1, 4) {
+                dice.random_range(120..200)
+            } else {
+                dice.random_range(10..70)
+            },
+            replica: dice.random_range(0..2),
+            hits_both: dice.random(),
+        };
+        let faults: Vec<_> = kinds[..faults].iter().map(fault).collect();
+        Self { seed, waves: faults.chunks(WAVE).map(Vec::from).collect(), requests }
+    }
+
+    /// A run with no fault has one wave too.
+    pub(super) fn wave_count(&self) -> usize {
+        self.waves.len().max(1)
+    }
+
+    pub(super) fn requests_a_second(&self) -> f64 {
+        self.requests as f64 / (self.wave_count() as f64 * WAVE_TIME.as_secs_f64())
+    }
+}
