@@ -3,6 +3,7 @@
 //! This only saves work. Two that both believe themselves in charge still cannot overspend, but
 //! they would keep losing races for the log, and the busier could starve the other.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,7 +38,7 @@ impl Succession {
         let succession = Self(Arc::new(Mutex::new((Timestamp::now(), rand::random()))));
         let (own, mut others) = (succession.0.clone(), client.subscribe(SUBJECT).await?);
         tasks.spawn(async move {
-            let (mut beats, mut elder_heard) = (interval(BEAT), None::<Instant>);
+            let (mut beats, mut heard) = (interval(BEAT), Heard::default());
             beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
             loop {
                 let rank = *own.lock();
@@ -48,12 +49,10 @@ impl Succession {
                     },
                     Some(beat) = others.next() => {
                         let other = serde_json::from_slice::<Rank>(&beat.payload).ok().filter(|other| other.1 != rank.1);
-                        if other.is_some_and(|other| other < rank) {
-                            elder_heard = Some(Instant::now());
-                        }
+                        other.into_iter().for_each(|other| heard.note(other, Instant::now()));
                     }
                 }
-                let is_first = elder_heard.is_none_or(|heard| heard.elapsed() > SILENCE);
+                let is_first = heard.all_are_behind(rank, Instant::now());
                 if in_charge.send_if_modified(|in_charge| std::mem::replace(in_charge, is_first) != is_first) {
                     tracing::info!("this keeper is {}", if is_first { "in charge" } else { "standing by" });
                 }
@@ -65,5 +64,38 @@ impl Succession {
     /// Goes to the end of the line, in case another keeper can reach the store.
     pub(super) fn stand_back(&self) {
         self.0.lock().0 = Timestamp::now();
+    }
+}
+
+/// The other keepers. Only the last word of each counts, so one that stands back is relieved at once.
+#[derive(Default)]
+struct Heard(HashMap<u64, (Rank, Instant)>);
+
+impl Heard {
+    fn note(&mut self, rank: Rank, now: Instant) {
+        self.0.insert(rank.1, (rank, now));
+    }
+
+    fn all_are_behind(&mut self, own: Rank, now: Instant) -> bool {
+        self.0.retain(|_, (_, heard)| now - *heard <= SILENCE);
+        self.0.values().all(|(other, _)| *other > own)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_elder_is_succeeded_when_it_stands_back_or_falls_silent() {
+        let (mut heard, now, own) = (Heard::default(), Instant::now(), (Timestamp::now(), 1));
+        heard.note((Timestamp::MIN, 2), now);
+        assert!(!heard.all_are_behind(own, now));
+        heard.note((Timestamp::MAX, 2), now);
+        assert!(heard.all_are_behind(own, now));
+
+        heard.note((Timestamp::MIN, 3), now);
+        assert!(!heard.all_are_behind(own, now + SILENCE));
+        assert!(heard.all_are_behind(own, now + SILENCE + BEAT));
     }
 }
