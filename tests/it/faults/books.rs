@@ -52,6 +52,7 @@ impl Books {
         let files_with_prompts = search(fleet).await;
 
         join_all(fleet.nodes.get_mut().iter_mut().map(Nats::restart)).await;
+        Nats::await_leaders(fleet.nodes.get_mut()).await;
         let (keeper, embedded) = (&mut fleet.keepers.get_mut()[0], fleet.sidecars[EMBEDDED].get_mut());
         keeper.restart().await;
         let (jetstream, sqlite) = tokio::join!(Store::read(&keeper.config), Store::read(&embedded.config));

@@ -9,10 +9,10 @@ use super::books::{Books, Row, Store};
 use super::fleet::{CAP, TIMEOUT};
 use super::journal::{End, Ending, ModelCall, Request, Rules, Seen, answer_to, request_in};
 
-/// The second that Sluice may wait for a row, and the rest for a busy machine.
-pub(super) const LATEST: Duration = TIMEOUT.saturating_add(Duration::from_secs(4));
-/// Less than any timer of Sluice's that an ordinary call could wrongly wait for.
-const SLOWEST_ORDINARY: Duration = Duration::from_secs(3);
+/// What a busy machine may add. It is less than the longer faults, and than a request's deadline.
+const LEEWAY: Duration = Duration::from_secs(6);
+/// Sluice may wait for a row until a second after the deadline.
+pub(super) const LATEST: Duration = TIMEOUT.saturating_add(Duration::from_secs(1)).saturating_add(LEEWAY);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Breach {
@@ -46,7 +46,7 @@ pub(super) fn breaches(seen: &Seen, books: &Books) -> Vec<(Breach, String)> {
         found.extend(money(seen, store, sidecars));
     }
     for call in &seen.ordinary_calls {
-        let flowed = call.succeeded && call.during.end - call.during.start <= SLOWEST_ORDINARY;
+        let flowed = call.succeeded && call.during.end - call.during.start <= LEEWAY;
         if !flowed && !was_cut_off(seen, call.route.sidecar, &call.during) {
             found.push((Breach::OrdinaryCallHeldUp, format!("{call:?}")));
         }

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::journal::{FORBIDDEN, Rules, UNSCREENED};
-use super::part::Part;
+use super::part::{Part, export_log};
 use crate::harness::eventually;
 use crate::harness::nats::Nats;
 
@@ -61,6 +60,14 @@ impl Fleet {
     }
 }
 
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        for node in self.nodes.get_mut() {
+            export_log(&format!("{}.log", node.name), &node.process.output());
+        }
+    }
+}
+
 fn file(server: &str, provider: &str, waves: usize) -> String {
     let capped = || (0..waves).map(|wave| Rules::Capped(wave).server());
     let capped_servers: String = capped().map(|name| format!("  {name}: {{url: '{server}'}}\n")).collect();
@@ -90,13 +97,9 @@ budgets:
 
 /// The node that leads the keeper's log.
 pub(super) async fn leader(nodes: &[Nats]) -> usize {
-    let (client, mut leader) = (nodes[0].client().await, None);
-    let ask = || async_nats::Request::new().timeout(Some(Duration::from_secs(1)));
+    let mut leader = None;
     eventually("the log to have a leader", async || {
-        let Ok(info) = client.send_request("$JS.API.STREAM.INFO.SLUICE_LOG", ask()).await else {
-            return false;
-        };
-        let info: Value = serde_json::from_slice(&info.payload).unwrap();
+        let info = nodes[0].ask_jetstream("STREAM.INFO.SLUICE_LOG").await.unwrap_or_default();
         leader = nodes.iter().position(|node| info["cluster"]["leader"] == node.name);
         leader.is_some()
     })

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 
 use super::fleet::{self, EMBEDDED};
 use super::journal::{End, Ending, Outage, Request};
-use super::part::Part;
+use super::part::{Part, export_log};
 use super::plan::{Fault, Kind, Victim};
 use super::provider::Mood;
 use super::run::Run;
@@ -49,7 +49,8 @@ impl Run {
                 let mut nodes = self.fleet.nodes.lock().await;
                 let only =
                     if victim == Victim::NatsLeader { Some(fleet::leader(&nodes).await) } else { None };
-                return self.strike(chosen(&mut nodes, only), fault).await;
+                self.strike(chosen(&mut nodes, only), fault).await;
+                return Nats::await_leaders(&mut nodes).await;
             }
         };
         let only = match victim {
@@ -150,6 +151,7 @@ impl Mortal for Nats {
 
     async fn kill(&mut self) {
         self.process.kill().await;
+        export_log(&format!("{}.log", self.name), &self.process.output());
     }
 
     async fn restart(&mut self) {

@@ -23,6 +23,7 @@ mod summary;
 use self::plan::{KINDS, Plan};
 use self::run::Run;
 use crate::harness::nats::{NEWEST, OLDEST};
+use crate::harness::{assert_has, in_repo};
 
 async fn assert_promises_hold(nats: &'static str, plan: Plan) {
     let mut run = Run::start(nats, plan).await;
@@ -42,6 +43,22 @@ async fn every_fault_once_on_the_oldest_nats() {
 #[tokio::test(flavor = "multi_thread")]
 async fn every_fault_once_on_the_newest_nats() {
     assert_promises_hold(NEWEST, Plan::new(2, KINDS.len(), 2000)).await;
+}
+
+#[test]
+fn every_test_that_the_guarantees_name_exists() {
+    let page = std::fs::read_to_string(in_repo("docs/guarantees.md")).unwrap();
+    let named: Vec<_> = page
+        .split('`')
+        .filter_map(|code| code.rsplit_once("::"))
+        .filter(|(module, _)| !module.contains(' '))
+        .collect();
+    assert!(named.len() >= 12);
+    for (module, test) in named {
+        let path = in_repo("tests/it").join(module.replace("::", "/"));
+        let file = if path.is_dir() { path.join("mod.rs") } else { path.with_extension("rs") };
+        assert_has(std::fs::read_to_string(file).unwrap(), &format!("fn {test}("));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

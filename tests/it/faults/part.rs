@@ -1,5 +1,7 @@
 //! One Sluice process, through all its lives: it keeps its ports, its folder and its logs.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 
 use tokio::net::TcpSocket;
@@ -83,19 +85,24 @@ impl Part {
         assert!(ran.succeeded, "{}", ran.stderr);
     }
 
-    /// With `FAULTS_LOGS` set, a copy outlives the test.
     fn keep_log(&self, process: &Process) {
         let (name, log) = (format!("{}.{}.log", self.name, self.lives), process.output());
         self.config.write(&name, &log);
-        if let Some(folder) = std::env::var_os("FAULTS_LOGS") {
-            std::fs::write(PathBuf::from(folder).join(name), log).unwrap();
-        }
+        export_log(&name, &log);
     }
 }
 
 impl Drop for Part {
     fn drop(&mut self) {
         self.sluice.iter().for_each(|sluice| self.keep_log(&sluice.process));
+    }
+}
+
+/// With `FAULTS_LOGS` set, a copy outlives the test.
+pub(super) fn export_log(name: &str, log: &str) {
+    if let Some(folder) = std::env::var_os("FAULTS_LOGS") {
+        let file = File::options().create(true).append(true).open(PathBuf::from(folder).join(name));
+        writeln!(file.unwrap(), "{log}").unwrap();
     }
 }
 

@@ -1,18 +1,26 @@
 //! A real NATS server, and the test as one of its workers.
 
-use async_nats::{Client, Subject, Subscriber};
+use std::time::Duration;
+
+use async_nats::{Client, Request, Subject, Subscriber};
 use futures::StreamExt;
+use futures::future::join_all;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
 use tokio::process::Command;
+use tokio::time::timeout;
 
 use super::process::Process;
-use super::{closed_port, tool, within};
+use super::{closed_port, eventually, tool, within};
 
 /// The oldest version that Sluice supports, and the newest that `scripts/setup` can get.
 pub(crate) const OLDEST: &str = "bin/nats-server";
 pub(crate) const NEWEST: &str = "bin/newest-nats-server";
+
+/// Two rounds of votes, with room for a busy machine.
+const ELECTION: Duration = Duration::from_secs(25);
+const RESTARTS: usize = 3;
 
 pub(crate) struct Nats {
     pub(crate) url: String,
@@ -71,7 +79,39 @@ impl Nats {
             node.ports.push(socket);
             node
         };
-        futures::future::join_all(ports.map(node)).await
+        let mut nodes = join_all(ports.map(node)).await;
+        Self::await_leaders(&mut nodes).await;
+        nodes
+    }
+
+    /// Waits until every node has leaders for JetStream and for each stream. Nodes of NATS 2.10 that
+    /// start together now and then never elect one, and are then restarted, as an operator would.
+    pub(crate) async fn await_leaders(nodes: &mut [Self]) {
+        for _ in 0..RESTARTS {
+            let elected =
+                join_all(nodes.iter().map(|node| eventually("leaders", async || node.has_leaders().await)));
+            if timeout(ELECTION, elected).await.is_ok() {
+                return;
+            }
+            eprintln!("NATS elected no leader in {ELECTION:?}, so its nodes are restarted");
+            join_all(nodes.iter_mut().map(|node| node.process.kill())).await;
+            join_all(nodes.iter_mut().map(Self::restart)).await;
+        }
+        panic!("NATS elects no leader");
+    }
+
+    async fn has_leaders(&self) -> bool {
+        let Some(list) = self.ask_jetstream("STREAM.LIST").await else { return false };
+        let mut streams = list["streams"].as_array().into_iter().flatten();
+        list["missing"].is_null() && streams.all(|stream| stream["cluster"]["leader"].is_string())
+    }
+
+    /// `None` if it gives an error, or nothing for a second.
+    pub(crate) async fn ask_jetstream(&self, what: &str) -> Option<Value> {
+        let request = Request::new().timeout(Some(Duration::from_secs(1)));
+        let client = async_nats::connect(&self.url).await.ok()?;
+        let reply = client.send_request(format!("$JS.API.{what}"), request).await.ok()?;
+        serde_json::from_slice(&reply.payload).ok().filter(|reply: &Value| reply["error"].is_null())
     }
 
     pub(crate) fn folder(&self) -> &std::path::Path {

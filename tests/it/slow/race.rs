@@ -122,6 +122,7 @@ async fn eight_sidecars_and_two_keepers_on_three_nodes_never_overspend() {
     keepers[0].process.kill().await;
     join_all(nodes.iter_mut().map(|node| node.process.kill())).await;
     join_all(nodes.iter_mut().map(Nats::restart)).await;
+    Nats::await_leaders(&mut nodes).await;
     let _keeper = config.serve(&["keeper"]).await;
     assert_stored(&config, answered).await;
 }
