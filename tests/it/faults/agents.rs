@@ -15,13 +15,15 @@ use tokio::time::{Interval, MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::journal::{Ending, Era, Journal, OrdinaryCall, Request, Route, Rules, tool};
+use super::journal::{Call, Ending, Era, Journal, Request, Route, Rules, tool};
 use crate::harness::agent::Agent;
 use crate::harness::messages::{done, modern, notification, request, with};
 use crate::harness::stage::initialize;
 
 const SESSION: &str = "mcp-session-id";
 const TICK: Duration = Duration::from_millis(50);
+/// A tick that is this late shows that the machine gave the test no time.
+const STANDSTILL: Duration = Duration::from_millis(250);
 /// For each sidecar. It bounds the work that piles up in a fault, or on a busy machine.
 const AT_ONCE: usize = 64;
 /// Far beyond any deadline.
@@ -38,7 +40,13 @@ pub(super) struct Agents {
 
 struct Client {
     agent: Agent,
-    legacy_session: tokio::sync::Mutex<Option<HeaderValue>>,
+    legacy_session: tokio::sync::Mutex<Option<Session>>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Session {
+    id: HeaderValue,
+    opened: Instant,
 }
 
 impl Agents {
@@ -98,23 +106,21 @@ impl Agents {
         });
         let mut pace = pace(TICK);
         for route in routes.cycle() {
-            pace.tick().await;
+            let due = pace.tick().await.into_std();
+            if due.elapsed() > STANDSTILL {
+                self.journal.seen().standstills.push(due..Instant::now());
+            }
             let agents = self.clone();
             self.calls.spawn(async move {
-                let began = Instant::now();
-                let responses = agents.call(route, "ordinary").await;
+                let (responses, call) = agents.call(route, "ordinary").await;
                 let succeeded = matches!(&responses[..], [response] if response["result"] == done());
-                agents.journal.note_ordinary(OrdinaryCall {
-                    route,
-                    during: began..Instant::now(),
-                    succeeded,
-                });
+                agents.journal.note_ordinary(call, succeeded);
             });
         }
     }
 
     async fn sample(&self, number: usize, route: Route) {
-        let responses = self.call(route, &tool(number)).await;
+        let (responses, call) = self.call(route, &tool(number)).await;
         // A modern server cannot be told of a refusal, so its agent is.
         for text in responses.iter().filter_map(|response| response["result"]["content"][0]["text"].as_str())
         {
@@ -123,11 +129,12 @@ impl Agents {
                 self.journal.note_ending(number, Ending::Refused(reason.into()));
             }
         }
-        self.journal.note(number, |request| request.returned = Some((Instant::now(), responses.len())));
+        self.journal.note(number, |request| request.call = Some(call));
     }
 
     /// The responses to one tool call.
-    async fn call(&self, route: Route, tool: &str) -> Vec<Value> {
+    async fn call(&self, route: Route, tool: &str) -> (Vec<Value>, Call) {
+        let (sent, mut session) = (Instant::now(), None);
         let url = format!("{}/mcp/{}", self.sidecars[route.sidecar], route.rules.server());
         let new_client =
             |url: &String| Client { agent: Agent::http(url.clone()), legacy_session: None.into() }.into();
@@ -135,37 +142,41 @@ impl Agents {
         let call = request(rand::random::<u64>().to_string(), "tools/call", json!({"name": tool}));
         let body = async {
             match route.era {
-                Era::Legacy => client.post_in_session(&call).await?.text().await,
+                Era::Legacy => client.post_in_session(&call, &mut session).await?.text().await,
                 Era::Modern => client.agent.post(modern(call.clone())).send().await?.text().await,
             }
         };
         let body = timeout(GIVE_UP, body).await.ok().and_then(Result::ok).unwrap_or_default();
         let messages =
             body.lines().filter_map(|line| serde_json::from_str(line.trim_start_matches("data:")).ok());
-        messages.filter(|message: &Value| message["id"] == call["id"]).collect()
+        let responses: Vec<_> = messages.filter(|message: &Value| message["id"] == call["id"]).collect();
+        let (during, session_opened) = (sent..Instant::now(), session.map(|session| session.opened));
+        let call = Call { sidecar: route.sidecar, during, session_opened, responses: responses.len() };
+        (responses, call)
     }
 }
 
 impl Client {
     /// As the specification asks, it starts a new session when the old one gets 404.
-    async fn post_in_session(&self, call: &Value) -> reqwest::Result<Response> {
+    async fn post_in_session(&self, call: &Value, used: &mut Option<Session>) -> reqwest::Result<Response> {
         let mut ended = None;
         loop {
             let mut session = self.legacy_session.lock().await;
             if session.is_none() || *session == ended {
                 // Under the call's id, so that a handshake's error counts as the call's.
                 let handshake = with(initialize(json!({})), json!({"id": call["id"]}));
+                let opened = Instant::now();
                 let greeting = self.agent.post(handshake).send().await?;
                 let Some(id) = greeting.headers().get(SESSION).cloned() else { return Ok(greeting) };
                 greeting.bytes().await?;
                 let initialized = notification("notifications/initialized", json!({}));
                 self.agent.post(initialized).header(SESSION, &id).send().await?;
-                *session = Some(id);
+                *session = Some(Session { id, opened });
             }
-            let id = session.clone().unwrap();
+            let current = used.insert(session.clone().unwrap());
             drop(session);
-            let response = self.agent.post(call).header(SESSION, &id).send().await?;
-            if response.status() != StatusCode::NOT_FOUND || ended.replace(id).is_some() {
+            let response = self.agent.post(call).header(SESSION, &current.id).send().await?;
+            if response.status() != StatusCode::NOT_FOUND || ended.replace(current.clone()).is_some() {
                 return Ok(response);
             }
         }

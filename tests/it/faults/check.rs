@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::books::{Books, Row, Store};
 use super::fleet::{CAP, TIMEOUT};
-use super::journal::{End, Ending, ModelCall, Request, Rules, Seen, answer_to, request_in};
+use super::journal::{Call, End, Ending, ModelCall, Outage, Request, Rules, Seen, answer_to, request_in};
 
 /// What a busy machine may add. It is less than the longer faults, and than a request's deadline.
 const LEEWAY: Duration = Duration::from_secs(6);
@@ -45,9 +45,9 @@ pub(super) fn breaches(seen: &Seen, books: &Books) -> Vec<(Breach, String)> {
     for (store, sidecars) in books.stores() {
         found.extend(money(seen, store, sidecars));
     }
-    for call in &seen.ordinary_calls {
-        let flowed = call.succeeded && call.during.end - call.during.start <= LEEWAY;
-        if !flowed && !was_cut_off(seen, call.route.sidecar, &call.during) {
+    for (call, succeeded) in &seen.ordinary_calls {
+        let flowed = *succeeded && seen.length_of(call.during.clone()) <= LEEWAY;
+        if !flowed && !was_cut_off(seen, call) {
             found.push((Breach::OrdinaryCallHeldUp, format!("{call:?}")));
         }
     }
@@ -64,15 +64,14 @@ pub(super) fn rows_by_request<'b>(seen: &Seen, books: &'b Books) -> Vec<Vec<&'b 
 }
 
 fn ending(seen: &Seen, number: usize, request: &Request) -> Option<Breach> {
-    let (returned, responses) = request.returned.unwrap();
-    let during = request.sent..returned;
+    let call = request.call.as_ref().unwrap();
     // A call to a server that is down still gets its error.
-    let agent_was_left = responses == 0 && !was_down(seen, End::Sidecar(request.route.sidecar), &during);
+    let agent_was_left = call.responses == 0 && !was_down(seen, End::Sidecar(call.sidecar), &call.during);
     match &request.endings[..] {
-        _ if responses > 1 || request.endings.len() > 1 => Some(Breach::TwoEndings),
+        _ if call.responses > 1 || request.endings.len() > 1 => Some(Breach::TwoEndings),
         _ if agent_was_left => Some(Breach::NoEnding),
-        [] if !was_cut_off(seen, request.route.sidecar, &during) => Some(Breach::NoEnding),
-        [(at, _)] if *at - request.asked.unwrap() > LATEST => Some(Breach::LateEnding),
+        [] if !was_cut_off(seen, call) => Some(Breach::NoEnding),
+        _ if seen.wait_of(request) > Some(LATEST) => Some(Breach::LateEnding),
         [(_, Ending::Answered(text))] if *text != answer_to(number) => Some(Breach::WrongAnswer),
         _ => None,
     }
@@ -119,12 +118,12 @@ fn row(seen: &Seen, request: &Request, rows: &[&Row]) -> Option<Breach> {
 
 /// Only if it cost nothing, and either never reached the sidecar or died in its memory.
 fn may_lack_a_row(seen: &Seen, request: &Request) -> bool {
-    let (sidecar, (returned, _)) = (request.route.sidecar, request.returned.unwrap());
+    let Call { sidecar, during, .. } = request.call.as_ref().unwrap();
     // A refusal's row may wait through the faults of its own wave, and into the next.
-    let mut later_waves = seen.waves.iter().filter(|began| **began > returned);
+    let mut later_waves = seen.waves.iter().filter(|began| **began > during.end);
     let stored_by = later_waves.nth(1).copied().unwrap_or_else(Instant::now);
-    let never_arrived = request.ending().is_none() && was_down(seen, End::Server, &(request.sent..returned));
-    let died = was_down(seen, End::Sidecar(sidecar), &(request.sent..stored_by));
+    let never_arrived = request.ending().is_none() && was_down(seen, End::Server, during);
+    let died = was_down(seen, End::Sidecar(*sidecar), &(during.start..stored_by));
     request.model_calls.is_empty()
         && !request.was_answered()
         && (request.asked.is_none() || never_arrived || died)
@@ -155,9 +154,13 @@ fn money(seen: &Seen, store: &Store, sidecars: Range<usize>) -> Vec<(Breach, Str
     found
 }
 
-/// Whether the call's own sidecar or server was killed.
-fn was_cut_off(seen: &Seen, sidecar: usize, during: &Range<Instant>) -> bool {
-    was_down(seen, End::Server, during) || was_down(seen, End::Sidecar(sidecar), during)
+/// Whether the call's own sidecar or server was killed, or it was sent in a session of the server's last life.
+fn was_cut_off(seen: &Seen, call: &Call) -> bool {
+    let session = call.session_opened.unwrap_or(call.during.start)..call.during.end;
+    let ended_its_session =
+        |outage: &Outage| outage.of == End::Server && session.contains(&outage.during.start);
+    seen.outages.iter().any(ended_its_session)
+        || [End::Server, End::Sidecar(call.sidecar)].into_iter().any(|end| was_down(seen, end, &call.during))
 }
 
 fn was_down(seen: &Seen, end: End, during: &Range<Instant>) -> bool {

@@ -1,7 +1,7 @@
 //! What the peers of Sluice saw for themselves. Nothing here is Sluice's own word.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
@@ -28,7 +28,10 @@ pub(super) struct Journal {
 pub(super) struct Seen {
     /// By number.
     pub(super) requests: Vec<Request>,
-    pub(super) ordinary_calls: Vec<OrdinaryCall>,
+    /// Each with whether it succeeded.
+    pub(super) ordinary_calls: Vec<(Call, bool)>,
+    /// Times in which the test's own process did not get to run.
+    pub(super) standstills: Vec<Range<Instant>>,
     pub(super) outages: Vec<Outage>,
     /// When each began.
     pub(super) waves: Vec<Instant>,
@@ -39,13 +42,12 @@ pub(super) struct Seen {
 pub(super) struct Request {
     pub(super) route: Route,
     pub(super) is_forbidden: bool,
-    pub(super) sent: Instant,
     pub(super) asked: Option<Instant>,
     pub(super) decisions: Vec<Decision>,
     pub(super) model_calls: Vec<ModelCall>,
     pub(super) endings: Vec<(Instant, Ending)>,
-    /// When the agent's call ended, and how many responses it got.
-    pub(super) returned: Option<(Instant, usize)>,
+    /// Once it has ended.
+    pub(super) call: Option<Call>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -93,11 +95,14 @@ pub(super) enum Ending {
     Refused(String),
 }
 
+/// A tool call, as its agent saw it.
 #[derive(Debug)]
-pub(super) struct OrdinaryCall {
-    pub(super) route: Route,
+pub(super) struct Call {
+    pub(super) sidecar: usize,
     pub(super) during: Range<Instant>,
-    pub(super) succeeded: bool,
+    /// Of the last legacy session that it was sent in.
+    pub(super) session_opened: Option<Instant>,
+    pub(super) responses: usize,
 }
 
 /// A time in which one end of the MCP traffic was itself killed.
@@ -125,8 +130,8 @@ impl Journal {
         self.note(number, |request| request.endings.push((Instant::now(), ending)));
     }
 
-    pub(super) fn note_ordinary(&self, call: OrdinaryCall) {
-        self.seen().ordinary_calls.push(call);
+    pub(super) fn note_ordinary(&self, call: Call, succeeded: bool) {
+        self.seen().ordinary_calls.push((call, succeeded));
         self.ticks.send_modify(|ticks| *ticks += 1);
     }
 
@@ -142,10 +147,23 @@ impl Journal {
     }
 }
 
+impl Seen {
+    /// Without the standstills, which are the machine's doing and not Sluice's.
+    pub(super) fn length_of(&self, time: Range<Instant>) -> Duration {
+        let within = |still: &Range<Instant>| still.end.min(time.end) - still.start.max(time.start);
+        (time.end - time.start).saturating_sub(self.standstills.iter().map(within).sum())
+    }
+
+    /// From the server's asking to the request's first ending.
+    pub(super) fn wait_of(&self, request: &Request) -> Option<Duration> {
+        Some(self.length_of(request.asked?..request.endings.first()?.0))
+    }
+}
+
 impl Request {
     pub(super) fn new(route: Route, is_forbidden: bool) -> Self {
-        let (sent, decisions, model_calls, endings) = (Instant::now(), Vec::new(), Vec::new(), Vec::new());
-        Self { route, is_forbidden, sent, asked: None, decisions, model_calls, endings, returned: None }
+        let (decisions, model_calls, endings) = (Vec::new(), Vec::new(), Vec::new());
+        Self { route, is_forbidden, asked: None, decisions, model_calls, endings, call: None }
     }
 
     pub(super) fn ending(&self) -> Option<&Ending> {

@@ -1,6 +1,7 @@
 //! The check can fail: each promise is broken on purpose, in a real run of the unchanged binary.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use async_nats::jetstream::stream::Config;
 use futures::StreamExt;
@@ -38,10 +39,13 @@ async fn a_frozen_sidecar_is_late_and_holds_up_ordinary_calls() {
     run.provider.mood.send_replace(Mood::Stalling);
     let is_stalled = |request: &Request| request.route.sidecar == EMBEDDED && !request.model_calls.is_empty();
     run.journal.next_request("a model call", is_stalled).await;
-    let (sidecar, frozen) = (run.fleet.sidecars[EMBEDDED].lock().await, std::time::Instant::now());
+    let (sidecar, frozen) = (run.fleet.sidecars[EMBEDDED].lock().await, Instant::now());
     sidecar.process().signal(Signal::SIGSTOP);
     run.provider.mood.send_replace(Mood::Well);
-    eventually("the deadline to pass", async || frozen.elapsed() > LATEST).await;
+    eventually("the deadline to pass", async || {
+        run.journal.seen().length_of(frozen..Instant::now()) > LATEST
+    })
+    .await;
     sidecar.process().signal(Signal::SIGCONT);
     drop(sidecar);
     assert_found(run, &[Breach::LateEnding, Breach::OrdinaryCallHeldUp]).await;

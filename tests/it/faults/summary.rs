@@ -1,6 +1,7 @@
 //! What a run amounted to.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
 use super::books::Books;
 use super::check::{Breach, rows_by_request};
@@ -18,19 +19,22 @@ pub(super) fn print(plan: &Plan, seen: &Seen, books: &Books, breaches: &[(Breach
         None => "cut off with its sidecar or server",
     });
     eprintln!("endings: {:?}", tally(endings));
-    let waits = requests.iter().filter_map(|request| Some(request.endings.first()?.0 - request.asked?));
+    let waits = requests.iter().filter_map(|request| seen.wait_of(request));
     eprintln!("longest wait for an ending: {:.1?}", waits.max().unwrap_or_default());
     eprintln!("model calls: {}", requests.iter().map(|request| request.model_calls.len()).sum::<usize>());
     let statuses =
         requests.iter().flat_map(|request| &request.decisions).filter_map(|decision| decision.status);
     eprintln!("console decisions, by status: {:?}", tally(statuses));
-    let flowed = || seen.ordinary_calls.iter().filter(|call| call.succeeded);
-    let slowest = flowed().map(|call| call.during.end - call.during.start).max().unwrap_or_default();
+    let flowed = || seen.ordinary_calls.iter().filter(|(_, succeeded)| *succeeded);
+    let slowest = flowed().map(|(call, _)| seen.length_of(call.during.clone())).max().unwrap_or_default();
     eprintln!(
         "ordinary calls: {} of {}, the slowest in {slowest:.1?}",
         flowed().count(),
         seen.ordinary_calls.len()
     );
+
+    let standstills: Duration = seen.standstills.iter().map(|still| still.end - still.start).sum();
+    eprintln!("not counted in these times: {standstills:.1?} in which the test itself did not get to run");
 
     let rows = rows_by_request(seen, books);
     let limits = requests.iter().zip(&rows).filter_map(|(request, rows)| {
