@@ -85,7 +85,7 @@ impl Nats {
     }
 
     /// Waits until every node has leaders for JetStream and for each stream. Nodes of NATS 2.10 that
-    /// start together now and then never elect one, and are then restarted, as an operator would.
+    /// start together now and then fail to elect one, and are then restarted, as an operator would.
     pub(crate) async fn await_leaders(nodes: &mut [Self]) {
         for _ in 0..RESTARTS {
             let elected =
