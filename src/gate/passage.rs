@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
 use super::admit::{Attempt, Billed, STORE_PATIENCE};
 use super::{Gate, content};
@@ -16,7 +16,8 @@ use crate::sampling::{
 
 /// A peer chooses the tool's name, so its length in rows and jobs is bounded.
 const MAX_TOOL_LENGTH: usize = 256;
-/// A request that closes this long after its deadline was frozen, and may count as lost already.
+/// How long after its deadline a request may wait for its row. One that closes later than that was
+/// frozen, and may count as lost already.
 const LATE: Duration = Duration::from_secs(1);
 
 pub(super) struct Passage<'a> {
@@ -160,9 +161,8 @@ impl<'a> Passage<'a> {
                 () = spool.failing(), if outcome.is_err() => false,
             }
         };
-        let is_stored =
-            self.gate.metrics.stage(&self.request.server, "close", timeout(STORE_PATIENCE, stored)).await
-                == Ok(true);
+        let stored = timeout_at((Instant::now() + STORE_PATIENCE).min(self.deadline + LATE), stored);
+        let is_stored = self.gate.metrics.stage(&self.request.server, "close", stored).await == Ok(true);
         if outcome.is_ok() && !is_stored {
             let refusal = Refusal::from(spool.fault().unwrap_or(KeeperFault::Silent));
             spool.mark_refused(&self.row.id, refusal.reason);
