@@ -13,6 +13,7 @@ mod commands;
 mod config;
 mod docs;
 mod doors;
+mod faults;
 mod gate;
 mod keeper;
 mod load;

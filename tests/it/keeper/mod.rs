@@ -4,6 +4,7 @@ mod audit;
 mod budgets;
 mod contract;
 mod controls;
+mod doubles;
 mod policy;
 mod privacy;
 mod reload;
@@ -52,6 +53,13 @@ impl Site {
         }
         stage.sluice = stage.config.proxy().await;
         stage.agent = crate::harness::agent::Agent::http(stage.sluice.url("docs"));
+    }
+}
+
+impl Sluice {
+    /// By its own last word.
+    pub(crate) fn is_keeper_in_charge(&self) -> bool {
+        self.process.output().rsplit("this keeper is ").next().unwrap().starts_with("in charge")
     }
 }
 
