@@ -90,7 +90,10 @@ impl Clerk {
                 count = queue.recv_many(&mut arrived, MAX_BATCH) => if count == 0 { return } else { false },
                 _ = rounds.tick() => true,
             };
-            batch.extend(arrived.drain(..));
+            // The first order of a burst wakes this task at once, and would get a write to itself.
+            tokio::task::yield_now().await;
+            let rest = std::iter::from_fn(|| queue.try_recv().ok());
+            batch.extend(arrived.drain(..).chain(rest).take(MAX_BATCH));
             let tidies = on_rounds && *self.in_charge.borrow();
             if tidies || !batch.is_empty() {
                 self.serve(&mut batch, tidies).await;
