@@ -65,7 +65,7 @@ injector:
 
 # What the injector adds to each labelled pod.
 sidecar:
-  resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 512Mi}}
+  resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 1Gi}}
   env: {}
 
 # Your own workers, by name. Each takes `image`, `command`, `args`, `replicas`, `resources` and the
@@ -80,7 +80,7 @@ nats:
   url: ""
   # PEM certificates to trust for it. Setting this requires TLS.
   ca: ""
-  image: nats:2.10.27-alpine
+  image: nats:2.15.1-alpine
   # 1 or 3. Choose before installing: a lone server's streams do not move into a cluster.
   replicas: 1
   storage:

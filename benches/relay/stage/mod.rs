@@ -62,9 +62,10 @@ impl Stage {
     pub(crate) fn describe(&self) -> anyhow::Result<String> {
         let store = &self.options.store;
         Ok(format!(
-            "{}. nginx {}; Sluice {}, `{}` profile, with its state on {}.",
+            "{}. nginx {}; NATS {}; Sluice {}, `{}` profile, with its state on {}.",
             machine::describe(self.other_cores.len() + 1)?,
             nginx::version()?,
+            nats::version()?,
             env!("CARGO_PKG_VERSION"),
             env!("CARGO_BIN_EXE_sluice").rsplit('/').nth(1).unwrap_or_default(),
             machine::file_system(store).with_context(|| format!("--store {}", store.display()))?,

@@ -13,6 +13,7 @@ use tokio::process::Command;
 
 use super::cluster::{API_PORT, Cluster};
 use super::{items, text};
+use crate::harness::nats::NEWEST;
 use crate::harness::process::Process;
 use crate::harness::sluice::{BINARY, Ran, run};
 use crate::harness::{eventually, http, tool};
@@ -117,7 +118,7 @@ impl Node {
         }
         let program = match words[0] {
             "sluice" => PathBuf::from(BINARY),
-            "nats-server" => tool("bin/nats-server"),
+            "nats-server" => tool(NEWEST),
             other => other.into(),
         };
         let mut command = Command::new(program);
