@@ -20,7 +20,7 @@ spec:
           ports: [{name: sluice-admin, containerPort: 9642}]
           startupProbe: {httpGet: {path: /readyz, port: 9642}, periodSeconds: 1, failureThreshold: 60}
           livenessProbe: {httpGet: {path: /healthz, port: 9642}, timeoutSeconds: 5}
-          resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 512Mi}}
+          resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 1Gi}}
           volumeMounts: [{name: sluice, mountPath: /etc/sluice, readOnly: true}]
           securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
       containers:
