@@ -88,13 +88,14 @@ impl Decoder {
     }
 
     fn keep(&mut self, bytes: &[u8]) {
+        self.partial.extend_from_slice(bytes);
+        // The LF of a CRLF that was split goes with the next event, so line ends at the edges do not count.
+        let is_text = |byte: &u8| !matches!(byte, b'\r' | b'\n');
+        let text = self.partial.iter().position(is_text).zip(self.partial.iter().rposition(is_text));
         // The allowance is for the event's own fields.
-        if self.oversized.is_none() && self.partial.len() + bytes.len() <= self.limit + 1024 {
-            return self.partial.extend_from_slice(bytes);
+        if self.oversized.is_some() || text.is_some_and(|(first, last)| last - first >= self.limit + 1024) {
+            self.oversized.get_or_insert_default().feed(&std::mem::take(&mut self.partial));
         }
-        let outline = self.oversized.get_or_insert_default();
-        outline.feed(&std::mem::take(&mut self.partial));
-        outline.feed(bytes);
     }
 
     fn complete(&mut self, last: Bytes) {
