@@ -13,7 +13,7 @@ use url::Url;
 pub(crate) struct Options {
     /// Run only the cases whose name contains one of these. Names, such as calls/legacy/json, begin
     /// with memory, sessions, calls, large, latency, transports, startup, governed, doors, sidecars,
-    /// waiting or reports
+    /// fleet, waiting or reports
     filters: Vec<String>,
     /// Fewer and shorter rounds: about two minutes, in place of about ten
     #[arg(long)]

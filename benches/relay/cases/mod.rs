@@ -2,6 +2,7 @@
 
 mod calls;
 mod doors;
+mod fleet;
 mod governed;
 mod large;
 mod latency;
@@ -33,6 +34,7 @@ pub(crate) async fn run(stage: &Stage) -> anyhow::Result<()> {
     governed::run(stage).await?;
     doors::run(stage).await?;
     sidecars::run(stage).await?;
+    fleet::run(stage).await?;
     waiting::run(stage).await?;
     reports::run(stage).await
 }

@@ -54,6 +54,11 @@ pub(crate) fn resident_mib(pid: u32) -> anyhow::Result<f64> {
     Ok(first_number(&format!("/proc/{pid}/status"), "VmRSS")? / 1024.0)
 }
 
+/// Without the program's own pages, which the processes of a machine share.
+pub(crate) fn heap_mib(pid: u32) -> anyhow::Result<f64> {
+    Ok(first_number(&format!("/proc/{pid}/status"), "RssAnon")? / 1024.0)
+}
+
 pub(crate) fn peak_resident_mib(pid: u32) -> anyhow::Result<f64> {
     Ok(first_number(&format!("/proc/{pid}/status"), "VmHWM")? / 1024.0)
 }

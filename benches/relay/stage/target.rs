@@ -89,6 +89,13 @@ impl Target {
         })
     }
 
+    /// The size of the keeper's log on JetStream.
+    pub(crate) async fn stored_bytes(&self) -> anyhow::Result<u64> {
+        let client = async_nats::connect(self.nats_url.as_ref().context("it has no broker")?).await?;
+        Ok(async_nats::jetstream::new(client).get_stream("SLUICE_LOG").await?.cached_info().state.bytes)
+    }
+
+    /// The worker's, and then that of NATS.
     pub(crate) fn backing_pids(&self) -> impl Iterator<Item = u32> {
         self.backing.iter().map(Process::pid)
     }
