@@ -19,7 +19,8 @@ use tower::{BoxError, ServiceExt};
 use url::{Position, Url};
 
 use super::connection::{Connection, Outgoing};
-use super::dial::{self, Connector, Socket};
+use super::dial::{self, Connector};
+use super::socket::Socket;
 
 /// Node and uvicorn close a connection that is idle for 5 s. A request that crossed that close would
 /// fail, and could not safely be sent again.

@@ -2,6 +2,7 @@
 //!
 //! hyper's own pool gives each connection a task, and every call then pays for passing between the two.
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
@@ -13,7 +14,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1};
 use tokio::task::coop::unconstrained;
 
-use super::dial::Socket;
+use super::socket::{Socket, Unsent};
 
 pub(super) type Outgoing = Request<Full<Bytes>>;
 
@@ -21,12 +22,14 @@ pub(super) struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     /// Dropped when it has ended, which fails whatever still waits for it.
     driver: Option<http1::Connection<Socket, Full<Bytes>>>,
+    unsent: Unsent,
 }
 
 impl Connection {
     pub(super) async fn over(socket: Socket) -> hyper::Result<Box<Self>> {
+        let unsent = socket.unsent.clone();
         let (sender, driver) = http1::handshake(socket).await?;
-        Ok(Box::new(Self { sender, driver: Some(driver) }))
+        Ok(Box::new(Self { sender, driver: Some(driver), unsent }))
     }
 
     /// The error holds the request if none of it was sent.
@@ -38,7 +41,17 @@ impl Connection {
         let response = unconstrained(self.sender.try_send_request(request));
         async move {
             let mut response = pin!(response);
-            std::future::poll_fn(|context| self.poll_for(context, |quiet| response.poll_unpin(quiet))).await
+            let response =
+                poll_fn(|context| self.poll_for(context, |quiet| response.poll_unpin(quiet))).await?;
+            // A server may accept a message before it reads it, and later nobody would send the rest.
+            if response.status().is_success() && self.is_sending() {
+                poll_fn(|context| {
+                    self.drive(context);
+                    if self.is_sending() { Poll::Pending } else { Poll::Ready(()) }
+                })
+                .await;
+            }
+            Ok(response)
         }
     }
 
@@ -59,7 +72,11 @@ impl Connection {
     /// Leaves it with no task, and says whether it can take another request.
     pub(super) fn rest(&mut self) -> bool {
         self.drive(&mut quiet());
-        self.sender.is_ready()
+        self.sender.is_ready() && !self.is_sending()
+    }
+
+    fn is_sending(&self) -> bool {
+        self.driver.is_some() && self.unsent.remains()
     }
 
     fn drive(&mut self, context: &mut Context<'_>) {

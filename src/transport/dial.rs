@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use http::Uri;
-use hyper::rt::{Read, Write};
 use hyper_rustls::{HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
@@ -18,12 +17,9 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt};
 use url::{Host, Url};
 
-/// Boxed, so that thousands of plain connections do not each have room for TLS.
-pub(super) type Socket = Box<dyn Io>;
-pub(super) type Connector<Stream> = BoxCloneSyncService<Uri, Stream, BoxError>;
+use super::socket::Socket;
 
-pub(super) trait Io: Read + Write + Unpin + Send {}
-impl<T: Read + Write + Unpin + Send> Io for T {}
+pub(super) type Connector<Stream> = BoxCloneSyncService<Uri, Stream, BoxError>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For TCP, a proxy's tunnel and TLS together.
@@ -54,8 +50,8 @@ pub(super) fn connector(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Con
         HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
     Ok(Connector::new(connector.map_future(|connecting| async {
         Ok(match timeout(HANDSHAKE_TIMEOUT, connecting).await.map_err(|_| "connecting timed out")?? {
-            MaybeHttpsStream::Http(plain) => Box::new(plain) as Socket,
-            MaybeHttpsStream::Https(secure) => Box::new(secure),
+            MaybeHttpsStream::Http(plain) => Socket::new(plain),
+            MaybeHttpsStream::Https(secure) => Socket::new(secure),
         })
     })))
 }

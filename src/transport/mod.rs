@@ -11,6 +11,7 @@ pub mod queue;
 mod remote;
 mod remote_reply;
 pub mod server;
+mod socket;
 mod sse;
 pub mod standard;
 
