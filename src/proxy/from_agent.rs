@@ -64,6 +64,9 @@ impl Route {
     ) -> Result<(), Rejection> {
         let session = self.session(headers)?;
         session.hear();
+        if session.listener.is_paused() {
+            session.until_listening().await;
+        }
         // Several HTTP clients without a session may each have a request with that id.
         let ids_are_unique = session.scope == Scope::Own || self.front == Front::Stdio;
         let cancelled =

@@ -27,6 +27,8 @@ use crate::transport::{Body, Event, Events, Fault, Head, Reply};
 /// What is kept for an agent that has no stream open. Past it, the oldest goes.
 const BACKLOG_BYTES: usize = 256 << 10;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// Calls wait for so many more tries of a GET that failed.
+const AWAITED_RETRIES: u32 = 2;
 
 #[derive(Default)]
 pub(super) struct Listener {
@@ -77,7 +79,7 @@ impl Listener {
         *self.state.borrow() == State::Paused
     }
 
-    /// Closes the server's stream, unless the agent is reading it. The next request opens it again.
+    /// Closes the server's stream, unless the agent is reading it. The agent's next message opens it again.
     pub(super) fn pause(&self) {
         if *self.state.borrow() == State::Settled && self.outbox().is_none() {
             self.shared.lock().reading = None;
@@ -125,10 +127,12 @@ impl Session {
 
     pub(super) async fn until_listening(self: &Arc<Self>) {
         self.start_listening();
-        let State::Opening(deadline) = *self.listener.state.borrow() else { return };
-        let mut state = self.listener.state.subscribe();
-        if Box::pin(timeout_at(deadline, state.changed())).await.is_err() {
-            self.listener.state.send_replace(State::Settled);
+        for _ in 0..=AWAITED_RETRIES {
+            let State::Opening(deadline) = *self.listener.state.borrow() else { return };
+            let mut state = self.listener.state.subscribe();
+            if Box::pin(timeout_at(deadline, state.changed())).await.is_err() {
+                self.listener.state.send_replace(State::Settled);
+            }
         }
     }
 
@@ -224,7 +228,9 @@ impl Session {
             };
             let pause =
                 (retry_pause(listener.shared.lock().retry) * (1 << failures.min(8)) / 2).min(LONGEST_PAUSE);
-            if failures <= 2 && pause <= Duration::from_secs(1) {
+            let is_refused = after.is_none()
+                && status.is_some_and(|status| status.is_client_error() && status != StatusCode::CONFLICT);
+            if failures <= AWAITED_RETRIES && !is_refused && pause <= Duration::from_secs(1) {
                 listener.opening(pause);
             } else {
                 listener.state.send_replace(State::Settled);
