@@ -15,7 +15,7 @@ pub(crate) struct Options {
     /// with memory, sessions, calls, large, latency, transports, startup, governed, doors, sidecars,
     /// fleet, waiting or reports
     filters: Vec<String>,
-    /// Fewer and shorter rounds: about two minutes, in place of about ten
+    /// Fewer and shorter rounds: a few minutes, in place of about fifteen
     #[arg(long)]
     pub(crate) quick: bool,
     /// Rounds of each case. Default: 5, or 3 with --quick
