@@ -63,10 +63,9 @@ pub async fn hear_reviews(
             if message.reply.as_ref().is_some_and(|subject| held.lock().contains(subject)) {
                 continue;
             }
-            let Some(place) = sender(&message).and_then(|(who, _)| room.take(&who, message.length)) else {
-                continue;
-            };
-            let Some((offer, reply_to)) = read_offer(&name, message) else { continue };
+            let Some((who, reply_to)) = sender(&message) else { continue };
+            let Some(place) = room.take(&who, message.length) else { continue };
+            let Some(offer) = read_offer(&name, who, message) else { continue };
             held.lock().insert(reply_to.clone());
             let (client, inbox, held, stop) = (client.clone(), inbox.clone(), held.clone(), stop.clone());
             tokio::spawn(async move {

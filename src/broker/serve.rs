@@ -58,14 +58,14 @@ impl<Reply: Serialize + Send + 'static> Worker<Reply> {
                 continue;
             };
             match room.take(&who, message.length) {
-                Some(place) => drop(tasks.spawn(worker.clone().take(message, place))),
-                None => drop(worker.client.publish(reply_to.clone(), encode(&Status::Busy)).await),
+                Some(place) => drop(tasks.spawn(worker.clone().take(who, reply_to, message, place))),
+                None => drop(worker.client.publish(reply_to, encode(&Status::Busy)).await),
             }
         }
     }
 
-    async fn take(self: Arc<Self>, message: Message, place: Place) {
-        let Some((offer, reply_to)) = read_offer(&self.name, message) else { return self.ignore() };
+    async fn take(self: Arc<Self>, who: Who, reply_to: Subject, message: Message, place: Place) {
+        let Some(offer) = read_offer(&self.name, who, message) else { return self.ignore() };
         let _ = timeout_at(offer.deadline, self.work(offer, reply_to, place)).await;
     }
 
@@ -98,24 +98,21 @@ impl<Reply: Serialize + Send + 'static> Worker<Reply> {
 }
 
 /// Whose job it is, and where replies go. That comes from the subject, which the broker has checked.
-pub(super) fn sender(message: &Message) -> Option<(Who, &Subject)> {
+pub(super) fn sender(message: &Message) -> Option<(Who, Subject)> {
     let who = Who::from_subject(&message.subject)?;
     // NATS lets a sender name any reply subject, even one that it could not publish to.
     let own_prefix = format!("sluice.reply.{}.{}.", who.namespace, who.agent);
-    Some((who, message.reply.as_ref().filter(|subject| subject.starts_with(&own_prefix))?))
+    Some((who, message.reply.clone().filter(|subject| subject.starts_with(&own_prefix))?))
 }
 
-pub(super) fn read_offer(name: &Name, message: Message) -> Option<(Offer, Subject)> {
-    let (who, reply_to) = sender(&message)?;
+/// `who` is its [`sender`], whatever the job itself says.
+pub(super) fn read_offer(name: &Name, who: Who, message: Message) -> Option<Offer> {
     let job = serde_json::from_slice(&message.payload).ok().filter(|job: &Job| job.v == Job::VERSION)?;
     let job = Job { who, ..job };
     let traceparent =
         message.headers.as_ref().and_then(|headers| headers.get(TRACEPARENT)).map(ToString::to_string);
     let deadline = Instant::now().checked_add(Duration::from_millis(job.timeout_ms))?;
-    Some((
-        Offer { to: name.clone(), job, deadline, traceparent, taken: Taken::default(), orphaned: false },
-        reply_to.clone(),
-    ))
+    Some(Offer { to: name.clone(), job, deadline, traceparent, taken: Taken::default(), orphaned: false })
 }
 
 async fn still_wanted(client: &Client, reply_to: &Subject) -> bool {
