@@ -39,6 +39,7 @@ impl Succession {
         let (own, mut others) = (succession.0.clone(), client.subscribe(SUBJECT).await?);
         tasks.spawn(async move {
             let (mut beats, mut heard) = (interval(BEAT), Heard::default());
+            let mut role = Role::new(Instant::now());
             beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
             loop {
                 let rank = *own.lock();
@@ -53,7 +54,8 @@ impl Succession {
                     }
                 }
                 let is_first = heard.all_are_behind(rank, Instant::now());
-                if in_charge.send_if_modified(|in_charge| std::mem::replace(in_charge, is_first) != is_first) {
+                in_charge.send_if_modified(|in_charge| std::mem::replace(in_charge, is_first) != is_first);
+                if role.has_settled(is_connected(&client).then_some(is_first), Instant::now()) {
                     tracing::info!("this keeper is {}", if is_first { "in charge" } else { "standing by" });
                 }
             }
@@ -82,6 +84,28 @@ impl Heard {
     }
 }
 
+/// While the store fails, keepers pass the charge around, and a line for each pass would bury the cause.
+struct Role {
+    /// `None` without a broker.
+    in_charge: Option<bool>,
+    since: Instant,
+    logged: Option<bool>,
+}
+
+impl Role {
+    fn new(now: Instant) -> Self {
+        Self { in_charge: None, since: now, logged: None }
+    }
+
+    /// True once for each new role that lasts.
+    fn has_settled(&mut self, in_charge: Option<bool>, now: Instant) -> bool {
+        if std::mem::replace(&mut self.in_charge, in_charge) != in_charge {
+            self.since = now;
+        }
+        now - self.since >= SILENCE && in_charge.is_some_and(|role| self.logged.replace(role) != Some(role))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -97,5 +121,16 @@ mod tests {
         heard.note((Timestamp::MIN, 3), now);
         assert!(!heard.all_are_behind(own, now + SILENCE));
         assert!(heard.all_are_behind(own, now + SILENCE + BEAT));
+    }
+
+    #[test]
+    fn a_role_is_logged_once_it_has_lasted_with_a_broker() {
+        let start = Instant::now();
+        let mut role = Role::new(start);
+        let mut after = |beats, in_charge| role.has_settled(in_charge, start + BEAT * beats);
+        assert!(!after(10, None));
+        assert!((11..30).all(|beat| !after(beat, Some(beat % 4 < 2))));
+        assert_eq!((30..50).filter(|beat| after(*beat, Some(false))).count(), 1);
+        assert_eq!((50..70).filter(|beat| after(*beat, Some(true))).count(), 1);
     }
 }

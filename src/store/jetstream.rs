@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, anyhow, bail};
 use async_nats::Client;
-use async_nats::jetstream::context::PublishErrorKind;
+use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind, PublishErrorKind};
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::stream::{
     Config, DiscardPolicy, LastRawMessageError, LastRawMessageErrorKind, Stream,
 };
-use async_nats::jetstream::{self, Context};
+use async_nats::jetstream::{self, Context, ErrorCode};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -89,6 +89,20 @@ fn found(message: Result<StreamMessage, LastRawMessageError>) -> Result<Option<S
     }
 }
 
+fn advice(error: &CreateStreamError) -> &'static str {
+    match error.kind() {
+        CreateStreamErrorKind::JetStreamUnavailable => "; is JetStream enabled?",
+        CreateStreamErrorKind::JetStream(error) => match error.error_code() {
+            ErrorCode::CLUSTER_NO_PEERS => {
+                "; too few nodes have joined JetStream. If all are up, restart them; if there are fewer, set `nats.replicas`"
+            }
+            ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED => "; remove `nats.replicas`",
+            _ => "",
+        },
+        _ => "",
+    }
+}
+
 #[async_trait]
 impl Store for JetStream {
     fn describe(&self) -> String {
@@ -111,9 +125,8 @@ impl Store for JetStream {
                 deny_delete: true,
                 ..Config::default()
             };
-            let stream = self.context.get_or_create_stream(wanted).await;
-            let stream = stream.with_context(|| {
-                format!("cannot open stream {name} with {num_replicas} replicas; is JetStream enabled?")
+            let stream = self.context.get_or_create_stream(wanted).await.map_err(|error| {
+                anyhow!("cannot open stream {name} with {num_replicas} replicas: {error}{}", advice(&error))
             })?;
             let existing = &stream.cached_info().config;
             if self.replicas.is_some() && existing.num_replicas != num_replicas {

@@ -7,6 +7,8 @@ use serde_json::json;
 
 use crate::harness::agent::Agent;
 use crate::harness::messages::*;
+use crate::harness::nats::Nats;
+use crate::harness::process::Process;
 use crate::harness::provider::Provider;
 use crate::harness::server::Server;
 use crate::harness::sluice::Config;
@@ -33,6 +35,16 @@ async fn refusals_wait_for_an_absent_keeper_and_are_stored_when_it_returns() {
         stage.sluice.metric("sluice_audit_backlog", &[]).await == 0.0
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_keeper_that_cannot_place_its_copies_says_what_to_do() {
+    let (alone, cluster) = tokio::join!(Nats::start(), Nats::cluster());
+    for (nats, advice) in [(&alone, "remove `nats.replicas`"), (&cluster[0], "too few nodes have joined")] {
+        let config = Config::new(&format!("nats: {{url: '{}', replicas: 5}}", nats.url));
+        let keeper = Process::start(&mut config.command(&["serve", "keeper"]));
+        assert_has(keeper.line_with(advice).await, "cannot open stream SLUICE_LOG with 5 replicas");
+    }
 }
 
 #[tokio::test]
