@@ -12,7 +12,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::process::Process;
-use super::{closed_port, eventually, tool, within};
+use super::{closed_port, eventually, http, tool, within};
 
 /// The oldest version that Sluice supports, and the newest that `scripts/setup` can get.
 pub(crate) const OLDEST: &str = "bin/nats-server";
@@ -26,6 +26,8 @@ pub(crate) struct Nats {
     pub(crate) url: String,
     /// In a cluster.
     pub(crate) name: String,
+    /// In a cluster.
+    monitor: String,
     pub(crate) process: Process,
     program: &'static str,
     folder: TempDir,
@@ -55,6 +57,7 @@ impl Nats {
         Self {
             url: format!("nats://127.0.0.1:{port}"),
             name: String::new(),
+            monitor: String::new(),
             process: launch(program, &folder).await,
             program,
             folder,
@@ -73,10 +76,11 @@ impl Nats {
         let node = async |(socket, port): (TcpSocket, u16)| {
             let cluster =
                 format!("cluster {{ name: test, listen: 127.0.0.1:{port}, routes: [{}] }}", routes.join(","));
-            let name = format!("node{port}");
-            let mut node = Self::of(program, &format!("server_name: {name}\n{cluster}")).await;
-            node.name = name;
-            node.ports.push(socket);
+            let (name, (monitor_socket, monitor)) = (format!("node{port}"), closed_port());
+            let settings = format!("server_name: {name}\nhttp: 127.0.0.1:{monitor}\n{cluster}");
+            let mut node = Self::of(program, &settings).await;
+            (node.name, node.monitor) = (name, format!("http://127.0.0.1:{monitor}"));
+            node.ports.extend([socket, monitor_socket]);
             node
         };
         let mut nodes = join_all(ports.map(node)).await;
@@ -84,26 +88,35 @@ impl Nats {
         nodes
     }
 
-    /// Waits until every node has leaders for JetStream and for each stream. Nodes of NATS 2.10 that
-    /// start together now and then fail to elect one, and are then restarted, as an operator would.
+    /// Waits until JetStream and each stream have a leader, and all nodes have joined. Nodes of NATS 2.10
+    /// that start together now and then fail at either, and are then restarted, as an operator would.
     pub(crate) async fn await_leaders(nodes: &mut [Self]) {
         for _ in 0..RESTARTS {
-            let elected =
-                join_all(nodes.iter().map(|node| eventually("leaders", async || node.has_leaders().await)));
-            if timeout(ELECTION, elected).await.is_ok() {
+            let formed = eventually("a cluster", async || {
+                !join_all(nodes.iter().map(Self::has_leaders)).await.contains(&false)
+                    && join_all(nodes.iter().map(Self::followers)).await.contains(&Some(nodes.len() - 1))
+            });
+            if timeout(ELECTION, formed).await.is_ok() {
                 return;
             }
-            eprintln!("NATS elected no leader in {ELECTION:?}, so its nodes are restarted");
+            eprintln!("NATS formed no cluster in {ELECTION:?}, so its nodes are restarted");
             join_all(nodes.iter_mut().map(|node| node.process.kill())).await;
             join_all(nodes.iter_mut().map(Self::restart)).await;
         }
-        panic!("NATS elects no leader");
+        panic!("NATS forms no cluster");
     }
 
     async fn has_leaders(&self) -> bool {
         let Some(list) = self.ask_jetstream("STREAM.LIST").await else { return false };
         let mut streams = list["streams"].as_array().into_iter().flatten();
         list["missing"].is_null() && streams.all(|stream| stream["cluster"]["leader"].is_string())
+    }
+
+    /// Only the leader of JetStream lists them.
+    async fn followers(&self) -> Option<usize> {
+        let report = http().get(format!("{}/jsz", self.monitor)).send().await.ok()?;
+        let report: Value = serde_json::from_slice(&report.bytes().await.ok()?).ok()?;
+        Some(report["meta_cluster"]["replicas"].as_array()?.len())
     }
 
     /// `None` if it gives an error, or nothing for a second.
