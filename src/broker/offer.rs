@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use async_nats::client::PublishErrorKind;
-use async_nats::{Client, HeaderMap, StatusCode};
+use async_nats::{Client, HeaderMap, StatusCode, Subscriber};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -191,10 +191,23 @@ async fn offer_once<Reply: DeserializeOwned>(
             let _ = client.publish_with_headers(subject, headers, wanted).await;
         }
         if let Some(last) = last {
+            if arrivals.0.is_some() {
+                tokio::spawn(timeout(SILENCE, turn_away(client.clone(), replies)));
+            }
             return last.map(Round::Final);
         }
     }
     if taken { Err(Undelivered::Lost) } else { Ok(Round::Untaken { is_busy: false }) }
+}
+
+/// Every console has the review. A decision that crossed the end of the subscription would get no reply
+/// at all, and its author could not be told that it lost.
+async fn turn_away(client: Client, mut replies: Subscriber) {
+    while let Some(message) = replies.next().await {
+        if let Some(subject) = message.reply {
+            let _ = client.publish(subject, encode(&Wanted { ok: false })).await;
+        }
+    }
 }
 
 async fn publish(

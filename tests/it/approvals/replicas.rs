@@ -103,6 +103,21 @@ async fn a_decision_that_arrived_unconfirmed_is_never_said_not_to_have_counted()
     }
 }
 
+/// The test is a console here, with both decisions on their way before the sidecar has read either.
+#[tokio::test]
+async fn a_decision_that_crosses_the_winning_one_is_told_that_it_lost() {
+    let mut office = Office::open(Form::OverNats, "").await;
+    let mut console = office.nats.as_ref().unwrap().worker("sluice.review.console.>").await;
+    let _call = office.sample(prompt("hi")).await;
+    let (offer, client) = (console.next().await, office.nats.as_ref().unwrap().client().await);
+    let decide = async |decision: Value| {
+        client.request(offer.reply_to.clone(), decision.to_string().into()).await.unwrap().payload
+    };
+    let (first, second) = tokio::join!(biased; decide(json!({"decision": "deny"})), decide(allow()));
+    assert_eq!([first, second], [r#"{"ok":true}"#, r#"{"ok":false}"#]);
+    assert_refused(&office.response().await, "denied");
+}
+
 async fn assert_still_deniable(office: &mut Office, review: &Value) {
     let deny = async || office.desk.decide(review, json!({"decision": "deny"})).await == 200;
     eventually("the review to be back", deny).await;

@@ -88,9 +88,7 @@ async fn of_two_people_who_decide_at_once_one_wins_and_the_other_is_told() {
                 (office.response().await.get("result").is_some(), dana.row(round).await);
             let (won, lost, winner) =
                 if was_answered { (told.0, told.1, "dana") } else { (told.1, told.0, "lee") };
-            assert_eq!((won, row["decisions"][0]["by"].as_str().unwrap()), (200, winner));
-            // A decision that reaches the sidecar just as it stops listening gets no reply at all.
-            assert!(lost == 409 || (lost == 504 && form == Form::OverNats), "{form:?}: {lost}");
+            assert_eq!((won, lost, row["decisions"][0]["by"].as_str().unwrap()), (200, 409, winner));
             office.finish(call).await;
         }
     }
