@@ -12,8 +12,8 @@ use url::Url;
 #[command(bin_name = "scripts/bench", disable_help_subcommand = true)]
 pub(crate) struct Options {
     /// Run only the cases whose name contains one of these. Names, such as calls/legacy/json, begin
-    /// with memory, sessions, calls, large, latency, transports, startup, governed, doors, sidecars,
-    /// fleet, waiting or reports
+    /// with memory, sessions, calls, large, growth, latency, transports, startup, governed, doors,
+    /// sidecars, fleet, waiting or reports
     filters: Vec<String>,
     /// Fewer and shorter rounds: a few minutes, in place of about fifteen
     #[arg(long)]

@@ -4,6 +4,7 @@ mod calls;
 mod doors;
 mod fleet;
 mod governed;
+mod growth;
 mod large;
 mod latency;
 mod memory;
@@ -28,6 +29,7 @@ pub(crate) async fn run(stage: &Stage) -> anyhow::Result<()> {
     sessions::run(stage).await?;
     calls::run(stage).await?;
     large::run(stage).await?;
+    growth::run(stage).await?;
     latency::run(stage).await?;
     transports::run(stage).await?;
     transports::startup(stage).await?;
