@@ -1,5 +1,6 @@
 //! A real NATS server, and the test as one of its workers.
 
+use std::path::Path;
 use std::time::Duration;
 
 use async_nats::{Client, Request, Subject, Subscriber};
@@ -47,8 +48,7 @@ impl Nats {
 
     async fn of(program: &'static str, settings: &str) -> Self {
         let (folder, (socket, port)) = (TempDir::new().unwrap(), closed_port());
-        let store =
-            format!("jetstream {{ store_dir: {:?}, sync_interval: always }}", folder.path().join("store"));
+        let store = store_settings(folder.path(), "");
         std::fs::write(
             folder.path().join("nats.conf"),
             format!("listen: 127.0.0.1:{port}\n{store}\n{settings}"),
@@ -127,12 +127,21 @@ impl Nats {
         serde_json::from_slice(&reply.payload).ok().filter(|reply: &Value| reply["error"].is_null())
     }
 
-    pub(crate) fn folder(&self) -> &std::path::Path {
+    pub(crate) fn folder(&self) -> &Path {
         self.folder.path()
     }
 
     pub(crate) async fn restart(&mut self) {
         self.process = launch(self.program, &self.folder).await;
+    }
+
+    pub(crate) async fn restart_with_room(&mut self, size: &str) {
+        self.process.kill().await;
+        let file = self.folder().join("nats.conf");
+        let store = store_settings(self.folder(), &format!("max_file_store: {size}"));
+        // The last of two equal keys counts.
+        std::fs::write(&file, std::fs::read_to_string(&file).unwrap() + "\n" + &store).unwrap();
+        self.restart().await;
     }
 
     pub(crate) async fn client(&self) -> Client {
@@ -146,6 +155,10 @@ impl Nats {
         client.request("nobody", "".into()).await.unwrap_err();
         Worker { client, offers }
     }
+}
+
+fn store_settings(folder: &Path, more: &str) -> String {
+    format!("jetstream {{ store_dir: {:?}, sync_interval: always, {more} }}", folder.join("store"))
 }
 
 async fn launch(program: &str, folder: &TempDir) -> Process {

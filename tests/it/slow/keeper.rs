@@ -71,6 +71,30 @@ async fn an_answer_whose_row_cannot_be_stored_is_withheld_and_still_charged() {
 }
 
 #[tokio::test]
+async fn a_full_jetstream_refuses_sampling_until_it_has_room_and_loses_no_row() {
+    let Site { mut stage, worker: _worker, nats } =
+        Site::start(Store::JetStream, "sampling: auto", ECHO).await;
+    let (mut nats, mut sent) = (nats.unwrap(), 1);
+    assert_answered(&stage.sampled(prompt("hi")).await, &echoed("hi"));
+    nats.restart_with_room("32KB").await;
+    eventually("the store to fill", async || {
+        sent += 1;
+        stage.sampled(prompt("hi")).await.to_string().contains("unavailable")
+            && stage.keeper.as_ref().unwrap().process.output().contains("insufficient resources")
+    })
+    .await;
+    stage.assert_quiet(std::convert::identity).await;
+
+    nats.restart_with_room("100MB").await;
+    eventually("an answer", async || {
+        sent += 1;
+        stage.sampled(prompt("hi")).await.get("result").is_some()
+    })
+    .await;
+    stage.config.records(sent).await;
+}
+
+#[tokio::test]
 async fn an_answer_does_not_wait_for_its_row_far_beyond_its_deadline() {
     let mut provider = Provider::manual().await;
     let rest = format!("models: {{{}}}", provider.model());
