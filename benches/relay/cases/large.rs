@@ -10,7 +10,7 @@ use crate::stage::{Placement, Stage};
 use crate::work::{MIB, Reply, Shape, Work};
 
 const CONNECTIONS: usize = 4;
-const KINDS: [(Shape, Era, Reply); 9] = [
+pub(super) const KINDS: [(Shape, Era, Reply); 9] = [
     (Shape::Text, Era::Legacy, Reply::Json),
     (Shape::Text, Era::Legacy, Reply::Sse),
     (Shape::Escapes, Era::Legacy, Reply::Json),
