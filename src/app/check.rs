@@ -1,6 +1,7 @@
 //! What `sluice check` loads and tries.
 
 use anyhow::{anyhow, bail};
+use tokio_util::sync::CancellationToken;
 
 use super::Operator;
 use super::proxy::direct_url;
@@ -53,11 +54,11 @@ pub async fn connect(config: Config) -> anyhow::Result<Vec<Finding>> {
         }
     };
     // A child is only greeted, so its direct door need not be open.
-    let direct_url = direct_url(live.now().listen);
+    let (door, never) = (Some(direct_url(live.now().listen)), CancellationToken::new());
     for name in live.now().servers.keys() {
         let greeted = async {
             let proxy =
-                Proxy::new(gate.clone(), std::slice::from_ref(name), Front::Stdio, Some(direct_url.clone()))?;
+                Proxy::new(gate.clone(), std::slice::from_ref(name), Front::Stdio, door.clone(), &never)?;
             let version = proxy.probe(name).await;
             proxy.close().await;
             anyhow::Ok(format!("speaks MCP {}", version?))

@@ -41,7 +41,8 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
     let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
     let direct_listener = bind_direct(&config, &servers, front)?;
     let direct = direct_listener.as_ref().map(TcpListener::local_addr).transpose()?;
-    let proxy = Arc::new(Proxy::new(gate.clone(), &servers, front, address.or(direct).map(direct_url))?);
+    let door = address.or(direct).map(direct_url);
+    let proxy = Arc::new(Proxy::new(gate.clone(), &servers, front, door, &shutdown.begun)?);
     direct_listener.into_iter().for_each(|listener| serve_direct(&proxy, listener));
     // An override of a server's mode decides what the first `initialize` declares.
     let _ = timeout(FIRST_CONTROLS, gate.controls.first_asked()).await;

@@ -42,6 +42,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use parking_lot::{Mutex, RwLock};
 use tokio::time::{MissedTickBehavior, interval, sleep};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::route::Route;
@@ -68,15 +69,19 @@ pub struct Proxy {
     /// Every variable that has held one, since it stays in the environment when the file drops it.
     secrets: Mutex<HashSet<String>>,
     tasks: TaskTracker,
+    /// Ends the intake of every route, even of one that a reload adds afterwards.
+    closing: CancellationToken,
 }
 
 impl Proxy {
-    /// Starts no process and opens no connection until the agent asks for something.
+    /// Starts no process and opens no connection until the agent asks for something. Refuses new
+    /// requests from the moment that `stop` is cancelled, so that it never disagrees with readiness.
     pub fn new(
         gate: Arc<Gate>,
         servers: &[Name],
         front: Front,
         direct_url: Option<Arc<str>>,
+        stop: &CancellationToken,
     ) -> anyhow::Result<Self> {
         let proxy = Self {
             gate,
@@ -86,6 +91,7 @@ impl Proxy {
             retired: Mutex::default(),
             secrets: Mutex::default(),
             tasks: TaskTracker::new(),
+            closing: stop.child_token(),
         };
         proxy.reload(&proxy.gate.config.now(), servers)?;
         Ok(proxy)
@@ -114,7 +120,8 @@ impl Proxy {
                         self.front == Front::Http || old.is_empty(),
                         "with --stdio, a change of server or of its transport needs a restart"
                     );
-                    Arc::new(Route::new(self.gate.clone(), setup, self.front, self.tasks.clone()))
+                    let (tasks, closing) = (self.tasks.clone(), self.closing.child_token());
+                    Arc::new(Route::new(self.gate.clone(), setup, self.front, tasks, closing))
                 }
             };
             new.insert(server.name.clone(), route);
@@ -148,7 +155,7 @@ impl Proxy {
 
     /// Refuses new requests, and returns when those that are open have ended.
     pub async fn drain(&self) {
-        self.all_routes().iter().for_each(|route| route.stop_intake());
+        self.closing.cancel();
         while self.all_routes().iter().any(|route| route.is_busy()) {
             sleep(Duration::from_millis(20)).await;
         }

@@ -9,6 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use subtle::ConstantTimeEq;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Front;
@@ -54,11 +55,17 @@ pub(super) struct Route {
     session_places: Arc<Semaphore>,
     sessions: Mutex<HashMap<HeaderValue, Arc<Session>>>,
     shared: Mutex<Option<Arc<Session>>>,
-    closing: AtomicBool,
+    closing: CancellationToken,
 }
 
 impl Route {
-    pub(super) fn new(gate: Arc<Gate>, setup: Setup, front: Front, tasks: TaskTracker) -> Self {
+    pub(super) fn new(
+        gate: Arc<Gate>,
+        setup: Setup,
+        front: Front,
+        tasks: TaskTracker,
+        closing: CancellationToken,
+    ) -> Self {
         let (name, limits, is_hosted) =
             (&setup.server.name.clone(), gate.config.now().limits, setup.is_hosted());
         let sessions = if is_hosted { limits.processes } else { limits.sessions };
@@ -72,7 +79,7 @@ impl Route {
             tool_params: Mutex::default(),
             sessions: Mutex::default(),
             shared: Mutex::default(),
-            closing: AtomicBool::new(false),
+            closing,
             front,
             gate,
             limits,
@@ -187,7 +194,7 @@ impl Route {
     }
 
     pub(super) fn stop_intake(&self) {
-        self.closing.store(true, Ordering::Relaxed);
+        self.closing.cancel();
     }
 
     pub(super) fn is_busy(&self) -> bool {
@@ -209,7 +216,7 @@ impl Route {
     }
 
     fn check_intake(&self) -> Result<(), Rejection> {
-        match self.closing.load(Ordering::Relaxed) {
+        match self.closing.is_cancelled() {
             true => {
                 Err(Rejection::new(code::INTERNAL, "Sluice is shutting down, and did not send this request."))
             }

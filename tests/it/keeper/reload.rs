@@ -2,16 +2,17 @@
 
 use std::os::unix::fs::symlink;
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{STORES, Site, Store};
 use crate::harness::agent::Agent;
-use crate::harness::assert_has;
 use crate::harness::messages::*;
 use crate::harness::provider::Provider;
 use crate::harness::server::Server;
 use crate::harness::sluice::{Config, Sluice};
 use crate::harness::stage::{ECHO, Stage, Transport};
+use crate::harness::{assert_has, eventually};
 
 const RELOADED: &str = "reloaded the settings";
 
@@ -113,4 +114,19 @@ async fn servers_come_and_go_and_keys_that_need_a_restart_are_named() {
 
     site.edit("agent: triage", "agent: other", "these keys need a restart", 1).await;
     assert_has(site.stage.sluice.process.line_with("need a restart").await, r#""keys":"agent""#);
+}
+
+#[tokio::test]
+async fn a_server_that_is_added_during_a_shutdown_takes_no_request() {
+    let mut site = Site::start(Store::Sqlite, "", "").await;
+    let open = site.stage.send(call(1)).await;
+    site.stage.sluice.process.signal(Signal::SIGTERM);
+    eventually("readiness to end", async || site.stage.sluice.admin("/readyz").await.status() == 503).await;
+    site.edit("  docs:", "  renamed:", RELOADED, 1).await;
+
+    let mut late = Agent::http(site.stage.sluice.url("renamed"));
+    late.send(modern(call(2))).await;
+    assert_has(&late.receive().await["error"]["message"], "shutting down");
+    site.stage.finish(open).await;
+    assert!(site.stage.sluice.process.exit().await.success());
 }
