@@ -9,7 +9,7 @@ pub(super) fn parse_time(text: &str) -> Result<Timestamp, String> {
     let in_utc = || {
         text.parse::<jiff::civil::DateTime>()
             .ok()?
-            .to_zoned(jiff::tz::TimeZone::UTC)
+            .to_zoned_datetime(jiff::tz::TimeZone::UTC)
             .ok()
             .map(|time| time.timestamp())
     };

@@ -103,7 +103,7 @@ fn figures(totals: &Totals) -> [String; 7] {
 }
 
 fn day(time: Timestamp) -> Date {
-    time.to_zoned(TimeZone::UTC).date()
+    time.to_zoned_datetime(TimeZone::UTC).date()
 }
 
 fn parse_day(text: &str) -> Result<Date, String> {

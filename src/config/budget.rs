@@ -59,8 +59,11 @@ impl Window {
             Self::Hour => 3600,
             Self::Day => 86_400,
             Self::Month => {
-                let next = time.to_zoned(TimeZone::UTC).date().first_of_month().saturating_add(1.month());
-                return next.to_zoned(TimeZone::UTC).map_or(Timestamp::MAX, |start| start.timestamp());
+                let next =
+                    time.to_zoned_datetime(TimeZone::UTC).date().first_of_month().saturating_add(1.month());
+                return next
+                    .to_zoned_datetime(TimeZone::UTC)
+                    .map_or(Timestamp::MAX, |start| start.timestamp());
             }
         };
         Timestamp::from_second((time.as_second().div_euclid(seconds) + 1) * seconds).unwrap_or(Timestamp::MAX)

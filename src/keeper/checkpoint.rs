@@ -67,7 +67,8 @@ impl Checkpoints {
         }
         let cutoff = move |kept: Duration| time.checked_sub(kept).unwrap_or(Timestamp::MIN);
         let usage = books.usage.clone();
-        let expired = books.usage.forget_before(cutoff(retention.usage.0).to_zoned(TimeZone::UTC).date());
+        let expired =
+            books.usage.forget_before(cutoff(retention.usage.0).to_zoned_datetime(TimeZone::UTC).date());
         let (store, document) = (store.clone(), log::encode(books)?);
         let save = async move {
             usage.merge(&*store, &expired).await?;

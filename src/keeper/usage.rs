@@ -58,7 +58,7 @@ fn document(date: Date) -> String {
 impl Usage {
     /// On the day when the request began, or was stored if a wrong clock puts that earlier.
     pub(super) fn count(&mut self, row: &Row, stored: Timestamp) {
-        let date = row.time.min(stored).to_zoned(TimeZone::UTC).date();
+        let date = row.time.min(stored).to_zoned_datetime(TimeZone::UTC).date();
         let key = Key { who: row.who.clone(), model: row.model.clone(), labels: row.labels.clone() };
         self.days.insert(date);
         self.fresh.entry(date).or_default().totals.entry(key).or_default().add(&Totals::of(row));

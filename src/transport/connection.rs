@@ -32,11 +32,11 @@ impl Connection {
         Ok(Box::new(Self { sender, driver: Some(driver), unsent }))
     }
 
-    /// The error holds the request if none of it was sent.
+    /// The error holds the request if none of it was sent, and is boxed so that no success carries its size.
     pub(super) fn send(
         &mut self,
         request: Outgoing,
-    ) -> impl Future<Output = Result<Response<Incoming>, TrySendError<Outgoing>>> {
+    ) -> impl Future<Output = Result<Response<Incoming>, Box<TrySendError<Outgoing>>>> {
         // Unconstrained, since a spent scheduling budget would call a waker that wakes nobody.
         let response = unconstrained(self.sender.try_send_request(request));
         async move {

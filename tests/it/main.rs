@@ -3,8 +3,6 @@
 //! `real` needs the SDKs and the model that `scripts/setup` installs. `slow` waits for the
 //! protocol's own timers. `scripts/test quick` leaves out both.
 
-#![expect(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
-
 mod harness;
 
 mod approvals;

@@ -35,8 +35,9 @@ impl Call<'_> {
 
     pub(super) async fn usage(&self) -> Reply {
         let mut input = self.input()?;
-        let to =
-            input.take::<Date>("until")?.unwrap_or_else(|| Timestamp::now().to_zoned(TimeZone::UTC).date());
+        let to = input
+            .take::<Date>("until")?
+            .unwrap_or_else(|| Timestamp::now().to_zoned_datetime(TimeZone::UTC).date());
         let from = input.take("since")?.unwrap_or(to.first_of_month());
         let by = input.take::<String>("by")?.unwrap_or_else(|| "agent,server,model".into());
         let by: Vec<Dimension> =
