@@ -76,7 +76,7 @@ async fn show(options: &Options) -> anyhow::Result<()> {
     metrics.lines().filter(is_shown).for_each(|line| println!("    {line}"));
 
     let model = if options.model == "echo" { "openai/gpt-4o-mini" } else { &options.model };
-    let base_url = options.base_url.as_ref().map(|url| format!(" --base-url {url}")).unwrap_or_default();
+    let base_url = options.base_url.as_ref().map_or_default(|url| format!(" --base-url {url}"));
     println!(
         "\nTo put Sluice in front of your own server, install it, and have it print your agent's entry:\n"
     );

@@ -1,6 +1,5 @@
 //! `sluice proxy`.
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -133,7 +132,7 @@ fn serve_direct(proxy: &Arc<Proxy>, listener: TcpListener) {
     let proxy = proxy.clone();
     let service = service_fn(move |request| {
         let proxy = proxy.clone();
-        async move { Ok::<_, Infallible>(direct::handle(&proxy, request).await) }
+        async move { Ok::<_, !>(direct::handle(&proxy, request).await) }
     });
     tokio::spawn(server::serve(listener, service, CancellationToken::new(), TaskTracker::new()));
 }
@@ -142,7 +141,7 @@ async fn serve_http(proxy: &Arc<Proxy>, listener: TcpListener, shutdown: &Shutdo
     let (stop, connections, handler) = (CancellationToken::new(), TaskTracker::new(), proxy.clone());
     let service = service_fn(move |request| {
         let proxy = handler.clone();
-        async move { Ok::<_, Infallible>(http::handle(&proxy, request).await) }
+        async move { Ok::<_, !>(http::handle(&proxy, request).await) }
     });
     tokio::spawn(server::serve(listener, service, stop.clone(), connections.clone()));
     shutdown.begun.cancelled().await;

@@ -1,7 +1,6 @@
 //! A console's side: it holds every review that is offered, for as long as the sidecar wants it.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -80,7 +79,7 @@ pub async fn hear_reviews(
 }
 
 /// After each connection, since offers that were made meanwhile have been missed.
-async fn announce(client: Client) -> Infallible {
+async fn announce(client: Client) -> ! {
     let mut announced = None;
     loop {
         let connection = Some(client.statistics().connects.load(Ordering::Relaxed));

@@ -149,7 +149,7 @@ impl Printer {
 
     fn cells(&self, record: &Record) -> Vec<String> {
         fn text(value: Option<impl ToString>) -> String {
-            value.map(|value| value.to_string()).unwrap_or_default()
+            value.map_or_default(|value| value.to_string())
         }
         let id = record.id().chars().take(if self.csv { usize::MAX } else { 8 }).collect();
         let mut cells = vec![format!("{:.0}", record.time()), id];

@@ -58,7 +58,6 @@ fn describe_budget(budget: &Budget) -> String {
     };
     let counting =
         if budget.matches.is_everything() { String::new() } else { format!(", counting {}", budget.matches) };
-    let fallback =
-        budget.fallback.as_ref().map(|model| format!("; then {model} answers")).unwrap_or_default();
+    let fallback = budget.fallback.as_ref().map_or_default(|model| format!("; then {model} answers"));
     format!("budget {}: {limits} per {} {share}{counting}{fallback}", budget.name, budget.window)
 }

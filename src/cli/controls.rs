@@ -82,7 +82,7 @@ fn show(controls: &Controls) -> Result<()> {
             ),
             _ => "STOPPED".into(),
         };
-        let why = change.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let why = change.reason.as_ref().map_or_default(|reason| format!(": {reason}"));
         writeln!(
             out,
             "{}",

@@ -136,10 +136,8 @@ impl User {
     }
 
     pub(super) fn must_be(&self, role: ConsoleRole) -> Result<(), Fault> {
-        match self.role >= role {
-            true => Ok(()),
-            false => Err(Fault::new(StatusCode::FORBIDDEN, format!("This needs the role {role}."))),
-        }
+        (self.role >= role)
+            .ok_or_else(|| Fault::new(StatusCode::FORBIDDEN, format!("This needs the role {role}.")))
     }
 
     pub(super) fn must_reach(&self, scope: &Scope) -> Result<(), Fault> {

@@ -11,7 +11,6 @@ mod siblings;
 mod web;
 mod webhook;
 
-use std::convert::Infallible;
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Once, OnceLock};
@@ -97,7 +96,7 @@ impl Console {
         let console = self.clone();
         let service = service_fn(move |request| {
             let console = console.clone();
-            async move { Ok::<_, Infallible>(web::handle(&console, request).await) }
+            async move { Ok::<_, !>(web::handle(&console, request).await) }
         });
         tokio::spawn(server::serve(listener, service, stop.clone(), connections));
         let console = self.clone();

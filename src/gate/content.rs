@@ -142,7 +142,7 @@ fn check_balance(messages: &[Message]) -> Result<(), &'static str> {
             return Err("a `tool_use` belongs in an assistant's message");
         }
     }
-    if open.is_empty() { Ok(()) } else { Err(UNBALANCED) }
+    open.is_empty().ok_or(UNBALANCED)
 }
 
 /// `None` if one is empty or comes twice.

@@ -1,6 +1,5 @@
 //! The webhook's port.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,8 +62,7 @@ async fn answer(
 ) -> anyhow::Result<()> {
     socket.set_nodelay(true)?;
     let stream = TokioIo::new(timeout(GREETING_TIMEOUT, acceptor.accept(socket)).await??);
-    let service =
-        service_fn(|request| async { Ok::<_, Infallible>(super::handle(request, &config, &metrics).await) });
+    let service = service_fn(|request| async { Ok::<_, !>(super::handle(request, &config, &metrics).await) });
     let mut http = http1::Builder::new();
     http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT);
     Ok(http.serve_connection(stream, service).await?)

@@ -34,7 +34,7 @@ pub(super) fn rank<'m>(
         let cheapness = price(name).map_or(0.0, |price| {
             if dearest > cheapest { (dearest - price) / (dearest - cheapest) } else { 1.0 }
         });
-        let scores = model.map(|model| model.scores).unwrap_or_default();
+        let scores = model.map_or_default(|model| model.scores);
         let weighed = [
             (preferences.cost_priority, cheapness),
             (preferences.speed_priority, scores.speed.unwrap_or(MIDDLING)),

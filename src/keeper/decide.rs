@@ -79,12 +79,8 @@ impl Sitting<'_> {
     fn own_row(&self, namespace: &Name, agent: &Name, row: &Row) -> Result<Row, KeeperFault> {
         let mut row = row.clone();
         (row.who.namespace, row.who.agent) = (namespace.clone(), agent.clone());
-        row.labels = self
-            .terms
-            .config
-            .access(namespace, agent)
-            .map(|access| access.labels.clone())
-            .unwrap_or_default();
+        row.labels =
+            self.terms.config.access(namespace, agent).map_or_default(|access| access.labels.clone());
         let is_anothers = self.books.open.get(&row.id).is_some_and(|open| open.row.who != row.who);
         if recent::key(&row.id).is_none() || is_anothers {
             return Err(KeeperFault::Invalid("the request's id is malformed, or another's".into()));
@@ -122,10 +118,8 @@ impl Sitting<'_> {
     /// A reservation that the sidecar has no charge for never reached a worker.
     fn settle(&mut self, id: &str, charge: Option<Charge>) {
         let Some(open) = self.books.open.get(id).filter(|open| !open.counters.is_empty()) else { return };
-        let used = charge
-            .filter(|charge| charge.attempt == open.attempt)
-            .map(|charge| charge.used)
-            .unwrap_or_default();
+        let used =
+            charge.filter(|charge| charge.attempt == open.attempt).map_or_default(|charge| charge.used);
         self.emit(Event::Settled { id: id.into(), used });
     }
 

@@ -32,10 +32,7 @@ impl Policy {
             let offset =
                 fault.labels().and_then(|mut labels| labels.next()).map_or(0, |label| label.offset());
             let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-            format!(
-                "{file}:{line}: {fault}{}",
-                fault.help().map(|help| format!("; {help}")).unwrap_or_default()
-            )
+            format!("{file}:{line}: {fault}{}", fault.help().map_or_default(|help| format!("; {help}")))
         };
         let policies: PolicySet = match text.parse() {
             Ok(policies) => policies,

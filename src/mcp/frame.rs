@@ -256,10 +256,10 @@ mod tests {
         {
             assert_eq!(parse(text).unwrap_err(), Unreadable::Shape, "{text}");
         }
-        assert!(matches!(
+        std::assert_matches!(
             parse(r#"{"id":1,"result":{}}{"id":2,"method":"x"}"#),
             Err(Unreadable::Syntax { .. })
-        ));
+        );
     }
 
     #[test]

@@ -146,7 +146,7 @@ fn text_of(value: &str) -> Cow<'_, str> {
 }
 
 fn wrapped(text: &str) -> Option<&str> {
-    text.strip_prefix("=?base64?")?.strip_suffix("?=")
+    text.strip_circumfix("=?base64?", "?=")
 }
 
 fn encode(text: &str) -> Option<HeaderValue> {

@@ -7,7 +7,7 @@ const BYTES_PER_TOKEN: u64 = 4;
 
 /// Repeats the last message, as far as `maxTokens` reaches at four bytes a token.
 pub(super) fn complete(prompt: &Prompt) -> Completion {
-    let last = prompt.messages.last().map(|message| message.content.text()).unwrap_or_default();
+    let last = prompt.messages.last().map_or_default(|message| message.content.text());
     let room = usize::try_from(prompt.max_tokens.saturating_mul(BYTES_PER_TOKEN)).unwrap_or(usize::MAX);
     let repeated = &last[..last.floor_char_boundary(room)];
     let tokens = |text: &str| Some((text.len() as u64).div_ceil(BYTES_PER_TOKEN));

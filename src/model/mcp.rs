@@ -76,8 +76,7 @@ impl ModelServer {
     async fn handshake(&self) -> Result<HeaderMap, Failure> {
         let (head, response) = self.exchange(&build::initialize(), &HeaderMap::new()).await?;
         result_of(&head, response.as_ref())?;
-        let headers =
-            response.map(|result| of_session(head.headers.get(SESSION), &result)).unwrap_or_default();
+        let headers = response.map_or_default(|result| of_session(head.headers.get(SESSION), &result));
         self.exchange(&build::notification(Method::Initialized, "{}"), &headers).await?;
         Ok(headers)
     }

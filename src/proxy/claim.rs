@@ -103,8 +103,7 @@ impl Claim {
         // One that is refused anyway must say why, and not that it was cancelled.
         let cancel = owner
             .filter(|_| standing == Standing::WithinQuota)
-            .map(|call| call.ended.child_token())
-            .unwrap_or_default();
+            .map_or_default(|call| call.ended.child_token());
         let tools = match owner {
             Some(call) => {
                 call.state.lock().waiting += 1;

@@ -1,6 +1,5 @@
 //! Streamable HTTP towards the agent.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,8 +20,7 @@ use crate::mcp::{Frame, Message, Outline, Remains, Unreadable, build, code};
 use crate::transport::client::{BodyFault, read_body};
 use crate::transport::{Head, let_others_read};
 
-pub type Body =
-    Either<Full<Bytes>, StreamBody<BoxStream<'static, Result<hyper::body::Frame<Bytes>, Infallible>>>>;
+pub type Body = Either<Full<Bytes>, StreamBody<BoxStream<'static, Result<hyper::body::Frame<Bytes>, !>>>>;
 
 pub(super) const BODY_TIMEOUT: Duration = Duration::from_mins(1);
 /// A stream's head waits this long for its first event, so that a quick call is one write.

@@ -34,7 +34,7 @@ impl Pool {
     pub(super) fn leave(&mut self, call: &Call, limit: u32) {
         self.quota.close(call.number, limit);
         if let Some(numbers) = self.subjects.get_mut(&call.subject) {
-            numbers.binary_search(&call.number).map(|index| numbers.remove(index)).unwrap_or_default();
+            numbers.binary_search(&call.number).map_or_default(|index| numbers.remove(index));
             if numbers.is_empty() {
                 self.subjects.remove(&call.subject);
             }

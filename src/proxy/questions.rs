@@ -2,6 +2,7 @@
 //! here, so a server can neither see nor answer them.
 
 use std::collections::HashMap;
+use std::mem::DropGuard;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -33,13 +34,15 @@ impl Questions {
     /// Dropping the future withdraws the question.
     pub(super) async fn ask(&self, ask: Ask, out: Outbox) -> Result<Reply, Gone> {
         let (sender, response) = oneshot::channel();
-        let open = Open { questions: self, key: new_key(), out };
-        self.0.lock().insert(open.key.clone(), sender);
-        if !open
-            .out
-            .send(Output::Event(build::request(&json::quote(&open.key), method(ask.way), &ask.params).into()))
-            .await
-        {
+        let key = new_key();
+        self.0.lock().insert(key.clone(), sender);
+        let _withdraw = DropGuard::new(&key, |key| {
+            if self.0.lock().remove(key).is_some() {
+                out.try_send(Output::Event(build::cancelled(&json::quote(key)).into()));
+            }
+        });
+        let request = build::request(&json::quote(&key), method(ask.way), &ask.params);
+        if !out.send(Output::Event(request.into())).await {
             return Err(Gone::Unable);
         }
         let response = response.await.map_err(|_| Gone::Left)?;
@@ -60,20 +63,6 @@ impl Questions {
             let _ = waiting.send(message.clone());
         }
         true
-    }
-}
-
-struct Open<'a> {
-    questions: &'a Questions,
-    key: String,
-    out: Outbox,
-}
-
-impl Drop for Open<'_> {
-    fn drop(&mut self) {
-        if self.questions.0.lock().remove(&self.key).is_some() {
-            self.out.try_send(Output::Event(build::cancelled(&json::quote(&self.key)).into()));
-        }
     }
 }
 

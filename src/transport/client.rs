@@ -68,7 +68,7 @@ impl Client {
     pub async fn request(&self, mut request: Outgoing) -> Result<Response<ResponseBody>, Failed> {
         request.headers_mut().entry(HOST).or_insert_with(|| self.0.host.clone());
         if request.uri().host().is_some() {
-            *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+            *request.uri_mut() = request.uri().path_and_query().cloned().map_or_default(Uri::from);
         }
         loop {
             let (mut connection, was_idle) = match self.take_idle() {

@@ -74,7 +74,7 @@ impl Decoder for Lines {
             if let Some(outline) = self.oversized.take() {
                 return Ok(Some(Line::TooLong(outline.finish())));
             }
-            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            let text = line.trim_prefix("\u{feff}".as_bytes()).trim_ascii();
             if !text.is_empty() {
                 return Ok(Some(Line::Whole(line.slice_ref(text))));
             }

@@ -1,6 +1,5 @@
 //! The accept loop of every HTTP port.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use http::{Request, Response};
@@ -20,10 +19,7 @@ const HEAD_TIMEOUT: Duration = Duration::from_mins(10);
 /// Serves until `stop`, then lets each connection finish its response. `connections` tracks them.
 pub async fn serve<S, B>(listener: TcpListener, service: S, stop: CancellationToken, connections: TaskTracker)
 where
-    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>
-        + Clone
-        + Send
-        + 'static,
+    S: Service<Request<Incoming>, Response = Response<B>, Error = !, Future: Send> + Clone + Send + 'static,
     B: Body<Data: Send, Error: Into<tower::BoxError>> + Send + 'static,
 {
     // Finds a peer that vanished without closing its connection.

@@ -148,7 +148,7 @@ fn fields(wire: Bytes) -> (Event, Bytes) {
         let line = &wire[std::mem::replace(&mut start, end + 1)..end];
         lone_cr |= wire[end] == b'\r' && wire.get(end + 1) != Some(&b'\n');
         let (name, value) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
-        let value = value.strip_prefix(b": ").or(value.strip_prefix(b":")).unwrap_or(value);
+        let value = value.trim_prefix(b":").trim_prefix(b" ");
         match name {
             b"data" => data.push(value),
             _ if !value.iter().all(|byte| (b' '..=b'~').contains(byte)) => plain = false,

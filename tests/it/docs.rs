@@ -23,7 +23,7 @@ fn pages() -> Vec<String> {
 fn blocks_in(page: &str, language: &str) -> Vec<String> {
     let fenced = Regex::new(&format!(r"(?ms)^( *)```{language}\n(.*?)^ *```$")).unwrap();
     let unindented = |found: regex::Captures| {
-        found[2].lines().map(|line| format!("{}\n", line.strip_prefix(&found[1]).unwrap_or(line))).collect()
+        found[2].lines().map(|line| format!("{}\n", line.trim_prefix(&found[1]))).collect()
     };
     fenced.captures_iter(page).map(unindented).collect()
 }

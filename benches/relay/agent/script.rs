@@ -46,8 +46,7 @@ impl Script {
         let mut mirrored = String::new();
         if era == Era::Modern {
             params["_meta"] = meta(can_sample);
-            let name =
-                params["name"].as_str().map(|name| format!("mcp-name: {name}\r\n")).unwrap_or_default();
+            let name = params["name"].as_str().map_or_default(|name| format!("mcp-name: {name}\r\n"));
             mirrored = format!("mcp-method: {method}\r\n{name}");
         }
         let completion = can_sample.then(|| Completion::new(work, params.clone()));

@@ -159,7 +159,7 @@ fn preview(job: &Job) -> String {
         .into_iter()
         .flat_map(|content| &content.0);
     let text = blocks.find_map(|block| if let Block::Text { text, .. } = block { Some(text) } else { None });
-    text.map(|text| text.trim_start().chars().take(PREVIEW_LENGTH).collect()).unwrap_or_default()
+    text.map_or_default(|text| text.trim_start().chars().take(PREVIEW_LENGTH).collect())
 }
 
 /// The gate would end the request for a malformed edit. Here its author can still mend it.

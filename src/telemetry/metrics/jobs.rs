@@ -1,9 +1,11 @@
 //! What each model and approver of this process does, whether NATS or the gate itself calls it.
 
+use std::mem::DropGuard;
+
 use prometheus::{HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry};
 use tower::Service;
 
-use super::{Metrics, UnderWay, Unfinished, add, in_seconds};
+use super::{Metrics, add, in_seconds, under_way};
 use crate::sampling::Workers;
 use crate::telemetry::around::around;
 use crate::telemetry::outcome::{self, JobReply};
@@ -39,11 +41,11 @@ impl Metrics {
         let abandoned = ended("abandoned");
         around(service, move |service, offer| {
             let (work, ended) = (service.call(offer), ended.clone());
-            let running = UnderWay::begin(running.clone(), &duration);
-            let mut abandoned = Unfinished(Some(abandoned.clone()));
+            let running = under_way(running.clone(), &duration);
+            let abandoned = DropGuard::new(abandoned.clone(), |count| count.inc());
             async move {
                 let (reply, _running) = (work.await, running);
-                abandoned.finish();
+                DropGuard::dismiss(abandoned);
                 let (Ok(outcome) | Err(outcome)) = outcome::of(&reply);
                 ended(outcome).inc();
                 reply

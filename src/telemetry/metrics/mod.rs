@@ -4,6 +4,7 @@ mod injector;
 mod jobs;
 mod keeper;
 
+use std::mem::DropGuard;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -156,13 +157,14 @@ impl Metrics {
     /// Counts `work` as waiting at `stage` until it ends or is dropped, and gives it a span.
     pub async fn stage<T>(&self, server: &str, stage: &'static str, work: impl Future<Output = T>) -> T {
         let labels = [server, stage];
-        let _waiting = UnderWay::begin(
+        let _waiting = under_way(
             self.sampling_waiting.with_label_values(&labels),
             &self.sampling_duration.with_label_values(&labels),
         );
-        let mut abandoned = Unfinished(Some(self.sampling_abandoned.with_label_values(&labels)));
+        let abandoned =
+            DropGuard::new(self.sampling_abandoned.with_label_values(&labels), |count| count.inc());
         let done = work.instrument(spans::stage(stage)).await;
-        abandoned.finish();
+        DropGuard::dismiss(abandoned);
         done
     }
 
@@ -225,36 +227,8 @@ impl ServerTraffic {
     }
 }
 
-/// Work that is counted in a gauge, and timed, until this is dropped.
-struct UnderWay {
-    gauge: IntGauge,
-    _timer: HistogramTimer,
-}
-
-impl UnderWay {
-    fn begin(gauge: IntGauge, duration: &Histogram) -> Self {
-        gauge.inc();
-        Self { gauge, _timer: duration.start_timer() }
-    }
-}
-
-impl Drop for UnderWay {
-    fn drop(&mut self) {
-        self.gauge.dec();
-    }
-}
-
-/// Counts work that is dropped before it has finished.
-struct Unfinished(Option<IntCounter>);
-
-impl Unfinished {
-    fn finish(&mut self) {
-        self.0 = None;
-    }
-}
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        self.0.iter().for_each(IntCounter::inc);
-    }
+/// Counts work in `gauge`, and times it, until the guard is dropped.
+fn under_way(gauge: IntGauge, duration: &Histogram) -> impl Sized + use<> {
+    gauge.inc();
+    (DropGuard::new(gauge, |gauge| gauge.dec()), duration.start_timer())
 }

@@ -69,7 +69,7 @@ impl Office {
     }
 
     pub(crate) fn rest(nats: Option<&Nats>, keys: &str) -> String {
-        let nats = nats.map(|nats| format!("nats: {{url: '{}'}}", nats.url)).unwrap_or_default();
+        let nats = nats.map_or_default(|nats| format!("nats: {{url: '{}'}}", nats.url));
         format!(
             "namespace: support\nagent: triage\n{nats}\n{MODELS}\nconsole: {{listen: '127.0.0.1:0', {keys}}}"
         )

@@ -1,7 +1,6 @@
 //! An MCP server of both eras. Its tool `ask#N` asks for one completion, and notes what comes of it.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -96,7 +95,7 @@ impl Server {
         let question = messages::request(number, "sampling/createMessage", self.ask(number));
         let events = stream::iter([question])
             .chain(response.map(|_| result(call_id, done())).into_stream())
-            .map(|message| Ok::<_, Infallible>(format!("data: {message}\n\n")));
+            .map(|message| Ok::<_, !>(format!("data: {message}\n\n")));
         ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response()
     }
 

@@ -170,5 +170,5 @@ pub(crate) async fn read_until(response: &mut Response, part: &str) -> String {
             panic!("the stream ended without {part:?}: {}", String::from_utf8_lossy(&seen))
         }));
     }
-    String::from_utf8_lossy(&seen).into()
+    String::from_utf8_lossy_owned(seen)
 }

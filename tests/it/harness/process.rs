@@ -96,7 +96,7 @@ impl Drop for Process {
 async fn record(output: impl AsyncRead + Unpin, log: watch::Sender<Vec<String>>) {
     let mut lines = BufReader::new(output).split(b'\n');
     while let Ok(Some(line)) = lines.next_segment().await {
-        log.send_modify(|lines| lines.push(String::from_utf8_lossy(&line).into()));
+        log.send_modify(|lines| lines.push(String::from_utf8_lossy_owned(line)));
     }
 }
 

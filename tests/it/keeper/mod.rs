@@ -34,7 +34,7 @@ pub(crate) struct Site {
 impl Site {
     pub(crate) async fn start(store: Store, rules: &str, rest: &str) -> Self {
         let nats = if store == Store::JetStream { Some(Nats::start().await) } else { None };
-        let broker = nats.as_ref().map(|nats| format!("nats: {{url: '{}'}}", nats.url)).unwrap_or_default();
+        let broker = nats.as_ref().map_or_default(|nats| format!("nats: {{url: '{}'}}", nats.url));
         let stage =
             Stage::legacy(HTTP, rules, &format!("namespace: support\nagent: triage\n{broker}\n{rest}")).await;
         let worker =

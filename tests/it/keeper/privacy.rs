@@ -16,7 +16,7 @@ fn contents(folder: &Path) -> String {
         if path.is_dir() {
             contents(&path)
         } else {
-            String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into()
+            String::from_utf8_lossy_owned(std::fs::read(path).unwrap_or_default())
         }
     };
     folder.read_dir().unwrap().map(|entry| read(entry.unwrap().path())).collect()

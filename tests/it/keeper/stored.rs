@@ -23,10 +23,10 @@ async fn format_1_opens_whole() {
 
         let controls = keeper.status().await.unwrap().controls;
         assert_eq!(controls.stops[0].reason.as_deref(), Some("runaway loop"));
-        assert!(matches!(
+        std::assert_matches!(
             controls.modes[0].action,
             sluice::sampling::Action::SetMode { sampling: Mode::Approve, .. }
-        ));
+        );
         assert_eq!(answered_by_day(&keeper).await, [("2027-01-02".into(), 2)]);
         let records = records(&keeper, AuditQuery { oldest_first: true, ..AuditQuery::default() }).await;
         let rows = records

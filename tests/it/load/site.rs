@@ -25,7 +25,7 @@ pub(super) struct Site {
 impl Site {
     pub(super) async fn start(form: Form, file: &str) -> Self {
         let nats = if form == Form::OverNats { Some(Nats::with("max_payload: 8MB").await) } else { None };
-        let broker = nats.as_ref().map(|nats| format!("nats: {{url: '{}'}}", nats.url)).unwrap_or_default();
+        let broker = nats.as_ref().map_or_default(|nats| format!("nats: {{url: '{}'}}", nats.url));
         let config = Config::new(&format!("{file}\n{broker}"));
         let serve = if nats.is_some() { Some(config.serve(&[]).await) } else { None };
         Self { sidecar: config.proxy().await, config, serve, nats }

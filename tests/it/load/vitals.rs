@@ -53,6 +53,6 @@ pub(super) fn peak_mib(sluice: &Sluice) -> f64 {
 
 fn mib(sluice: &Sluice, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", sluice.process.id())).unwrap();
-    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB")).unwrap();
+    let kib = status.lines().find_map(|line| line.strip_circumfix(field, "kB")).unwrap();
     kib.trim().parse::<f64>().unwrap() / 1024.0
 }

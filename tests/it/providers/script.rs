@@ -210,7 +210,7 @@ impl Bench {
         let (response, ()) = tokio::join!(self.stage.sampled(params), script(&mut self.provider));
         self.requests += 1;
         let logged = self.stage.sluice.requests(self.requests).await.pop().unwrap();
-        Seen { sent: self.provider.sent().pop().map(|sent| sent.body).unwrap_or_default(), response, logged }
+        Seen { sent: self.provider.sent().pop().map_or_default(|sent| sent.body), response, logged }
     }
 }
 

@@ -65,7 +65,7 @@ fn seen(events: &[Result<Event, String>]) -> Vec<Seen> {
 
 /// As the HTML standard reads a stream: the messages of each event with data, or `None` if it has none.
 fn plain_messages(stream: &[u8]) -> Vec<Option<Vec<Bytes>>> {
-    let stream = stream.strip_prefix(BYTE_ORDER_MARK).unwrap_or(stream);
+    let stream = stream.trim_prefix(BYTE_ORDER_MARK);
     let (mut events, mut line, mut data, mut previous) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for &byte in stream {
         match (std::mem::replace(&mut previous, byte), byte) {
@@ -100,7 +100,7 @@ fn read_lines(chunks: &[Bytes], limit: usize) -> Vec<Result<Bytes, Remains>> {
 fn plain_lines(stream: &Bytes, limit: usize) -> Vec<Result<Bytes, Remains>> {
     let lines = stream.split(|byte| *byte == b'\n').map(|line| match line.len() > limit {
         true => Err(Outline::of(line)),
-        false => Ok(stream.slice_ref(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii())),
+        false => Ok(stream.slice_ref(line.trim_prefix(BYTE_ORDER_MARK).trim_ascii())),
     });
     lines.filter(|line| !line.as_ref().is_ok_and(Bytes::is_empty)).collect()
 }
