@@ -4,7 +4,7 @@
 ARG SLUICE
 FROM ${SLUICE} AS sluice
 
-FROM node:24-slim
+FROM node:26-slim
 RUN npm install --global @modelcontextprotocol/server-filesystem
 COPY --from=sluice /usr/local/bin/sluice /usr/local/bin/sluice
 COPY --from=sluice /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt

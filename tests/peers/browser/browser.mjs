@@ -5,23 +5,19 @@ import { chromium } from "playwright-core";
 
 /** Runs `use` with a page, and fails if the page threw, broke its policy or asked another host for anything. */
 export async function withPage(link, use) {
-  const browser = await chromium.launch({
+  await using browser = await chromium.launch({
     executablePath: process.env.CHROMIUM,
     args: ["--disable-gpu", "--disable-quic"],
   });
-  try {
-    const [page, faults] = [await browser.newPage({ viewport: { width: 1280, height: 800 } }), []];
-    page.on("pageerror", (error) => faults.push(error.stack));
-    page.on(
-      "console",
-      (message) => /Content Security Policy|Trusted/.test(message.text()) && faults.push(message.text()),
-    );
-    page.on(
-      "request",
-      (request) => request.url().startsWith(new URL(link).origin) || faults.push(request.url()),
-    );
-    await use(page).finally(() => assert.deepEqual(faults, []));
-  } finally {
-    await browser.close();
-  }
+  const [page, faults] = [await browser.newPage({ viewport: { width: 1280, height: 800 } }), []];
+  page.on("pageerror", (error) => faults.push(error.stack));
+  page.on(
+    "console",
+    (message) => /Content Security Policy|Trusted/.test(message.text()) && faults.push(message.text()),
+  );
+  page.on(
+    "request",
+    (request) => request.url().startsWith(new URL(link).origin) || faults.push(request.url()),
+  );
+  await use(page).finally(() => assert.deepEqual(faults, []));
 }
