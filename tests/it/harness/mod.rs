@@ -5,6 +5,7 @@ pub(crate) mod messages;
 pub(crate) mod nats;
 pub(crate) mod peers;
 pub(crate) mod process;
+pub(crate) mod prometheus;
 pub(crate) mod provider;
 pub(crate) mod server;
 pub(crate) mod sluice;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::commands::bare;
-use crate::docs::{all_blocks, blocks};
+use crate::docs::blocks;
 use crate::harness::messages::{assert_refused, prompt};
 use crate::harness::nats::Nats;
 use crate::harness::process::Process;
@@ -167,18 +167,4 @@ asyncio.run(serve('sluice.review.mine.>', review))";
     let without_broker = python_worker(script, &format!("nats://127.0.0.1:{port}"));
     without_broker.line_with("see NATS_URL").await;
     assert_lacks(without_broker.output(), "Traceback");
-}
-
-#[tokio::test]
-async fn prometheus_takes_its_settings() {
-    let files = Config::new("");
-    let settings: Vec<_> =
-        all_blocks("yml").into_iter().filter(|block| block.contains("scrape_configs:")).collect();
-    assert!(!settings.is_empty());
-    for block in settings {
-        let file =
-            files.write("prometheus.yml", &block.replace("deploy/", in_repo("deploy/").to_str().unwrap()));
-        let ran = run(Command::new(tool("bin/promtool")).args(["check", "config"]).arg(file)).await;
-        assert!(ran.succeeded, "{}{}", ran.stdout, ran.stderr);
-    }
 }

@@ -2,11 +2,13 @@
 
 mod conformance;
 mod console;
+mod crash;
 mod demo;
 mod doors;
 mod guides;
 mod kubernetes;
-mod main_job;
 mod matrix;
+mod model;
 mod observability;
 mod providers;
+mod workers;

@@ -1,4 +1,4 @@
-//! A real model server, the providers' own SDKs, and a real MCP SDK's tool loop.
+//! The providers' own SDKs, and a real MCP SDK's tool loop.
 
 use serde_json::{Value, json};
 
@@ -8,52 +8,6 @@ use crate::harness::provider::Provider;
 use crate::harness::sluice::Config;
 use crate::harness::{assert_has, assert_lacks};
 use crate::providers::script::*;
-
-#[tokio::test]
-async fn llama_server_answers_in_both_formats_with_its_own_counts_and_stop_reasons() {
-    let (model, url) = peers::model().await;
-    let mut answered = 0;
-    for format in [Format::OpenAi, Format::Anthropic] {
-        let mut bench =
-            Bench::with("", |_| format!("m: {{provider: {format}, model: smol, baseUrl: '{url}/v1'}}")).await;
-        // The words vary from run to run, but not that this is cut short, nor that it has a space.
-        let long = prompt("Write a long story about a dog.");
-        let by_provider = if format == Format::Anthropic { "stopSequence" } else { "endTurn" };
-        for (extra, stop_reason) in [
-            (json!({"maxTokens": 4}), "maxTokens"),
-            (json!({"maxTokens": 8, "stopSequences": [" "]}), "stopSequence"),
-            (json!({"stopSequences": ["e"]}), by_provider),
-            (with(prompt("What is the capital of France?"), json!({"maxTokens": 400})), "endTurn"),
-        ] {
-            let seen = bench.play(with(long.clone(), extra), async |_| {}).await;
-            assert_eq!(seen.stop_reason(), stop_reason, "{}", seen.response);
-            assert_eq!(seen.response["result"]["model"], "smollm2.gguf");
-            answered += 1;
-            let count = async |part, before| -> u64 {
-                let line = model.lines_with(part, answered).await.pop().unwrap();
-                line.split(before)
-                    .nth(1)
-                    .unwrap()
-                    .split([',', ' '])
-                    .find(|word| !word.is_empty())
-                    .unwrap()
-                    .parse()
-                    .unwrap()
-            };
-            // Its context has all but the last token. From the second request on, most came from its cache.
-            let (held, written) =
-                (count("stop processing", "n_tokens =").await, count("   eval time", "ms /").await);
-            assert_eq!(seen.charged(), (held + 1 - written, written));
-        }
-    }
-    for format in [Format::OpenAi, Format::Anthropic] {
-        let mut bench =
-            Bench::with("", |_| format!("m: {{provider: {format}, model: smol, baseUrl: '{url}/v1'}}")).await;
-        let seen = bench.play(prompt(&"1 ".repeat(3000)), async |_| {}).await;
-        assert_refused(&seen.response, "model_error");
-        assert_has(bench.stage.sluice.process.line_with("the provider failed").await, "too long");
-    }
-}
 
 #[tokio::test]
 async fn requests_and_the_scripted_replies_fit_the_official_sdks_types() {
