@@ -32,7 +32,19 @@ ensure() (
   echo "$key" >"$stamp"
 )
 
-link() { ln -sf "$1" "$tools/bin/"; }
+# link PROGRAM [NAME]: as $tools/bin/NAME, which by default is the program's own name.
+link() {
+  local name=$tools/bin/${2:-${1##*/}}
+  [[ $1 -ef $name ]] || ln -sf "$1" "$name"
+}
+
+# launcher PROGRAM VARIABLE VALUE: in place of a link, a script that runs PROGRAM with that variable.
+launcher() {
+  local name=$tools/bin/${1##*/}
+  rm -f "$name"
+  printf '#!/usr/bin/env bash\n%s=%q exec %q "$@"\n' "$2" "$3" "$1" >"$name"
+  chmod +x "$name"
+}
 
 # at_least VERSION COMMAND...: whether the first version that COMMAND prints is VERSION or later.
 at_least() {
@@ -47,18 +59,21 @@ adopt() { at_least "$2" "$1" "$3" && link "$(command -v "$1")"; }
 
 system_codename() { sed -n 's/^VERSION_CODENAME=//p' /etc/os-release; }
 
-# Prints the archive that this system installs from; nothing when it is not Debian.
-debian_mirror() {
-  grep -qsx ID=debian /etc/os-release || return 0
+is_debian() { grep -qsx ID=debian /etc/os-release; }
+
+# Prints "ARCHIVE SUITE" for this system's own suite, and then for its updates and security fixes.
+debian_sources() {
   # shellcheck disable=SC2016 # apt expands these fields
-  apt-get indextargets --no-release-info --format '$(RELEASE) $(COMPONENT) $(REPO_URI)' |
-    awk -v suite="$(system_codename)" '$1 == suite && $2 == "main" && !seen++ { print $3 }'
+  apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE) $(COMPONENT)' |
+    awk -v suite="^$(system_codename)(-updates|-security)?\$" '$2 ~ suite && $3 == "main" { print $1, $2 }' |
+    sort -k 2,2 -u
 }
 
-# private_apt SUITE: sets $apt to an apt-get for that suite, which leaves the system's state alone.
+# private_apt SOURCES: sets $apt to an apt-get for those lines of "ARCHIVE SUITE", which leaves the
+# system's state alone.
 private_apt() {
   local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
-  echo "deb [signed-by=$keyring] $(debian_mirror) $1 main" >"$scratch/sources.list"
+  awk -v keyring=$keyring '{ print "deb [signed-by=" keyring "]", $0, "main" }' <<<"$1" >"$scratch/sources.list"
   mkdir -p "$scratch"/{lists/partial,cache,empty} "$tools/deb"
   # The system's hooks are left out because they write to its directories.
   echo '#clear APT::Update;' >"$scratch/apt.conf"
@@ -71,36 +86,39 @@ private_apt() {
   "${apt[@]}" update
 }
 
-# unpack_deb PACKAGE SUITE [FOLDER]: into $tools/deb/FOLDER, which by default has the package's name.
-# The suite is the pin: Debian withdraws a package's old revisions.
-unpack_deb() {
-  private_apt "$2"
-  (cd "$scratch" && "${apt[@]}" download "$1/$2")
-  dpkg-deb --extract "$scratch/$1"_*.deb "$tools/deb/${3:-$1}"
+# unpack_from_debian PACKAGE SUITE PROGRAM NAME: a Go program of another suite, as $tools/bin/NAME.
+# Fails off Debian, and where the program does not run. The suite is the pin, since Debian withdraws
+# a package's old revisions.
+unpack_from_debian() {
+  local root=$tools/deb/$4
+  rm -rf "$root"
+  is_debian && private_apt "$(debian_sources | sed -n "1s/ .*/ $2/p")" &&
+    (cd "$scratch" && "${apt[@]}" download "$1/$2") &&
+    dpkg-deb --extract "$scratch/$1"_*.deb "$root" &&
+    "$root/$3" --version >/dev/null && link "$root/$3" "$4"
 }
 
-# unpack_with_libraries PACKAGE PROGRAM: the same from this system's suite, with each dependency that
+# unpack_with_libraries PACKAGE PROGRAM: a package of this system's suite, with each dependency that
 # the system lacks, and a launcher that finds their libraries.
 unpack_with_libraries() {
   local needs package root=$tools/deb/$1
-  private_apt "$(system_codename)"
+  private_apt "$(debian_sources)"
   mapfile -t needs < <("${apt[@]}" --simulate --no-install-recommends install "$1" | awk '$1 == "Inst" { print $2 }')
   (cd "$scratch" && "${apt[@]}" download "$1" "${needs[@]}")
   rm -rf "$root"
   for package in "$scratch"/*.deb; do dpkg-deb --extract "$package" "$root"; done
   local libraries=("$root"/{usr/,}lib/*-linux-gnu{,/pulseaudio} "$root/usr/lib/$1")
-  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
-    "$(IFS=: && echo "${libraries[*]}")" "$root/$2" >"$tools/bin/$1"
-  chmod +x "$tools/bin/$1"
+  launcher "$root/$2" LD_LIBRARY_PATH "$(IFS=: && echo "${libraries[*]}")"
 }
 
-# conda_install SPEC PROGRAM. HOME is moved because micromamba lists its environments there.
+# conda_install PROGRAM SPEC...
+# HOME is moved because micromamba lists its environments there.
 conda_install() {
-  local prefix=$tools/conda/$2
+  local prefix=$tools/conda/$1
   have micromamba && rm -rf "$prefix" &&
     HOME=$scratch micromamba create --quiet --yes --root-prefix "$scratch/mamba" \
-      --prefix "$prefix" --override-channels --channel conda-forge "$1" &&
-    link "$prefix/bin/$2"
+      --prefix "$prefix" --override-channels --channel conda-forge "${@:2}" &&
+    link "$prefix/bin/$1"
 }
 
 # make_venv DIRECTORY REQUIREMENTS

@@ -1,7 +1,7 @@
 //! Tests of the whole program. Each starts the real binary on free loopback ports.
 //!
-//! `real` needs the SDKs and the model that `scripts/setup` installs. `slow` waits for the
-//! protocol's own timers. `scripts/test quick` leaves out both.
+//! `real` needs the SDKs and the programs that `scripts/setup` installs. `slow` waits for the
+//! protocol's own timers. `scripts/test` sorts the tests into its groups by module.
 
 mod harness;
 

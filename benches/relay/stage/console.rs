@@ -40,7 +40,7 @@ impl Console {
 
     /// Waits until the inbox has `count` reviews, and gives the milliseconds that it then takes to open.
     pub(crate) async fn open_inbox(&self, count: usize) -> anyhow::Result<f64> {
-        let (mut command, home) = (tethered(tool("node"))?, tempfile::tempdir()?);
+        let (mut command, home) = (tethered("node")?, tempfile::tempdir()?);
         command.args([SCRIPT, self.link.as_str(), &count.to_string()]).env("CHROMIUM", tool("chromium"));
         command.env("PATH", std::env::var("PATH")?).env("HOME", home.path());
         Ok(Process::start(&mut command)?.text_after("milliseconds: ").await?.parse()?)

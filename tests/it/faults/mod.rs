@@ -22,7 +22,7 @@ mod summary;
 
 use self::plan::{KINDS, Plan};
 use self::run::Run;
-use crate::harness::nats::{NEWEST, OLDEST};
+use crate::harness::nats::{NEWEST, OLDEST, chosen_version};
 use crate::harness::{assert_has, in_repo};
 
 async fn assert_promises_hold(nats: &'static str, plan: Plan) {
@@ -66,11 +66,7 @@ fn every_test_that_the_guarantees_name_exists() {
 async fn the_long_run() {
     let setting =
         |name| std::env::var(name).unwrap_or_else(|_| panic!("{name} is unset; run scripts/faults"));
-    let nats = match setting("FAULTS_NATS").as_str() {
-        "oldest" => OLDEST,
-        "newest" => NEWEST,
-        other => panic!("no NATS is called {other}"),
-    };
     let [faults, requests] = ["FAULTS_COUNT", "FAULTS_REQUESTS"].map(|name| setting(name).parse().unwrap());
-    assert_promises_hold(nats, Plan::new(setting("FAULTS_SEED").parse().unwrap(), faults, requests)).await;
+    let plan = Plan::new(setting("FAULTS_SEED").parse().unwrap(), faults, requests);
+    assert_promises_hold(chosen_version(), plan).await;
 }

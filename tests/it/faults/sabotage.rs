@@ -17,11 +17,11 @@ use super::provider::Mood;
 use super::run::Run;
 use super::summary;
 use crate::harness::messages::{result, with};
-use crate::harness::nats::OLDEST;
+use crate::harness::nats::NEWEST;
 use crate::harness::{eventually, http};
 
 async fn start() -> Run {
-    Run::start(OLDEST, Plan::new(0, 0, 300)).await
+    Run::start(NEWEST, Plan::new(0, 0, 300)).await
 }
 
 /// These are found, and no others.
@@ -81,7 +81,7 @@ async fn a_rogue_approver_causes_unapproved_model_calls() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_provider_that_ignores_the_token_cap_overspends() {
     // The second wave's budget is still whole, however long the start takes.
-    let run = Run::start(OLDEST, Plan { waves: vec![Vec::new(); 2], ..Plan::new(0, 0, 600) }).await;
+    let run = Run::start(NEWEST, Plan { waves: vec![Vec::new(); 2], ..Plan::new(0, 0, 600) }).await;
     run.provider.mood.send_replace(Mood::IgnoringTheCap);
     run.suffer_all().await;
     let is_over =

@@ -15,9 +15,12 @@ use tokio::time::timeout;
 use super::process::Process;
 use super::{closed_port, eventually, http, tool, within};
 
-/// The oldest version that Sluice supports, and the newest that `scripts/setup` can get.
-pub(crate) const OLDEST: &str = "bin/nats-server";
+/// The oldest version that Sluice supports.
+pub(crate) const OLDEST: &str = "bin/oldest-nats-server";
+/// The latest release, which the chart runs.
 pub(crate) const NEWEST: &str = "bin/newest-nats-server";
+/// The one on `PATH`, or else the latest release.
+const DEFAULT: &str = "bin/nats-server";
 
 /// Two rounds of votes, with room for a busy machine.
 const ELECTION: Duration = Duration::from_secs(25);
@@ -43,7 +46,7 @@ impl Nats {
 
     /// `settings` are lines of the server's own config.
     pub(crate) async fn with(settings: &str) -> Self {
-        Self::of(OLDEST, settings).await
+        Self::of(chosen_version(), settings).await
     }
 
     async fn of(program: &'static str, settings: &str) -> Self {
@@ -67,7 +70,7 @@ impl Nats {
 
     /// Three nodes.
     pub(crate) async fn cluster() -> Vec<Self> {
-        Self::cluster_of(OLDEST).await
+        Self::cluster_of(chosen_version()).await
     }
 
     pub(crate) async fn cluster_of(program: &'static str) -> Vec<Self> {
@@ -154,6 +157,16 @@ impl Nats {
         // The server's "no responders" proves that it has the subscription.
         client.request("nobody", "".into()).await.unwrap_err();
         Worker { client, offers }
+    }
+}
+
+/// For the tests that are not about a version. `SLUICE_TEST_NATS` is `oldest` or `newest`, if it is set.
+pub(crate) fn chosen_version() -> &'static str {
+    match std::env::var("SLUICE_TEST_NATS").as_deref() {
+        Err(_) => DEFAULT,
+        Ok("oldest") => OLDEST,
+        Ok("newest") => NEWEST,
+        Ok(other) => panic!("no NATS is called {other}"),
     }
 }
 

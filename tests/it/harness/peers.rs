@@ -1,6 +1,7 @@
 //! Clients and servers on the real SDKs, as `tests/peers/README.md` gives them, and the real model.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -9,6 +10,12 @@ use tokio::process::Command;
 use super::process::Process;
 use super::sluice::BINARY;
 use super::{in_repo, tool};
+
+/// The Node.js on `PATH`, by its own path: a version manager's shim would not run in a test's bare environment.
+static NODE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let ran = std::process::Command::new("node").args(["--print", "process.execPath"]).output();
+    String::from_utf8(ran.expect("node is not on PATH").stdout).unwrap().trim_end().into()
+});
 
 /// A cargo example. `cargo test --test it` does not build them.
 pub(crate) fn example(name: &str) -> PathBuf {
@@ -23,11 +30,11 @@ pub(crate) fn command(script: &str) -> Vec<String> {
         return vec![example("rmcp_peer").to_str().unwrap().into(), role.into()];
     }
     let runtime = match script {
-        _ if script.ends_with(".mjs") => "bin/node",
-        _ if script.ends_with("py1.py") || script.contains("langchain") => "py1/bin/python",
-        _ => "py2/bin/python",
+        _ if script.ends_with(".mjs") => NODE.clone(),
+        _ if script.ends_with("py1.py") || script.contains("langchain") => tool("py1/bin/python"),
+        _ => tool("py2/bin/python"),
     };
-    [tool(runtime), in_repo("tests/peers").join(script)].map(|path| path.to_str().unwrap().to_owned()).into()
+    [runtime, in_repo("tests/peers").join(script)].map(|path| path.to_str().unwrap().to_owned()).into()
 }
 
 /// The config keys that run a server as a child.

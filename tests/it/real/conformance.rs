@@ -17,7 +17,7 @@ type Checks = BTreeMap<String, Vec<Value>>;
 
 async fn run_suite(url: &str, revision: &str) -> Checks {
     let results = TempDir::new().unwrap();
-    let mut command = Command::new(tool("bin/conformance"));
+    let mut command = Command::new(tool("npm/node_modules/.bin/conformance"));
     command.args(["server", "--url", url, "--requirements", revision, "-o"]).arg(results.path());
     // It fails for the exceptions too, so its status says nothing.
     let mut suite = Process::start(&mut command);
