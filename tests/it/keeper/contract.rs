@@ -26,7 +26,13 @@ impl Place {
         eprintln!("{store:?}");
         match store {
             Store::Sqlite => Self::Folder(TempDir::new().unwrap()),
-            Store::JetStream => Self::Broker(Nats::start().await.into()),
+            Store::JetStream => {
+                let nats = Nats::start().await;
+                // NATS can lose the replies to requests that arrive together with its very first. A keeper
+                // would ask again, but `store` does not.
+                eventually("JetStream", async || nats.ask_jetstream("INFO").await.is_some()).await;
+                Self::Broker(nats.into())
+            }
         }
     }
 
