@@ -12,7 +12,8 @@ pub(super) async fn start(folder: &Path, upstream: &Url) -> anyhow::Result<(Proc
     let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
     let file = folder.join("nginx.conf");
     std::fs::write(&file, config(&address.to_string(), upstream.authority()))?;
-    let mut process = Process::start(tethered(tool("nginx"))?.arg("-p").arg(folder).arg("-c").arg(file))?;
+    let mut command = tethered(tool("nginx"))?;
+    let mut process = Process::start(command.args(["-e", "stderr", "-p"]).arg(folder).arg("-c").arg(file))?;
     // It logs this once it is listening.
     process.line_with("getrlimit(RLIMIT_NOFILE)").await?;
     Ok((process, format!("http://{address}/mcp").parse()?))
@@ -24,10 +25,12 @@ pub(super) fn version() -> anyhow::Result<String> {
 }
 
 /// With no master, the one process is the worker, so there is one pid to pin, measure and end.
+/// It then never changes its user, but root still needs one named: a build's default group may not exist.
 fn config(listen: &str, upstream: &str) -> String {
     format!(
         "daemon off;
         master_process off;
+        user root;
         pid nginx.pid;
         error_log stderr notice;
         events {{ worker_connections 1024; }}
