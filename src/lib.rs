@@ -5,11 +5,15 @@
 
 pub mod mcp;
 
-pub mod sampling;
+pub mod domain;
+
+pub mod protocol;
 
 pub mod config;
-pub mod fair;
+pub mod limits;
 pub mod telemetry;
+
+pub mod net;
 
 pub mod broker;
 pub mod store;
@@ -17,11 +21,11 @@ pub mod transport;
 
 pub mod gate;
 
+pub mod cluster;
 pub mod console;
-pub mod injector;
 pub mod keeper;
 pub mod model;
-pub mod proxy;
+pub mod relay;
 pub mod screen;
 
 pub mod app;

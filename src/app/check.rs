@@ -8,7 +8,7 @@ use super::proxy::direct_url;
 use super::sidecar::Sidecar;
 use crate::config::{Config, Faults, Live, Source};
 use crate::keeper::Policy;
-use crate::proxy::{Front, Proxy};
+use crate::relay::{Front, Proxy};
 use crate::telemetry::Metrics;
 
 /// One thing that was tried, and what came of it.

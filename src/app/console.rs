@@ -13,7 +13,7 @@ use super::operator::patient;
 use crate::broker::{self, Party};
 use crate::config::{CONSOLE_APPROVER, Config, Live, Nats};
 use crate::console::{Console, Siblings};
-use crate::sampling::{Decision, Workers};
+use crate::protocol::{Decision, Workers};
 use crate::telemetry::Metrics;
 
 const LISTEN_KEY: &str = "console.listen";

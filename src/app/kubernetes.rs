@@ -11,9 +11,9 @@ use tokio_util::task::TaskTracker;
 use super::reload::Reloader;
 use super::{Shutdown, bind, start_admin};
 use crate::broker::{self, Party};
+use crate::cluster::callout::Callout;
+use crate::cluster::injector::{self, Certificate};
 use crate::config::{Config, Live};
-use crate::injector::{self, Certificate};
-use crate::keeper::callout::Callout;
 use crate::telemetry::Metrics;
 
 /// The injector in a process of its own, which has no login to the broker.

@@ -24,9 +24,9 @@ use tokio_util::task::TaskTracker;
 pub use operator::Operator;
 pub use shutdown::Shutdown;
 
+use crate::net::server;
 use crate::telemetry::Metrics;
 use crate::telemetry::admin::{self, Awaited};
-use crate::transport::server;
 
 /// `key` is the setting that the address comes from.
 fn bind(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {

@@ -8,9 +8,10 @@ use tokio::sync::watch;
 use tower::{Service, ServiceExt, service_fn};
 
 use crate::config::{Config, Model};
-use crate::fair::Turns;
+use crate::domain::Name;
+use crate::limits::Turns;
 use crate::model;
-use crate::sampling::{ModelReply, Name, Offer, Undelivered, Workers};
+use crate::protocol::{ModelReply, Offer, Undelivered, Workers};
 use crate::telemetry::{Metrics, spans};
 
 #[derive(Default)]

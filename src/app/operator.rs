@@ -14,7 +14,7 @@ use super::sidecar::embedded_keeper;
 use crate::broker::{self, Party};
 use crate::config::Config;
 use crate::keeper::Terms;
-use crate::sampling::{AdminOrder, Keeper, KeeperFault, Order, Told};
+use crate::protocol::{AdminOrder, Keeper, KeeperFault, Order, Told};
 use crate::store::{Sqlite, Store};
 use crate::telemetry::Metrics;
 

@@ -15,11 +15,13 @@ use super::reload::Reloader;
 use super::sidecar::Sidecar;
 use super::{Shutdown, bind, start_admin};
 use crate::config::{Config, DEFAULT_ADMIN_PORT, Source};
+use crate::domain::{Mode, Name};
 use crate::gate::Gate;
-use crate::proxy::{Front, Proxy, direct, http, stdio};
-use crate::sampling::{Mode, Name};
+use crate::limits::queue;
+use crate::net::{server, standard};
+use crate::relay::{Front, Proxy, direct, http, stdio};
 use crate::telemetry::Metrics;
-use crate::transport::{lines, queue, server, standard};
+use crate::transport::lines;
 
 const DEFAULT_ADMIN: ([u8; 4], u16) = ([127, 0, 0, 1], DEFAULT_ADMIN_PORT);
 /// For last responses to be written, and for requests that were piped in to finish. An agent waits

@@ -12,7 +12,8 @@ use super::Operator;
 use super::check::Finding;
 use crate::broker::{self, Kind};
 use crate::config::{CONSOLE_APPROVER, Provider, Rules, SCREEN_APPROVER, Template, USER_APPROVER};
-use crate::sampling::{Content, Message, Mode, Name, Offer, Prompt, Role, Stage, Who};
+use crate::domain::{Content, Message, Mode, Name, Prompt, Role, Stage, Who};
+use crate::protocol::Offer;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -32,7 +33,7 @@ impl Operator {
     async fn find(&self, kind: Kind, name: &Name, server: &Name) -> anyhow::Result<String> {
         let provider =
             self.config.models.get(name).filter(|_| kind == Kind::Model).map(|model| model.provider);
-        if provider.and_then(Provider::way).is_some() {
+        if provider.and_then(Provider::ask_kind).is_some() {
             return Ok("needs no worker".into());
         }
         let Some(client) = &self.client else { return Ok("runs inside each proxy".into()) };

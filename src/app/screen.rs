@@ -6,7 +6,8 @@ use tokio_util::task::TaskTracker;
 
 use crate::broker::{Kind, Pace, Worker};
 use crate::config::{Live, SCREEN_APPROVER};
-use crate::sampling::{Decision, Name, Workers};
+use crate::domain::Name;
+use crate::protocol::{Decision, Workers};
 use crate::screen;
 use crate::telemetry::{Metrics, spans};
 

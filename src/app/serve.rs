@@ -18,8 +18,9 @@ use super::screen::ScreenWorker;
 use super::{Shutdown, console, kubernetes, start_admin};
 use crate::broker::{self, Kind, Pace, Party, Worker};
 use crate::config::{Config, Provider, SCREEN_APPROVER, Source};
+use crate::domain::Name;
 use crate::keeper::{self, Terms};
-use crate::sampling::{Keeper, Name};
+use crate::protocol::Keeper;
 use crate::store::JetStream;
 use crate::telemetry::Metrics;
 

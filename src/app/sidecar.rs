@@ -13,9 +13,10 @@ use super::{console, screen};
 use crate::broker::{self, Kind, Party};
 use crate::config::{CONSOLE_APPROVER, Config, Live, SCREEN_APPROVER};
 use crate::console::Console;
+use crate::domain::Name;
 use crate::gate::{ControlsView, Gate, Spool, Waiting};
 use crate::keeper::{self, Terms};
-use crate::sampling::{Decision, Keeper, Name, Workers};
+use crate::protocol::{Decision, Keeper, Workers};
 use crate::store::Sqlite;
 use crate::telemetry::{Metrics, spans};
 

@@ -2,8 +2,9 @@
 //! flood would send all its prompts twice a second, and drown every other server's.
 
 use super::encode;
-use crate::fair::{Turn, Turns};
-use crate::sampling::{Name, Offer};
+use crate::domain::Name;
+use crate::limits::{Turn, Turns};
+use crate::protocol::Offer;
 
 /// Enough that a place which comes free is soon found.
 const OFFERED: u32 = 32;

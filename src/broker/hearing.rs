@@ -16,8 +16,9 @@ use tower::ServiceExt;
 use super::serve::{Unwanted, confirm, read_offer, sender};
 use super::{BEAT, CONSOLES, FIRST, Kind, Status, is_connected};
 use crate::config::CONSOLE_APPROVER;
-use crate::fair::Room;
-use crate::sampling::{Decision, Name, Offer, Workers};
+use crate::domain::Name;
+use crate::limits::Room;
+use crate::protocol::{Decision, Offer, Workers};
 use crate::telemetry::JobReply;
 
 /// For the offers that are held. One that finds no room is not taken, and so is offered again.

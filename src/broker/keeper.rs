@@ -14,7 +14,7 @@ use tracing::Instrument;
 
 use super::succession::Succession;
 use super::{Party, QUEUE_GROUP, TRACEPARENT, encode, is_connected};
-use crate::sampling::{AdminOrder, Keeper, KeeperFault, Order, Told};
+use crate::protocol::{AdminOrder, Keeper, KeeperFault, Order, Told};
 use crate::telemetry::spans;
 
 const AGENTS: &str = "sluice.keeper";

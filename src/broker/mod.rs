@@ -21,7 +21,7 @@ pub use keeper::{control_changes, keeper, serve_keeper};
 pub use offer::{approvers, is_served, workers};
 pub use serve::{Pace, Unwanted, Worker};
 
-use crate::sampling::{Name, Who};
+use crate::domain::{Name, Who};
 
 /// How often a worker says that it is still at work, and how long an offer stands.
 const BEAT: Duration = Duration::from_secs(2);

@@ -14,7 +14,7 @@ use super::backlog::{Backlog, Front};
 use super::{BEAT, CONSOLES, FIRST, Kind, Status, TRACEPARENT, Wanted, encode, is_connected};
 use crate::config::CONSOLE_APPROVER;
 use crate::mcp::json::Object;
-use crate::sampling::{Decision, Offer, Undelivered, Workers};
+use crate::protocol::{Decision, Offer, Undelivered, Workers};
 
 /// The silence after which a worker that took a job is given up on.
 const SILENCE: Duration = Duration::from_secs(6);

@@ -13,8 +13,9 @@ use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use super::{BEAT, Kind, QUEUE_GROUP, Status, TRACEPARENT, Wanted, encode};
-use crate::fair::{Place, Room};
-use crate::sampling::{Job, Name, Offer, Taken, Who, Workers};
+use crate::domain::{Name, Who};
+use crate::limits::{Place, Room};
+use crate::protocol::{Job, Offer, Taken, Workers};
 
 /// Of the jobs that one worker holds.
 const MAX_BYTES: usize = 128 << 20;

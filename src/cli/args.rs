@@ -10,7 +10,7 @@ use super::usage::Usage;
 use super::{examples, process};
 use crate::app::serve::Role;
 use crate::config::{Address, Flags, Period, Protocol, Source};
-use crate::sampling::{Mode, Name, Scope};
+use crate::domain::{Mode, Name, Scope};
 
 /// Answers and governs the model requests of MCP servers.
 #[derive(Parser)]

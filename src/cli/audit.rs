@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use super::args::ScopeArgs;
 use super::table::{self, Table};
 use super::time::parse_time;
-use crate::sampling::{Action, AuditQuery, Cursor, Ending, Keeper, Name, Reason, Record};
+use crate::domain::{Action, Ending, Name, Reason};
+use crate::protocol::{AuditQuery, Cursor, Keeper, Record};
 
 const FOLLOW_PERIOD: Duration = Duration::from_millis(500);
 

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::app;
 use crate::config::{Budget, Per, Server, Source};
-use crate::sampling::{Measure, Mode, Usd};
+use crate::domain::{Measure, Mode, Usd};
 
 pub(super) async fn run(source: &Source, connect: bool) -> Result<()> {
     let (config, mut out) = (app::check::load(source)?, stdout());

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::table::{self, Table, plain};
 use crate::app::Operator;
-use crate::sampling::{Action, Change, Controls, Scope};
+use crate::domain::{Action, Change, Controls, Scope};
 
 pub(super) async fn status(operator: &Operator, json: bool) -> Result<()> {
     let (status, workers) = tokio::join!(operator.keeper.status(), operator.workers());

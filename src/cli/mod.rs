@@ -23,8 +23,9 @@ use self::args::{Cli, Command};
 use self::store::reach;
 use crate::app::{self, Shutdown};
 use crate::config;
-use crate::proxy::Front;
-use crate::sampling::{Action, KeeperFault};
+use crate::domain::Action;
+use crate::protocol::KeeperFault;
+use crate::relay::Front;
 
 /// Every command and flag.
 pub fn command() -> clap::Command {
@@ -102,7 +103,7 @@ async fn execute(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
         }
         Command::Issuer { seed_file, out } => {
             let line =
-                format!("issuer: {}\n", crate::keeper::callout::Issuer::from_file(&seed_file)?.public_key());
+                format!("issuer: {}\n", crate::cluster::callout::Issuer::from_file(&seed_file)?.public_key());
             Ok(out.map_or_else(|| write!(stdout(), "{line}"), |path| std::fs::write(path, &line))?)
         }
         Command::Schema { cedar: true } => Ok(write!(stdout(), "{}", crate::keeper::POLICY_SCHEMA)?),

@@ -7,8 +7,8 @@ use tokio::runtime::{Builder, Runtime};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 
 use super::args::{Cli, Command};
+use crate::net::client;
 use crate::telemetry::{Exporter, logs};
-use crate::transport::client;
 
 /// Children inherit it, and some programs do work for every possible descriptor.
 const MAX_FILES: u64 = 65_536;

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use super::args::ScopeArgs;
 use super::table::{self, Table};
 use super::time::parse_time;
-use crate::sampling::{Dimension, Keeper, Totals, UsageQuery};
+use crate::protocol::{Dimension, Keeper, Totals, UsageQuery};
 
 #[derive(Args)]
 pub(super) struct Usage {

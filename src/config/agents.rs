@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::file::File;
 use super::hints::suggest;
 use super::{Config, Faults};
-use crate::sampling::{Name, Who};
+use crate::domain::{Name, Who};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Faults;
 use super::file::File;
-use crate::sampling::{Measure, Name, Scope, Usd, Who};
+use crate::domain::{Measure, Name, Scope, Usd, Who};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Address, Faults, Template};
-use crate::sampling::Name;
+use crate::domain::Name;
 
 const MIN_TOKEN_LENGTH: usize = 16;
 

@@ -18,7 +18,7 @@ use super::{
     Access, Budget, Callout, Config, Console, Faults, Injector, Limits, Model, Nats, Provider, Retention,
     Template, yaml,
 };
-use crate::sampling::Name;
+use crate::domain::Name;
 
 /// Settings for every role of Sluice.
 #[derive(Default, Deserialize, JsonSchema)]

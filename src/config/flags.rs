@@ -5,7 +5,7 @@ use strum::VariantNames;
 use super::file::File;
 use super::server::ServerKeys;
 use super::{Address, Faults, Model, Nats, Protocol, Provider, Template};
-use crate::sampling::{Mode, Name};
+use crate::domain::{Mode, Name};
 
 /// The key for a model that `--model` describes. It has no flag, which `ps` would show.
 pub const KEY_VARIABLE: &str = "SLUICE_API_KEY";
@@ -72,7 +72,7 @@ impl Flags {
     fn described_model(&self, spec: &str) -> Result<(Name, Model), String> {
         let (provider, id) = spec.split_once('/').map_or((spec, None), |(provider, id)| (provider, Some(id)));
         let provider = provider.parse().ok().filter(|provider| {
-            id.is_some() || *provider == Provider::Echo || Provider::way(*provider).is_some()
+            id.is_some() || *provider == Provider::Echo || Provider::ask_kind(*provider).is_some()
         });
         let provider = provider.ok_or_else(|| {
             let providers = Provider::VARIANTS.join(", ");

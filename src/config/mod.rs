@@ -51,7 +51,7 @@ pub use template::{Template, resolve_headers};
 pub use values::{Address, Period, Size};
 
 use self::file::File;
-use crate::sampling::Name;
+use crate::domain::Name;
 
 /// Where a proxy serves its metrics and probes, unless `admin` says otherwise.
 pub const DEFAULT_ADMIN_PORT: u16 = 9642;

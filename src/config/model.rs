@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Allow, Faults, Template};
-use crate::sampling::{Price, Way};
+use crate::domain::{AskKind, Price};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -104,11 +104,11 @@ impl Provider {
     pub(super) const BUILT_IN: [Self; 3] = [Self::Agent, Self::Envelope, Self::Server];
 
     /// How the gate reaches it, if it is a peer of the request and no worker.
-    pub fn way(self) -> Option<Way> {
+    pub fn ask_kind(self) -> Option<AskKind> {
         match self {
-            Self::Agent => Some(Way::Sampling),
-            Self::Envelope => Some(Way::Envelope),
-            Self::Server => Some(Way::Server),
+            Self::Agent => Some(AskKind::Sampling),
+            Self::Envelope => Some(AskKind::Envelope),
+            Self::Server => Some(AskKind::Server),
             _ => None,
         }
     }

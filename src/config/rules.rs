@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::Faults;
 use super::file::File;
 use super::values::Period;
-use crate::sampling::{Mode, Name};
+use crate::domain::{Mode, Name};
 
 /// The approver that is the agent's own user, asked with a form.
 pub const USER_APPROVER: &str = "user";
@@ -136,7 +136,7 @@ impl RuleKeys {
         }
         // A peer's own model shares the agent's context, so it is never a default.
         let first_model =
-            file.models.iter().find(|(_, model)| model.provider.way().is_none()).map(|(name, _)| name);
+            file.models.iter().find(|(_, model)| model.provider.ask_kind().is_none()).map(|(name, _)| name);
         let rules = Rules {
             mode: set!(sampling).unwrap_or_default(),
             max_tokens: set!(max_tokens).unwrap_or(1024),

@@ -12,7 +12,7 @@ use super::Faults;
 use super::file::File;
 use super::hints::suggest;
 use super::rules::SCREEN_APPROVER;
-use crate::sampling::{Name, Stage};
+use crate::domain::{Name, Stage};
 
 #[derive(Debug, PartialEq)]
 pub struct Screen {

@@ -10,7 +10,7 @@ use super::file::File;
 use super::rules::RuleKeys;
 use super::values::within;
 use super::{Faults, Rules, Template};
-use crate::sampling::Name;
+use crate::domain::Name;
 
 #[derive(Debug, PartialEq)]
 pub struct Server {

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use indexmap::IndexMap;
 use url::Url;
 
-use crate::sampling::Name;
+use crate::domain::Name;
 
 /// Text that may name environment variables, as `${VAR}` or `${VAR:-fallback}`; `$${` is a plain
 /// `${`. Only the role that uses the value resolves it, so that a sidecar needs no provider key.

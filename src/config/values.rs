@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use super::Template;
-use crate::sampling::Name;
+use crate::domain::Name;
 
 macro_rules! formats {
     ($($type:ty: $format:literal $schema:tt,)*) => {

@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use super::{Budget, Config, Endpoint, Server, agents};
-use crate::sampling::Mode;
+use crate::domain::Mode;
 
 impl Config {
     pub fn warnings(&self) -> Vec<String> {

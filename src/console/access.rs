@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::session::{self, Secret};
 use super::web::Fault;
 use crate::config::{self, ConsoleRole, resolve_token};
-use crate::sampling::{Name, Scope};
+use crate::domain::{Name, Scope};
 
 const PROXY_TOKEN: &str = "sluice-proxy-token";
 /// The user of a token that the console made.

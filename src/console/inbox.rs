@@ -9,7 +9,8 @@ use tokio::time::Instant;
 use tower::service_fn;
 
 use crate::broker::{Proposal, Unwanted};
-use crate::sampling::{Decision, Job, Name, Offer, Undelivered, Workers};
+use crate::domain::Name;
+use crate::protocol::{Decision, Job, Offer, Undelivered, Workers};
 
 /// Whoever offers the reviews bounds their number.
 pub(super) struct Inbox {

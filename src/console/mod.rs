@@ -29,8 +29,8 @@ pub use self::siblings::Siblings;
 use self::webhook::Webhook;
 use crate::broker::Proposal;
 use crate::config::{self, Config, Live, Template};
-use crate::sampling::{Keeper, Workers};
-use crate::transport::server;
+use crate::net::server;
+use crate::protocol::{Keeper, Workers};
 
 pub struct Console {
     pub listen: SocketAddr,

@@ -22,7 +22,8 @@ use tower::{ServiceExt, service_fn};
 
 use crate::broker::{Proposal, Unwanted};
 use crate::config::CONSOLE_APPROVER;
-use crate::sampling::{Decision, Job, Name, Offer, Taken, Undelivered, Workers};
+use crate::domain::Name;
+use crate::protocol::{Decision, Job, Offer, Taken, Undelivered, Workers};
 
 /// How long a missing host, or a silent proxy, is waited for.
 const PATIENCE: Duration = Duration::from_secs(3);

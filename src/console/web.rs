@@ -13,8 +13,8 @@ use tokio::time::timeout;
 
 use super::api::Call;
 use super::{Console, assets};
-use crate::sampling::KeeperFault;
-use crate::transport::client::{BodyFault, read_body};
+use crate::net::body::{BodyFault, read_body};
+use crate::protocol::KeeperFault;
 
 /// Room for an edit of the largest prompt.
 const MAX_BODY_BYTES: usize = 8 << 20;

@@ -11,8 +11,9 @@ use tokio::time::{sleep, timeout};
 
 use super::Console;
 use crate::config::Template;
-use crate::sampling::Job;
-use crate::transport::client::{self, Client, root_cause};
+use crate::net::body::root_cause;
+use crate::net::client::{self, Client};
+use crate::protocol::Job;
 
 /// Slack takes a message a second. What arrives in a pause shares the next message.
 const PAUSE: Duration = Duration::from_secs(2);

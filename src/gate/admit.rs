@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::passage::Passage;
-use crate::sampling::{
-    Admission, Admitted, Amount, Charge, Grant, KeeperFault, ModelPreferences, Name, Prompt, Reason, Refusal,
-    Taken, Tokens, Usage,
-};
+use super::run::GateRun;
+use crate::domain::{Amount, ModelPreferences, Name, Prompt, Reason, Refusal, Tokens};
+use crate::protocol::{Admission, Admitted, Charge, Grant, KeeperFault, Taken, Usage};
 
 /// A keeper that is gone is replaced in this time.
 const ABSENT_PATIENCE: Duration = Duration::from_secs(3);
@@ -37,7 +35,7 @@ pub(super) enum Billed {
     About(Tokens),
 }
 
-impl Passage<'_> {
+impl GateRun<'_> {
     /// What would be granted now, with nothing reserved. `None` if it would have to wait.
     pub(super) async fn dry_run(&mut self, prompt: &Prompt) -> Result<Option<Grant>, Refusal> {
         self.awaited = "the keeper".into();

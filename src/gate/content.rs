@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde_json::error::Category;
 
 use crate::config::{Allow, Rules};
+use crate::domain::{Answer, Block, Content, Message, Prompt, Reason, Refusal, Role, ToolMode};
 use crate::mcp::json::Object;
-use crate::sampling::{Answer, Block, Content, Message, Prompt, Reason, Refusal, Role, ToolMode};
 
 const MAX_BYTES: usize = 4 << 20;
 

@@ -10,7 +10,8 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::Gate;
-use crate::sampling::{Controls, Decision, Keeper, KeeperFault, Mode, Name, Refusal, Stage, Verdict, Who};
+use crate::domain::{Controls, Mode, Name, Refusal, Stage, Verdict, Who};
+use crate::protocol::{Decision, Keeper, KeeperFault};
 
 const RETRY: Duration = Duration::from_millis(500);
 

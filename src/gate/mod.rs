@@ -4,9 +4,9 @@ mod admit;
 mod content;
 mod controls;
 mod model_call;
-mod passage;
 mod peer_model;
 mod review;
+mod run;
 mod spool;
 mod user;
 mod waiting;
@@ -15,13 +15,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub use self::controls::ControlsView;
-use self::passage::Passage;
+use self::run::GateRun;
 pub use self::spool::Spool;
 pub use self::waiting::Waiting;
 use crate::config::{Live, Rules};
-use crate::sampling::{
-    Agent, Decision, Keeper, Mode, ModelReply, Name, Outcome, Reason, Refusal, Request, Tokens, Who, Workers,
-};
+use crate::domain::{Agent, Mode, Name, Outcome, Reason, Refusal, Request, Tokens, Who};
+use crate::protocol::{Decision, Keeper, ModelReply, Workers};
 use crate::telemetry::{Metrics, spans};
 
 pub struct Gate {
@@ -60,17 +59,17 @@ impl Gate {
         // A server that a reload has removed may still have calls open.
         let removed = Rules::default();
         let rules = config.servers.get(&request.server).map_or(&removed, |server| &server.rules);
-        let mut passage = Passage::begin(self, &config, rules, &request, agent);
-        let (deadline, who) = (passage.deadline, passage.row.who.clone());
+        let mut run = GateRun::begin(self, &config, rules, &request, agent);
+        let (deadline, who) = (run.deadline, run.row.who.clone());
         let ended = tokio::select! {
             biased;
             () = cancel.cancelled() => Some(Err(Refusal::new(Reason::Cancelled, "its call ended or was cancelled"))),
             refusal = self.controls.halted(&who) => Some(Err(refusal)),
-            outcome = passage.steps(params) => Some(outcome),
+            outcome = run.steps(params) => Some(outcome),
             () = tokio::time::sleep_until(deadline) => None,
         };
-        let outcome = ended.unwrap_or_else(|| Err(passage.timed_out()));
-        passage.close(outcome).await
+        let outcome = ended.unwrap_or_else(|| Err(run.timed_out()));
+        run.close(outcome).await
     }
 
     /// An operator's override, or else the file's mode.

@@ -6,12 +6,10 @@ use tower::ServiceExt;
 
 use super::admit::Billed;
 use super::content;
-use super::passage::Passage;
+use super::run::GateRun;
 use crate::config::{Model, Provider};
-use crate::sampling::{
-    Answer, Completion, Door, Grant, ModelReply, Name, Outcome, Prompt, Reason, Refusal, Request, Taken,
-    Undelivered, Usage,
-};
+use crate::domain::{Answer, Door, Name, Outcome, Prompt, Reason, Refusal, Request};
+use crate::protocol::{Completion, Grant, KeeperFault, ModelReply, Taken, Undelivered, Usage};
 
 /// Each time that a worker takes the job may be billed.
 const MAX_TAKES: usize = 3;
@@ -24,7 +22,7 @@ pub(super) enum Failed {
     Request(Refusal),
 }
 
-impl Passage<'_> {
+impl GateRun<'_> {
     /// What `admit` would say of the prompt that a model would get.
     pub(super) async fn would_admit(&mut self, prompt: &Prompt) -> Result<Option<Grant>, Refusal> {
         self.dry_run(&guarded(prompt, self.request)).await
@@ -35,7 +33,7 @@ impl Passage<'_> {
         let is_inverted = self.request.door == Door::Inverted;
         let listed = if is_inverted { &[Name::nearest("server")][..] } else { &self.rules.models };
         let mut models = listed.to_vec();
-        models.retain(|model| self.way_to(model).is_none_or(|way| self.agent.can(way)));
+        models.retain(|model| self.ask_kind_of(model).is_none_or(|kind| self.agent.can(kind)));
         if models.is_empty() {
             let cause = format!(
                 "neither this agent nor this kind of call can serve model `{}`",
@@ -77,10 +75,10 @@ impl Passage<'_> {
                 self.awaited.push_str(", whose worker took the job and went silent");
             }
             let id = offer.job.id.clone();
-            let answer = match self.way_to(&model) {
-                Some(way) => {
+            let answer = match self.ask_kind_of(&model) {
+                Some(kind) => {
                     offer.taken.set();
-                    metrics.stage(server, "model", Box::pin(self.ask_peer(way, &model, &prompt))).await
+                    metrics.stage(server, "model", Box::pin(self.ask_peer(kind, &model, &prompt))).await
                 }
                 None => {
                     let reply = metrics.stage(server, "model", self.gate.models.clone().oneshot(offer)).await;
@@ -140,7 +138,7 @@ impl Passage<'_> {
                 Failed::Model(failed(model, "its worker replied with neither an answer nor an error"))
             }
             Err(Undelivered::TooLarge(limit)) => Failed::Request(Refusal::over_payload(limit)),
-            Err(Undelivered::BrokerDown) => Failed::Request(Refusal::broker_down()),
+            Err(Undelivered::BrokerDown) => Failed::Request(Refusal::from(KeeperFault::BrokerDown)),
         })
     }
 }

@@ -3,35 +3,35 @@
 use super::admit::Billed;
 use super::content;
 use super::model_call::{Failed, failed};
-use super::passage::Passage;
-use crate::sampling::{Answer, Ask, Gone, Name, Prompt, Reason, Refusal, Reply, Tokens, Way};
+use super::run::GateRun;
+use crate::domain::{Answer, AskError, AskKind, Name, Prompt, Question, Reason, Refusal, Reply, Tokens};
 
 /// A peer reports no usage.
 const BYTES_PER_TOKEN: u64 = 4;
 
-impl Passage<'_> {
-    pub(super) fn way_to(&self, model: &Name) -> Option<Way> {
-        self.config.models.get(model)?.provider.way()
+impl GateRun<'_> {
+    pub(super) fn ask_kind_of(&self, model: &Name) -> Option<AskKind> {
+        self.config.models.get(model)?.provider.ask_kind()
     }
 
     pub(super) async fn ask_peer(
         &mut self,
-        way: Way,
+        kind: AskKind,
         model: &Name,
         prompt: &Prompt,
     ) -> Result<Answer, Failed> {
         let params = serde_json::to_string(prompt).unwrap_or_default();
-        let answer = match self.agent.ask(Ask { way, params }).await {
+        let answer = match self.agent.ask(Question { kind, params }).await {
             Ok(Reply(result)) => {
                 serde_json::from_str::<Answer>(&result).map_err(|_| "its reply is not an answer")
             }
-            Err(Gone::Unable) => {
+            Err(AskError::Unable) => {
                 self.account(Billed::Nothing);
                 return Err(Failed::Model(failed(model, "it cannot be reached")));
             }
-            Err(_) if way == Way::Server => Err("it gave no answer"),
+            Err(_) if kind == AskKind::Server => Err("it gave no answer"),
             // Most likely its user said no, which another model must not get round.
-            Err(Gone::Refused | Gone::Left) => {
+            Err(AskError::Refused | AskError::Abandoned) => {
                 self.account(Billed::Nothing);
                 return Err(Failed::Request(Refusal::new(Reason::Denied, "the agent declined to run it")));
             }

@@ -7,13 +7,11 @@ use jiff::Timestamp;
 use tower::ServiceExt;
 
 use super::controls::Grants;
-use super::passage::Passage;
+use super::run::GateRun;
 use super::{content, user};
 use crate::config::{CONSOLE_APPROVER, USER_APPROVER};
-use crate::sampling::{
-    Answer, Decided, Decision, Grant, Name, Offer, Outcome, Prompt, Reason, Refusal, Stage, Undelivered, Usd,
-    Verdict,
-};
+use crate::domain::{Answer, Decided, Name, Outcome, Prompt, Reason, Refusal, Stage, Usd, Verdict};
+use crate::protocol::{Decision, Grant, KeeperFault, Offer, Undelivered};
 
 /// Ends a circle of approvers that escalate to each other.
 const MAX_ESCALATIONS: usize = 8;
@@ -38,7 +36,7 @@ impl Case {
     }
 }
 
-impl Passage<'_> {
+impl GateRun<'_> {
     /// `grant` is what would be granted now, if that is known.
     pub(super) async fn approve(
         &mut self,
@@ -153,7 +151,7 @@ impl Passage<'_> {
                     return Err(case.denied(format!("`{approver}` replied with no valid decision")));
                 }
                 Err(Undelivered::TooLarge(limit)) => return Err(Refusal::over_payload(limit)),
-                Err(Undelivered::BrokerDown) => return Err(Refusal::broker_down()),
+                Err(Undelivered::BrokerDown) => return Err(Refusal::from(KeeperFault::BrokerDown)),
             }
         }
     }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
 
-use crate::sampling::{Closing, Keeper, KeeperFault, Name, Reason};
+use crate::domain::{Name, Reason};
+use crate::protocol::{Closing, Keeper, KeeperFault};
 use crate::telemetry::Metrics;
 
 /// Refusals of one server, which is about 20 MB.

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
+use crate::domain::{Agent, AskError, AskKind, Name, Prompt, Question, Reason, Refusal, Reply, Verdict};
 use crate::mcp::json::Object;
-use crate::sampling::{Agent, Ask, Decision, Gone, Name, Prompt, Reason, Refusal, Reply, Verdict, Way};
+use crate::protocol::Decision;
 
 /// The form holds no word that the server wrote, so the server cannot argue its case there.
 pub(super) async fn ask(
@@ -23,15 +24,15 @@ pub(super) async fn ask(
             "required": ["allow"],
         },
     });
-    let reply = match agent.ask(Ask { way: Way::Form, params: form.to_string() }).await {
+    let reply = match agent.ask(Question { kind: AskKind::Form, params: form.to_string() }).await {
         Ok(Reply(reply)) => reply,
-        Err(Gone::Unable | Gone::Refused) => {
+        Err(AskError::Unable | AskError::Refused) => {
             return Err(Refusal::new(
                 Reason::NoApprover,
                 "it needs the user's approval, and the agent cannot show a form",
             ));
         }
-        Err(Gone::Left) => return Ok(Verdict::Deny.into()),
+        Err(AskError::Abandoned) => return Ok(Verdict::Deny.into()),
     };
     let reply = Object::or_empty(Some(&reply));
     let accepted = reply.string("action").is_some_and(|action| action == "accept");

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 
 use crate::config::Limits;
-use crate::fair::{Turn, Turns};
-use crate::sampling::{Name, Reason, Refusal};
+use crate::domain::{Name, Reason, Refusal};
+use crate::limits::{Turn, Turns};
 
 /// Of a server's requests that wait for room in a budget, so many keep asking the keeper.
 const ASKING: u32 = 32;

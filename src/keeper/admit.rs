@@ -8,7 +8,8 @@ use super::books::Books;
 use super::budgets::{self, Blocked};
 use super::log::Reservation;
 use super::{Terms, choice};
-use crate::sampling::{Admission, Admitted, Amount, Ending, Grant, Mode, Name, Reason, Refusal, Row};
+use crate::domain::{Amount, Ending, Mode, Name, Reason, Refusal, Row};
+use crate::protocol::{Admission, Admitted, Grant};
 
 /// After a request's deadline, the time in which its sidecar may still close it.
 const CLOSING_TIME: Duration = Duration::from_secs(20);

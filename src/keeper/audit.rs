@@ -5,7 +5,8 @@ use tokio::time::{Duration, Instant};
 
 use super::books::Drift;
 use super::log::{self, Event, STRIDE};
-use crate::sampling::{AuditPage, AuditQuery, Cursor, Name, Record};
+use crate::domain::Name;
+use crate::protocol::{AuditPage, AuditQuery, Cursor, Record};
 use crate::store::Store;
 
 /// A page must fit in a NATS message, and arrive before its asker gives up.

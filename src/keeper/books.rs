@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::log::{CounterKey, Event, Reservation};
 use super::recent::Recent;
 use super::usage::Usage;
-use crate::sampling::{Amount, Controls, Reason, Record};
+use crate::domain::{Amount, Controls, Reason};
+use crate::protocol::Record;
 
 const REMEMBERED_LOST: usize = 1024;
 

@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use super::books::{Books, Counter};
 use super::log::CounterKey;
 use crate::config::{Budget, Per};
-use crate::sampling::{Amount, BudgetUse, Measure, Scope, Usd, Who};
+use crate::domain::{Amount, Measure, Scope, Usd, Who};
+use crate::protocol::BudgetUse;
 
 pub(super) enum Blocked<'b> {
     /// Refunds of reservations in flight may still make room.

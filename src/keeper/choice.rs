@@ -1,7 +1,7 @@
 //! Which of a server's models suit a request best.
 
 use crate::config::Config;
-use crate::sampling::{ModelPreferences, Name};
+use crate::domain::{ModelPreferences, Name};
 
 /// For a model that has no score.
 const MIDDLING: f64 = 0.5;

@@ -15,7 +15,7 @@ use super::decide::Sitting;
 use super::log::{self, Draft, STRIDE};
 use super::recent::Memory;
 use super::{Terms, budgets};
-use crate::sampling::{AdminOrder, AgentOrder, KeeperFault, Order, Told};
+use crate::protocol::{AdminOrder, AgentOrder, KeeperFault, Order, Told};
 use crate::store::Store;
 use crate::telemetry::KeeperMetrics;
 

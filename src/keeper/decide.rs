@@ -3,9 +3,9 @@
 use super::books::Books;
 use super::log::{Draft, Event};
 use super::{Terms, admit, budgets, recent};
-use crate::sampling::{
-    Action, AdminOrder, Admission, Admitted, AgentOrder, Change, Charge, Closing, KeeperFault, Name, Order,
-    Reason, Record, Refusal, Row, Status, Told,
+use crate::domain::{Action, Change, Name, Reason, Refusal, Row};
+use crate::protocol::{
+    AdminOrder, Admission, Admitted, AgentOrder, Charge, Closing, KeeperFault, Order, Record, Status, Told,
 };
 
 const MAX_CONTROLS: usize = 1024;

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use super::books::Books;
 use super::clerk::Task;
 use super::{audit, log, recent, usage};
-use crate::sampling::{AdminOrder, AgentOrder, Closing, KeeperFault, Order, Told};
+use crate::protocol::{AdminOrder, AgentOrder, Closing, KeeperFault, Order, Told};
 use crate::store::Store;
 
 pub(super) struct Desk {

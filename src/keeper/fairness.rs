@@ -4,8 +4,9 @@
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceExt, service_fn};
 
-use crate::fair::{Room, Turns};
-use crate::sampling::{Admission, AgentOrder, Keeper, KeeperFault, Order, Who};
+use crate::domain::Who;
+use crate::limits::{Room, Turns};
+use crate::protocol::{Admission, AgentOrder, Keeper, KeeperFault, Order};
 
 const PLACES: usize = 65_536;
 const BYTES: usize = 64 << 20;

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Window;
-use crate::sampling::{Amount, Grant, Name, Record, Row, Scope};
+use crate::domain::{Amount, Name, Row, Scope};
+use crate::protocol::{Grant, Record};
 use crate::store::Store;
 
 /// Of entries and of documents.

@@ -9,7 +9,6 @@ mod admit;
 mod audit;
 mod books;
 mod budgets;
-pub mod callout;
 mod checkpoint;
 mod choice;
 mod clerk;
@@ -32,7 +31,7 @@ pub use policy::{Policy, SCHEMA as POLICY_SCHEMA};
 use self::clerk::Clerk;
 use self::desk::Desk;
 use crate::config::Config;
-use crate::sampling::Keeper;
+use crate::protocol::Keeper;
 use crate::store::Store;
 use crate::telemetry::KeeperMetrics;
 

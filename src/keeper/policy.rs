@@ -12,7 +12,8 @@ use cedar_policy::{
 use miette::Diagnostic;
 
 use crate::config::Provider;
-use crate::sampling::{Admission, Name};
+use crate::domain::Name;
+use crate::protocol::Admission;
 
 pub const SCHEMA: &str = include_str!("schema.cedarschema");
 

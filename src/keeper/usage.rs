@@ -12,7 +12,8 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::log;
-use crate::sampling::{Dimension, Name, Row, Totals, UsageQuery, UsageReport, Who};
+use crate::domain::{Name, Row, Who};
+use crate::protocol::{Dimension, Totals, UsageQuery, UsageReport};
 use crate::store::Store;
 
 /// Lines in one reply, which must fit in a NATS message.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::envelope::{Envelope, Span};
 use super::json::{self, Edit, Object};
+use super::layout::{Layout, Span};
 use super::{Id, Member, Method, Unreadable};
 
 /// A frame is many times the size of the shortest message.
@@ -29,7 +29,7 @@ pub struct Frame(Arc<Parsed>);
 /// Behind a pointer, since frames are moved through many futures, and each move would copy it.
 struct Parsed {
     bytes: Bytes,
-    envelope: Envelope,
+    layout: Layout,
     kind: Kind,
     method: Method,
 }
@@ -70,14 +70,14 @@ impl Message {
 impl Frame {
     pub fn parse(bytes: Bytes) -> Result<Self, Unreadable> {
         let text = simdutf8::basic::from_utf8(&bytes).map_err(|_| Unreadable::Encoding)?;
-        let envelope = Envelope::scan(text)?;
-        let id = envelope.id.range().map(|range| &text[range]).filter(|id| *id != "null");
+        let layout = Layout::scan(text)?;
+        let id = layout.id.range().map(|range| &text[range]).filter(|id| *id != "null");
         if id.is_some_and(|id| id.starts_with(['{', '[', 't', 'f'])) {
             return Err(Unreadable::Shape);
         }
-        let name = envelope.method.range().map(|range| json::string(&text[range]).ok_or(Unreadable::Shape));
+        let name = layout.method.range().map(|range| json::string(&text[range]).ok_or(Unreadable::Shape));
         let name = name.transpose()?;
-        let kind = match (&name, envelope.body_key) {
+        let kind = match (&name, layout.body_key) {
             (Some(_), Some("params") | None) if id.is_some() => Kind::Request,
             (Some(_), Some("params") | None) => Kind::Notification,
             (None, Some("result")) => Kind::Result,
@@ -85,7 +85,7 @@ impl Frame {
             _ => return Err(Unreadable::Shape),
         };
         let method = name.map_or(Method::Other, |name| Method::named(&name));
-        Ok(Self(Arc::new(Parsed { bytes, envelope, kind, method })))
+        Ok(Self(Arc::new(Parsed { bytes, layout, kind, method })))
     }
 
     /// For text that Sluice put together from valid parts. Should a part be wrong all the same, the
@@ -95,7 +95,7 @@ impl Frame {
         Self::parse(text.into()).unwrap_or_else(|_| {
             Self(Arc::new(Parsed {
                 bytes: Bytes::from_static(FAULT.as_bytes()),
-                envelope: Envelope::default(),
+                layout: Layout::default(),
                 kind: Kind::Error,
                 method: Method::Other,
             }))
@@ -127,12 +127,12 @@ impl Frame {
     }
 
     pub fn method_name(&self) -> Option<Cow<'_, str>> {
-        json::string(self.slice(self.0.envelope.method)?)
+        json::string(self.slice(self.0.layout.method)?)
     }
 
     /// The id as JSON, exactly as it came; `null` if there is none.
     pub fn raw_id(&self) -> &str {
-        self.slice(self.0.envelope.id).unwrap_or("null")
+        self.slice(self.0.layout.id).unwrap_or("null")
     }
 
     pub fn id(&self) -> Id {
@@ -141,7 +141,7 @@ impl Frame {
 
     /// A member of `params`, `result` or `error`, as JSON. Null counts as absent.
     pub fn member(&self, member: Member) -> Option<&str> {
-        self.slice(self.0.envelope.members[member as usize]).filter(|value| *value != "null")
+        self.slice(self.0.layout.members[member as usize]).filter(|value| *value != "null")
     }
 
     pub fn string(&self, member: Member) -> Option<Cow<'_, str>> {
@@ -163,23 +163,23 @@ impl Frame {
 
     /// All of `params`, `result` or `error`.
     pub fn body(&self) -> Option<&str> {
-        self.slice(self.0.envelope.body)
+        self.slice(self.0.layout.body)
     }
 
     pub fn with_id(&self, id: &str) -> Self {
-        self.splice(self.0.envelope.id, id)
+        self.splice(self.0.layout.id, id)
             .unwrap_or_else(|| Self::built(self.object().with(&[("id", Some(id))])))
     }
 
     /// Replaces a member that is present, without parsing again.
     pub fn with_member(&self, member: Member, value: &str) -> Self {
-        self.splice(self.0.envelope.members[member as usize], value).unwrap_or_else(|| self.clone())
+        self.splice(self.0.layout.members[member as usize], value).unwrap_or_else(|| self.clone())
     }
 
     /// Adds, replaces or removes members of `params` or `result`.
     pub fn with_members(&self, edits: &[Edit<'_>]) -> Self {
         let body = Object::or_empty(self.body()).with(edits);
-        let (text, old) = (self.text(), self.0.envelope.body.range());
+        let (text, old) = (self.text(), self.0.layout.body.range());
         Self::built(match old {
             Some(old) => [&text[..old.start], &body, &text[old.end..]].concat(),
             None => self.object().with(&[("params", Some(&body))]),
@@ -201,9 +201,9 @@ impl Frame {
     fn splice(&self, span: Span, value: &str) -> Option<Self> {
         let old = span.range()?;
         let bytes = [&self.0.bytes[..old.start], value.as_bytes(), &self.0.bytes[old.end..]].concat().into();
-        let mut envelope = self.0.envelope.clone();
-        envelope.shift(&old, value.len());
-        Some(Self(Arc::new(Parsed { bytes, envelope, ..*self.0 })))
+        let mut layout = self.0.layout.clone();
+        layout.shift(&old, value.len());
+        Some(Self(Arc::new(Parsed { bytes, layout, ..*self.0 })))
     }
 }
 

@@ -5,20 +5,20 @@
 
 pub mod build;
 pub mod capabilities;
-mod envelope;
 mod frame;
 pub mod headers;
 mod id;
 pub mod inputs;
 pub mod json;
+mod layout;
 pub mod meta;
 mod method;
 mod outline;
 mod reader;
 
-pub use envelope::{Member, Unreadable};
 pub use frame::{Frame, Kind, Message};
 pub use id::Id;
+pub use layout::{Member, Unreadable};
 pub use method::Method;
 pub use outline::{Outline, Remains};
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::tool_call::{Call, wire_name};
 use crate::config::{MaxTokensField, Model, Provider};
-use crate::sampling::{Block, Content, Media, Prompt, Role, Tool, ToolMode};
+use crate::domain::{Block, Content, Media, Prompt, Role, Tool, ToolMode};
 
 /// OpenAI's limit, which is the lowest.
 const MAX_STOPS_SENT: usize = 4;

@@ -1,6 +1,7 @@
 //! The provider for wiring checks and benchmarks.
 
-use crate::sampling::{Answer, Completion, Content, Prompt, Role, Usage};
+use crate::domain::{Answer, Content, Prompt, Role};
+use crate::protocol::{Completion, Usage};
 
 const PREFIX: &str = "[echo, not a model] ";
 const BYTES_PER_TOKEN: u64 = 4;

@@ -14,9 +14,10 @@ use super::fault::{Fault, Remedy};
 use super::format::Format;
 use super::reply::Reply;
 use crate::config::Model;
-use crate::sampling::{Completion, Failure, FailureKind, Offer};
+use crate::net::body::{BodyFault, read_body, root_cause};
+use crate::net::client::{self, Client};
+use crate::protocol::{Completion, Failure, FailureKind, Offer};
 use crate::telemetry::spans;
-use crate::transport::client::{self, BodyFault, Client, read_body, root_cause};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
 const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(750)];

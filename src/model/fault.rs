@@ -10,7 +10,7 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use serde_json::Value;
 
 use super::format::items;
-use crate::sampling::{Failure, FailureKind};
+use crate::protocol::{Failure, FailureKind};
 
 pub(super) struct Fault {
     pub(super) failure: Failure,

@@ -12,7 +12,7 @@ use crate::config::{self, Model, Template};
 use crate::mcp::headers::{SESSION, of_session};
 use crate::mcp::json::Object;
 use crate::mcp::{Frame, Kind, Method, build};
-use crate::sampling::{Completion, Failure, FailureKind, Offer, Usage};
+use crate::protocol::{Completion, Failure, FailureKind, Offer, Usage};
 use crate::telemetry::spans;
 use crate::transport::{Body, Fault, Head, Remote, Upstream};
 

@@ -18,7 +18,7 @@ use tower::service_fn;
 use self::endpoint::Endpoint;
 use self::format::{Anthropic, Format, Gemini, Ollama, OpenAi};
 use crate::config::{Model, Provider};
-use crate::sampling::{Completion, Failure, ModelReply, Offer, Workers};
+use crate::protocol::{Completion, Failure, ModelReply, Offer, Workers};
 
 /// `None` for a model that another program serves, or a peer. This is the only place that reads a key.
 pub fn service(model: &Model) -> anyhow::Result<Option<Workers<ModelReply>>> {

@@ -1,7 +1,8 @@
 //! From what any format read to the answer that MCP has.
 
 use super::tool_call::Call;
-use crate::sampling::{Answer, Completion, Content, Failure, FailureKind, Prompt, Role, Usage};
+use crate::domain::{Answer, Content, Prompt, Role};
+use crate::protocol::{Completion, Failure, FailureKind, Usage};
 
 /// A server writes the list, and each costs a pass over the answer.
 const MAX_STOPS_APPLIED: usize = 64;

@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Map, Value, json};
 
-use crate::sampling::{Tool, ToolUse};
+use crate::domain::{Tool, ToolUse};
 
 /// Between the provider's id and its state.
 const STATE_MARK: &str = "__sluice__";

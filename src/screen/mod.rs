@@ -9,7 +9,8 @@ use tower::limit::ConcurrencyLimit;
 use tower::service_fn;
 
 use crate::config::{Live, Screen, ScreenAction, ScreenRule};
-use crate::sampling::{Decision, Job, Offer, Stage, Undelivered, Verdict, Workers};
+use crate::domain::{Stage, Verdict};
+use crate::protocol::{Decision, Job, Offer, Undelivered, Workers};
 
 const MAX_AT_ONCE: usize = 16;
 

@@ -1,6 +1,7 @@
 //! How a job ended, in words from a closed set.
 
-use crate::sampling::{Decision, FailureKind, ModelReply, Undelivered, Verdict};
+use crate::domain::Verdict;
+use crate::protocol::{Decision, FailureKind, ModelReply, Undelivered};
 
 /// A worker's final reply.
 pub trait JobReply: Send + 'static {

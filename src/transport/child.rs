@@ -22,11 +22,11 @@ use tokio_util::task::TaskTracker;
 
 use super::child_routes::Routes;
 use super::lines::{self, Line};
-use super::queue::{self, Receiver, Sender};
 use super::{Body, Event, Fault, Head, Reply, Upstream};
 use crate::config;
+use crate::domain::Name;
+use crate::limits::queue::{self, Receiver, Sender};
 use crate::mcp::{Frame, Kind, Message, Outline, Unreadable};
-use crate::sampling::Name;
 
 /// How long a child has to exit after its stdin closes, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);

@@ -10,8 +10,8 @@ use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::queue::{self, Receiver, Sender};
 use super::{Event, Fault, Sharing};
+use crate::limits::queue::{self, Receiver, Sender};
 use crate::mcp::{Era, Frame, Id, Kind, Member, Method, Remains, Unreadable, build, capabilities, meta};
 
 type Item = Result<Event, Fault>;

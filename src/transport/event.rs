@@ -3,7 +3,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::HeaderValue;
 
-use super::queue::Weighed;
+use crate::limits::queue::MemorySize;
 use crate::mcp::Frame;
 
 /// One item of a stream: a message, or an SSE event without one, such as a keep-alive.
@@ -36,7 +36,7 @@ impl Event {
         if let Some(wire) = self.wire {
             return wire;
         }
-        let mut wire = Vec::with_capacity(self.weight());
+        let mut wire = Vec::with_capacity(self.memory_size());
         let mut field = |name: &[u8], value: &[u8]| {
             [name, value, b"\n"].iter().for_each(|part| wire.extend_from_slice(part))
         };
@@ -60,8 +60,8 @@ impl From<Frame> for Event {
     }
 }
 
-impl Weighed for Event {
-    fn weight(&self) -> usize {
+impl MemorySize for Event {
+    fn memory_size(&self) -> usize {
         let message = self.frame.as_ref().map(|frame| frame.bytes().len());
         size_of::<Self>() + self.wire.as_ref().map(Bytes::len).or(message).unwrap_or(0)
     }

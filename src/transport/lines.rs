@@ -7,7 +7,7 @@ use futures::{FutureExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio_util::codec::{Decoder, FramedRead};
 
-use super::queue::{Receiver, Weighed};
+use crate::limits::queue::{MemorySize, Receiver};
 use crate::mcp::{Outline, Remains};
 
 pub enum Line {
@@ -16,9 +16,9 @@ pub enum Line {
     TooLong(Remains),
 }
 
-impl Weighed for Line {
-    fn weight(&self) -> usize {
-        if let Self::Whole(bytes) = self { bytes.weight() } else { size_of::<Self>() }
+impl MemorySize for Line {
+    fn memory_size(&self) -> usize {
+        if let Self::Whole(bytes) = self { bytes.memory_size() } else { size_of::<Self>() }
     }
 }
 

@@ -2,18 +2,11 @@
 
 mod child;
 mod child_routes;
-pub mod client;
-mod connection;
-mod dial;
 mod event;
 pub mod lines;
-pub mod queue;
 mod remote;
 mod remote_reply;
-pub mod server;
-mod socket;
 mod sse;
-pub mod standard;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;

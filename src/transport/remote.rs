@@ -1,6 +1,5 @@
 //! A server on Streamable HTTP. The session is in the headers, so one of these serves them all.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -9,15 +8,16 @@ use bytes::Bytes;
 use http::header::{self, HeaderName};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
-use parking_lot::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use url::{Position, Url};
 
-use super::client::{self, Client, ResponseBody, root_cause};
 use super::{Body, Fault, Reply, Upstream, let_others_read, remote_reply};
 use crate::config;
 use crate::mcp::headers::LAST_EVENT_ID;
 use crate::mcp::{Frame, Method};
+use crate::net::body::root_cause;
+use crate::net::client::{self, Client, ResponseBody};
+use crate::net::token_file::TokenFile;
 
 const MAX_REDIRECTS: usize = 3;
 
@@ -33,8 +33,8 @@ pub struct Remote {
 impl Remote {
     pub fn new(config: &config::Remote, limit: usize) -> anyhow::Result<Self> {
         let url = config.url.resolve_url().context("url")?;
-        let token = config.token_file.clone().map(|path| TokenFile { path, last: Mutex::default() });
-        token.as_ref().map(TokenFile::header).transpose().map_err(anyhow::Error::msg)?;
+        let token = config.token_file.clone().map(TokenFile::new);
+        token.as_ref().map(bearer).transpose().map_err(anyhow::Error::msg)?;
         Ok(Self {
             client: client::for_url(&url, config.ca_file.as_deref())?,
             uri: url[Position::BeforePath..].parse().context("url")?,
@@ -54,7 +54,7 @@ impl Remote {
             headers.insert(name, value.clone());
         }
         if let Some(token) = &self.token {
-            headers.insert(header::AUTHORIZATION, token.header().map_err(Fault::Unreachable)?);
+            headers.insert(header::AUTHORIZATION, bearer(token).map_err(Fault::Unreachable)?);
         }
         // Sluice cannot look into a compressed body.
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -164,27 +164,8 @@ fn is_passed_on(name: &HeaderName) -> bool {
         && !matches!(name.as_str(), "host" | "origin" | "expect" | "last-event-id")
 }
 
-struct TokenFile {
-    path: PathBuf,
-    last: Mutex<Option<(Instant, HeaderValue)>>,
-}
-
-impl TokenFile {
-    /// Short enough to follow a rotation at once, and long enough to cost nothing under load.
-    const FRESH_FOR: Duration = Duration::from_millis(100);
-
-    fn header(&self) -> Result<HeaderValue, String> {
-        let mut last = self.last.lock();
-        if let Some((_, header)) = last.as_ref().filter(|(read, _)| read.elapsed() < Self::FRESH_FOR) {
-            return Ok(header.clone());
-        }
-        let fault = |cause: &dyn std::fmt::Display| {
-            format!("its tokenFile {} cannot be used: {cause}", self.path.display())
-        };
-        let token = std::fs::read_to_string(&self.path).map_err(|error| fault(&error))?;
-        let mut header =
-            HeaderValue::try_from(format!("Bearer {}", token.trim())).map_err(|error| fault(&error))?;
-        header.set_sensitive(true);
-        Ok(last.insert((Instant::now(), header)).1.clone())
-    }
+fn bearer(token: &TokenFile) -> Result<HeaderValue, String> {
+    token
+        .header()
+        .map_err(|error| format!("its tokenFile {} cannot be used: {error}", token.path().display()))
 }

@@ -9,9 +9,10 @@ use http::header::{self, HeaderName};
 use http::{HeaderMap, Response, StatusCode};
 use hyper::body::Body as _;
 
-use super::client::{BodyFault, ResponseBody, read_body, root_cause};
 use super::{Body, Decoder, Event, Fault, Head, Reply};
 use crate::mcp::{Message, Remains, Unreadable};
+use crate::net::body::{BodyFault, read_body, root_cause};
+use crate::net::client::ResponseBody;
 
 pub(super) async fn read(response: Response<ResponseBody>, limit: usize) -> Result<Reply, Fault> {
     let (parts, body) = response.into_parts();

@@ -6,7 +6,7 @@ use clap::error::ErrorKind;
 use regex::Regex;
 use serde_json::Value;
 use sluice::keeper::Policy;
-use sluice::sampling::Job;
+use sluice::protocol::Job;
 
 use crate::commands::{parse, words};
 use crate::harness::in_repo;

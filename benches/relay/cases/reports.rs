@@ -6,8 +6,9 @@ use std::time::Instant;
 use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
+use sluice::domain::{Door, Ending, Mode, Name, Row, Usd, Who};
 use sluice::keeper::{self, Terms};
-use sluice::sampling::{Closing, Door, Ending, Mode, Name, Row, Usd, Who};
+use sluice::protocol::Closing;
 use sluice::telemetry::Metrics;
 use tokio::sync::watch;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Call, Fault, Input, Reply, list, reply};
 use crate::config::{ConsoleRole, Period, Server};
-use crate::sampling::{Action, Change, Controls, Name, Scope, Who};
+use crate::domain::{Action, Change, Controls, Name, Scope, Who};
 
 impl Call<'_> {
     pub(super) async fn stops(&self) -> Reply {

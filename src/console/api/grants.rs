@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Call, Fault, Reply, list, reply};
 use crate::config::ConsoleRole;
-use crate::sampling::Action;
+use crate::domain::Action;
 
 /// Longer than this is a change of mode, which is an admin's to make.
 const LONGEST: SignedDuration = SignedDuration::from_hours(24 * 30);

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use super::access::{User, bearer};
 use super::web::{self, Fault, Response};
 use super::{Console, session};
-use crate::sampling::Scope;
+use crate::domain::Scope;
 
 type Reply = Result<Response, Fault>;
 

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::{Call, Fault, Reply, list};
-use crate::sampling::{AuditQuery, Dimension, Totals, UsageQuery};
+use crate::protocol::{AuditQuery, Dimension, Totals, UsageQuery};
 
 const AUDIT_PAGE: usize = 50;
 const MAX_DIMENSIONS: usize = 16;

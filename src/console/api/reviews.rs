@@ -15,7 +15,8 @@ use super::{Call, Fault, Reply, list, reply};
 use crate::broker::Unwanted;
 use crate::config::ConsoleRole;
 use crate::console::inbox::Review;
-use crate::sampling::{Answer, Block, Decision, Job, Name, Prompt, Verdict};
+use crate::domain::{Answer, Block, Name, Prompt, Verdict};
+use crate::protocol::{Decision, Job};
 
 const MAX_PAGE: usize = 1000;
 const MAX_PAGE_BYTES: usize = 4 << 20;

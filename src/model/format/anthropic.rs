@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{Access, Format, compact, items, joined, list, sum};
+use crate::domain::ToolMode;
 use crate::model::chat::{Chat, Part, Turn};
 use crate::model::reply::{Reply, Stop};
 use crate::model::tool_call::Call;
-use crate::sampling::{ToolMode, Usage};
+use crate::protocol::Usage;
 
 pub(in crate::model) struct Anthropic;
 

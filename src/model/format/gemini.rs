@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{Access, Format, beyond_input, compact, items, joined, list, sum};
+use crate::domain::{Role, ToolMode};
 use crate::model::chat::{Chat, Part, Turn};
 use crate::model::reply::{Reply, Stop};
 use crate::model::tool_call::Call;
-use crate::sampling::{Role, ToolMode, Usage};
+use crate::protocol::Usage;
 
 /// What Google says to send with a call that Gemini did not make. It refuses one with no signature.
 const UNSIGNED: &str = "skip_thought_signature_validator";

@@ -6,7 +6,7 @@ use super::{Access, BEARER, Format, beyond_input, compact, items, joined, list};
 use crate::model::chat::{Chat, Function, Part, Turn};
 use crate::model::reply::{Reply, Stop};
 use crate::model::tool_call::Call;
-use crate::sampling::Usage;
+use crate::protocol::Usage;
 
 pub(in crate::model) struct OpenAi;
 

@@ -6,7 +6,7 @@ use prometheus::{HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry};
 use tower::Service;
 
 use super::{Metrics, add, in_seconds, under_way};
-use crate::sampling::Workers;
+use crate::protocol::Workers;
 use crate::telemetry::around::around;
 use crate::telemetry::outcome::{self, JobReply};
 

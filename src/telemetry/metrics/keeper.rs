@@ -7,7 +7,8 @@ use prometheus::{GaugeVec, Histogram, HistogramVec, IntCounterVec, IntGauge, Opt
 use tower::{Service, ServiceExt};
 
 use super::{Metrics, add, in_seconds};
-use crate::sampling::{AgentOrder, BudgetUse, Keeper, KeeperFault, Name, Order};
+use crate::domain::Name;
+use crate::protocol::{AgentOrder, BudgetUse, Keeper, KeeperFault, Order};
 use crate::telemetry::around::around;
 
 pub struct KeeperMetrics {

@@ -21,8 +21,8 @@ pub use self::injector::InjectorMetrics;
 use self::jobs::JobMetrics;
 pub use self::keeper::KeeperMetrics;
 use super::spans;
+use crate::domain::{Ending, Name, Reason, Row, Tokens, Usd};
 use crate::mcp::Method;
-use crate::sampling::{Ending, Name, Reason, Row, Tokens, Usd};
 
 /// From a relayed call on loopback to a person's review.
 const SECONDS: [f64; 14] =

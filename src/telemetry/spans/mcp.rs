@@ -7,10 +7,10 @@ use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::{are_on, current, fail, joining, set_count, traceparent_of};
+use crate::domain::{Request, Row};
 use crate::mcp::json::{self, Object};
 use crate::mcp::meta::{self, TRACEPARENT};
 use crate::mcp::{Frame, Member, Method};
-use crate::sampling::{Request, Row};
 
 /// A peer names tools and prompts, and spans wait in memory.
 const MAX_NAME_LENGTH: usize = 128;

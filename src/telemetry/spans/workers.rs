@@ -5,7 +5,7 @@ use tracing::{Instrument, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::{are_on, child, fail, joining, set_count, traceparent_of};
-use crate::sampling::{Decision, ModelReply, Offer, Workers};
+use crate::protocol::{Decision, ModelReply, Offer, Workers};
 use crate::telemetry::around::around;
 use crate::telemetry::outcome::{self, JobReply};
 

@@ -1,6 +1,7 @@
 //! Ways in which a row could be stored twice, because a keeper has forgotten that it has it.
 
-use sluice::sampling::*;
+use sluice::domain::*;
+use sluice::protocol::*;
 
 use super::contract::{
     Place, TOKENS, admission, admit, answered_by_day, close, closing, name, records, row, used,

@@ -1,6 +1,7 @@
 //! What an earlier release stored must open whole. `tests/stored` has a sample of each format.
 
-use sluice::sampling::{AuditQuery, Mode, Reason, Record};
+use sluice::domain::{Mode, Reason};
+use sluice::protocol::{AuditQuery, Record};
 
 use super::STORES;
 use super::contract::{Place, answered_by_day, records};
@@ -25,7 +26,7 @@ async fn format_1_opens_whole() {
         assert_eq!(controls.stops[0].reason.as_deref(), Some("runaway loop"));
         std::assert_matches!(
             controls.modes[0].action,
-            sluice::sampling::Action::SetMode { sampling: Mode::Approve, .. }
+            sluice::domain::Action::SetMode { sampling: Mode::Approve, .. }
         );
         assert_eq!(answered_by_day(&keeper).await, [("2027-01-02".into(), 2)]);
         let records = records(&keeper, AuditQuery { oldest_first: true, ..AuditQuery::default() }).await;

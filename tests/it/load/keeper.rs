@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
+use sluice::domain::*;
 use sluice::keeper::{self, Terms};
-use sluice::sampling::*;
+use sluice::protocol::*;
 use sluice::store::Sqlite;
 use sluice::telemetry::Metrics;
 use tempfile::TempDir;

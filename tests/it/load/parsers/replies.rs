@@ -8,9 +8,10 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use sluice::config::{Config, Flags, Live};
+use sluice::domain::*;
 use sluice::gate::{ControlsView, Gate, Spool, Waiting};
 use sluice::mcp::json::Object;
-use sluice::sampling::*;
+use sluice::protocol::*;
 use sluice::telemetry::Metrics;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
@@ -47,7 +48,7 @@ pub(crate) fn check(input: &[u8]) {
     let request = Request {
         server: Name::nearest("docs"),
         door: Door::Request,
-        standing: Standing::WithinQuota,
+        quota: QuotaStatus::Within,
         tools: Vec::new(),
         params: PROMPT.into(),
         traceparent: None,
@@ -136,11 +137,11 @@ struct Unreachable;
 
 #[async_trait::async_trait]
 impl Agent for Unreachable {
-    fn can(&self, _: Way) -> bool {
+    fn can(&self, _: AskKind) -> bool {
         false
     }
 
-    async fn ask(&self, _: Ask) -> Result<Reply, Gone> {
-        Err(Gone::Unable)
+    async fn ask(&self, _: Question) -> Result<Reply, AskError> {
+        Err(AskError::Unable)
     }
 }

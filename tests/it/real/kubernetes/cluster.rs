@@ -5,7 +5,7 @@ use std::path::Path;
 
 use http::{Method, Request, StatusCode};
 use serde_json::{Value, json};
-use sluice::transport::client::{self, Client};
+use sluice::net::client::{self, Client};
 use tokio::process::Command;
 
 use super::{items, loopback_block, text};
@@ -101,7 +101,7 @@ impl Cluster {
         let body = if body.is_null() { String::new() } else { body.to_string() };
         let response = within(path, self.client.request(request.body(body.into()).unwrap())).await.ok()?;
         let (status, body) =
-            (response.status(), client::read_body(response.into_body(), 16 << 20).await.ok()?);
+            (response.status(), sluice::net::body::read_body(response.into_body(), 16 << 20).await.ok()?);
         Some((status, serde_json::from_slice(&body).unwrap_or_default()))
     }
 

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use http::{Request, StatusCode};
 use serde_json::{Value, json};
 use sluice::config::{Allow, Provider};
-use sluice::transport::client;
+use sluice::net::client;
 
 use super::release::agent_pod;
 use super::{items, named, text};
@@ -52,7 +52,7 @@ impl Webhook {
                 .await
                 .ok()?;
         let (status, body) =
-            (response.status(), client::read_body(response.into_body(), 1 << 20).await.ok()?);
+            (response.status(), sluice::net::body::read_body(response.into_body(), 1 << 20).await.ok()?);
         Some((status, serde_json::from_slice(&body).unwrap()))
     }
 

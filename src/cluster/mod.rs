@@ -1,0 +1,4 @@
+//! The roles that only a Kubernetes cluster needs.
+
+pub mod callout;
+pub mod injector;

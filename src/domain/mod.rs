@@ -1,0 +1,25 @@
+//! The words that doors, the gate, workers and the keeper share. Nothing here knows a transport.
+
+mod agent;
+mod controls;
+mod media;
+mod money;
+mod name;
+mod prompt;
+mod refusal;
+mod request;
+mod review;
+mod row;
+mod tools;
+
+pub use agent::*;
+pub use controls::*;
+pub use media::*;
+pub use money::*;
+pub use name::*;
+pub use prompt::*;
+pub use refusal::*;
+pub use request::*;
+pub use review::*;
+pub use row::*;
+pub use tools::*;

@@ -1,0 +1,68 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Name, Refusal};
+
+/// What a door hands to the gate.
+pub struct Request {
+    pub server: Name,
+    pub door: Door,
+    pub quota: QuotaStatus,
+    /// The tool, prompt or resource of each call that the request may belong to, oldest first.
+    pub tools: Vec<String>,
+    /// The `CreateMessage` params, as JSON that nobody has checked yet.
+    pub params: String,
+    /// The call's W3C trace context, if it is well formed.
+    pub traceparent: Option<String>,
+}
+
+pub type Outcome = Result<Answer, Refusal>;
+
+/// How a request reached Sluice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Door {
+    /// A legacy server's own request.
+    Request,
+    /// An entry of a modern `input_required` result.
+    InputRequired,
+    /// An input of a task, in either era.
+    Task,
+    /// The agent's request to a server that runs a model.
+    Inverted,
+    /// A chat completion.
+    Direct,
+}
+
+/// What the door's count of open calls says of a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QuotaStatus {
+    Within,
+    Exceeded,
+    NoCall,
+}
+
+/// What happens to a server's sampling requests.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    #[value(alias = "false")]
+    Off,
+    Auto,
+    Approve,
+}

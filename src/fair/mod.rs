@@ -1,7 +1,0 @@
-//! Two ways to share something, so that a server that floods cannot starve another.
-
-mod room;
-mod turns;
-
-pub use room::{Place, Room};
-pub use turns::{Turn, Turns};

@@ -1,0 +1,162 @@
+//! A chat completion request as `CreateMessage` params, and an answer as a chat completion.
+//! This only translates: what a prompt may hold is for the gate to say.
+
+use serde_json::{Value, json};
+
+use crate::domain::{Answer, Tokens};
+use crate::mcp::build;
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The error says what cannot be translated.
+pub(super) fn params(request: &Value, cap: u32) -> Result<Value, &'static str> {
+    if request["n"].as_u64().is_some_and(|choices| choices != 1) {
+        return Err("`n` must be 1");
+    }
+    if !request["functions"].is_null() {
+        return Err("`functions` is not supported; use `tools`");
+    }
+    let (mut system, mut messages) = (Vec::new(), Vec::<Value>::new());
+    for message in items(&request["messages"]) {
+        let mut content = blocks(&message["content"]);
+        match message["role"].as_str() {
+            Some("system" | "developer") => {
+                for block in &content {
+                    system.push(
+                        block["text"].as_str().ok_or("a system message may hold only text")?.to_owned(),
+                    );
+                }
+            }
+            Some("tool") => {
+                let result =
+                    json!({"type": "tool_result", "toolUseId": message["tool_call_id"], "content": content});
+                // MCP wants all the results of one turn in one message.
+                let earlier = messages.last_mut().filter(|last| last["content"][0]["type"] == "tool_result");
+                match earlier.and_then(|last| last["content"].as_array_mut()) {
+                    Some(results) => results.push(result),
+                    None => messages.push(json!({"role": "user", "content": [result]})),
+                }
+            }
+            _ => {
+                for call in items(&message["tool_calls"]) {
+                    let input = call["function"]["arguments"]
+                        .as_str()
+                        .and_then(|text| serde_json::from_str::<Value>(text).ok());
+                    let input = input.ok_or("a tool call's `arguments` must be JSON text")?;
+                    content.push(json!({"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": input}));
+                }
+                messages.push(json!({"role": message["role"], "content": content}));
+            }
+        }
+    }
+    system.extend(format_instruction(&request["response_format"]));
+    let (tools, tool_choice) = tools(request);
+    let limits = [&request["max_completion_tokens"], &request["max_tokens"]];
+    Ok(json!({
+        "messages": messages,
+        "systemPrompt": (!system.is_empty()).then(|| system.join("\n\n")),
+        "maxTokens": limits.into_iter().find(|limit| !limit.is_null()).cloned().unwrap_or(cap.into()),
+        "temperature": request["temperature"],
+        "stopSequences": if request["stop"].is_string() { json!([request["stop"]]) } else { request["stop"].clone() },
+        "modelPreferences": {"hints": [{"name": request["model"].as_str()}]},
+        "tools": tools,
+        "toolChoice": tool_choice,
+    }))
+}
+
+fn blocks(content: &Value) -> Vec<Value> {
+    let block = |part: &Value| {
+        let inline_image = part["image_url"]["url"]
+            .as_str()
+            .and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
+        match (part["type"].as_str(), inline_image) {
+            (Some("text"), _) => json!({"type": "text", "text": part["text"]}),
+            (Some("image_url"), Some((kind, data))) => {
+                json!({"type": "image", "data": data, "mimeType": kind})
+            }
+            (Some("input_audio"), _) => {
+                json!({"type": "audio", "data": part["input_audio"]["data"], "mimeType": "audio/*"})
+            }
+            // Such as a file, or an image that a provider would have to fetch.
+            _ => json!({"type": "unsupported"}),
+        }
+    };
+    match content {
+        Value::String(text) => vec![json!({"type": "text", "text": text})],
+        parts => items(parts).iter().map(block).collect(),
+    }
+}
+
+/// MCP cannot name the tool that must be called, so the others are left out.
+fn tools(request: &Value) -> (Vec<Value>, Option<Value>) {
+    let choice = &request["tool_choice"];
+    let named = choice["function"]["name"].as_str();
+    let functions = items(&request["tools"]).iter().map(|tool| &tool["function"]);
+    let tool = |function: &Value| {
+        let schema = Some(&function["parameters"])
+            .filter(|schema| !schema.is_null())
+            .cloned()
+            .unwrap_or(json!({"type": "object"}));
+        json!({"name": function["name"], "description": function["description"], "inputSchema": schema})
+    };
+    let tools: Vec<_> =
+        functions.filter(|function| named.is_none_or(|name| function["name"] == name)).map(tool).collect();
+    let mode = named.map(|_| "required").or(choice.as_str().filter(|_| !tools.is_empty()));
+    (tools, mode.map(|mode| json!({"mode": mode})))
+}
+
+/// Sampling has no way to enforce a format, so the model is asked for it.
+fn format_instruction(format: &Value) -> Option<String> {
+    match format["type"].as_str()? {
+        "json_object" => Some("Reply with one JSON object, and nothing else.".into()),
+        "json_schema" => Some(format!(
+            "Reply with JSON that fits this schema, and nothing else: {}",
+            format["json_schema"]["schema"]
+        )),
+        _ => None,
+    }
+}
+
+pub(super) fn completion(answer: &Answer, tokens: Tokens) -> Value {
+    let calls = answer.content.tool_uses().enumerate().map(|(index, call)| {
+        json!({"index": index, "id": call.id, "type": "function", "function": {"name": call.name, "arguments": json!(call.input).to_string()}})
+    });
+    let (calls, text) = (calls.collect::<Vec<_>>(), answer.content.text());
+    let mut message =
+        json!({"role": "assistant", "content": (calls.is_empty() || !text.is_empty()).then_some(text)});
+    if !calls.is_empty() {
+        message["tool_calls"] = calls.into();
+    }
+    let finish_reason = match answer.stop_reason.as_deref() {
+        Some("maxTokens") => "length",
+        Some("toolUse") => "tool_calls",
+        Some("refusal") => "content_filter",
+        _ => "stop",
+    };
+    json!({
+        "id": format!("chatcmpl-{}", build::token()),
+        "object": "chat.completion",
+        "created": jiff::Timestamp::now().as_second(),
+        "model": answer.model,
+        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
+        "usage": {"prompt_tokens": tokens.input, "completion_tokens": tokens.output, "total_tokens": tokens.input.saturating_add(tokens.output)},
+    })
+}
+
+/// The whole answer in one chunk, since it must pass review before any of it is released.
+pub(super) fn stream(mut completion: Value, with_usage: bool) -> String {
+    let (mut choice, usage) = (completion["choices"][0].take(), completion["usage"].take());
+    completion["object"] = "chat.completion.chunk".into();
+    let mut chunk = |choices: Value, usage: Value| {
+        (completion["choices"], completion["usage"]) = (choices, usage);
+        format!("data: {completion}\n\n")
+    };
+    let content =
+        chunk(json!([{"index": 0, "delta": choice["message"].take(), "finish_reason": null}]), Value::Null);
+    let end =
+        chunk(json!([{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]), Value::Null);
+    let usage = if with_usage { chunk(json!([]), usage) } else { String::new() };
+    format!("{content}{end}{usage}data: [DONE]\n\n")
+}
