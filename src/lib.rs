@@ -28,6 +28,8 @@ pub mod model;
 pub mod relay;
 pub mod screen;
 
+pub mod direct;
+
 pub mod app;
 
 pub mod cli;

@@ -8,7 +8,8 @@ use super::proxy::direct_url;
 use super::sidecar::Sidecar;
 use crate::config::{Config, Faults, Live, Source};
 use crate::keeper::Policy;
-use crate::relay::{Front, Proxy};
+use crate::relay::front::probe::probe;
+use crate::relay::{Front, Relay};
 use crate::telemetry::Metrics;
 
 /// One thing that was tried, and what came of it.
@@ -57,10 +58,10 @@ pub async fn connect(config: Config) -> anyhow::Result<Vec<Finding>> {
     let (door, never) = (Some(direct_url(live.now().listen)), CancellationToken::new());
     for name in live.now().servers.keys() {
         let greeted = async {
-            let proxy =
-                Proxy::new(gate.clone(), std::slice::from_ref(name), Front::Stdio, door.clone(), &never)?;
-            let version = proxy.probe(name).await;
-            proxy.close().await;
+            let relay =
+                Relay::new(gate.clone(), std::slice::from_ref(name), Front::Stdio, door.clone(), &never)?;
+            let version = probe(&relay, name).await;
+            relay.close().await;
             anyhow::Ok(format!("speaks MCP {}", version?))
         };
         findings.push((format!("server {name}"), greeted.await));

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use http_body_util::Either;
+use hyper::body::Incoming;
 use hyper::service::service_fn;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
@@ -15,18 +17,20 @@ use super::reload::Reloader;
 use super::sidecar::Sidecar;
 use super::{Shutdown, bind, start_admin};
 use crate::config::{Config, DEFAULT_ADMIN_PORT, Source};
+use crate::direct;
 use crate::domain::{Mode, Name};
 use crate::gate::Gate;
 use crate::limits::queue;
 use crate::net::{server, standard};
-use crate::relay::{Front, Proxy, direct, http, stdio};
+use crate::relay::front::{http, stdio};
+use crate::relay::{Front, Relay};
 use crate::telemetry::Metrics;
 use crate::transport::lines;
 
 const DEFAULT_ADMIN: ([u8; 4], u16) = ([127, 0, 0, 1], DEFAULT_ADMIN_PORT);
 /// For last responses to be written, and for requests that were piped in to finish. An agent waits
 /// about this long between closing stdin and sending SIGTERM.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const LAST_RESPONSES: Duration = Duration::from_secs(2);
 const LAST_ROWS: Duration = Duration::from_secs(3);
 const FIRST_CONTROLS: Duration = Duration::from_millis(500);
 const STDOUT_BUFFER: usize = 1 << 20;
@@ -43,8 +47,8 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
     let direct_listener = bind_direct(&config, &servers, front)?;
     let direct = direct_listener.as_ref().map(TcpListener::local_addr).transpose()?;
     let door = address.or(direct).map(direct_url);
-    let proxy = Arc::new(Proxy::new(gate.clone(), &servers, front, door, &shutdown.begun)?);
-    direct_listener.into_iter().for_each(|listener| serve_direct(&proxy, listener));
+    let relay = Arc::new(Relay::new(gate.clone(), &servers, front, door, &shutdown.begun)?);
+    direct_listener.into_iter().for_each(|listener| serve_direct(&relay, listener));
     // An override of a server's mode decides what the first `initialize` declares.
     let _ = timeout(FIRST_CONTROLS, gate.controls.first_asked()).await;
 
@@ -70,8 +74,8 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
 
     let served = async {
         match listener {
-            Some(listener) => serve_http(&proxy, listener, &shutdown).await,
-            None => serve_stdio(&proxy, &shutdown).await?,
+            Some(listener) => serve_http(&relay, listener, &shutdown).await,
+            None => serve_stdio(&relay, &shutdown).await?,
         }
         let _ = timeout(LAST_ROWS, gate.spool.emptied()).await;
         if let rows @ 1.. = gate.spool.backlog() {
@@ -81,14 +85,14 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
     };
     let reload = reloader.follow(&metrics, async |config: &Arc<Config>| {
         let put_in_force = sidecar.prepare(config)?;
-        proxy.reload(config, &chosen_servers(config, gate, only.as_ref(), front)?)?;
+        relay.reload(config, &chosen_servers(config, gate, only.as_ref(), front)?)?;
         put_in_force();
         Ok(())
     });
     tokio::select! {
         () = reload => Ok(()),
         served = served => served,
-        () = proxy.keep_house() => Ok(()),
+        () = relay.run_timers() => Ok(()),
     }
 }
 
@@ -130,43 +134,48 @@ pub(super) fn direct_url(mut address: SocketAddr) -> Arc<str> {
 }
 
 /// It exposes no MCP, and serves until the process ends, since a call that is draining may need it.
-fn serve_direct(proxy: &Arc<Proxy>, listener: TcpListener) {
-    let proxy = proxy.clone();
+fn serve_direct(relay: &Arc<Relay>, listener: TcpListener) {
+    let relay = relay.clone();
     let service = service_fn(move |request| {
-        let proxy = proxy.clone();
-        async move { Ok::<_, !>(direct::handle(&proxy, request).await) }
+        let relay = relay.clone();
+        async move { Ok::<_, !>(direct::handle(&relay, request).await) }
     });
     tokio::spawn(server::serve(listener, service, CancellationToken::new(), TaskTracker::new()));
 }
 
-async fn serve_http(proxy: &Arc<Proxy>, listener: TcpListener, shutdown: &Shutdown) {
-    let (stop, connections, handler) = (CancellationToken::new(), TaskTracker::new(), proxy.clone());
-    let service = service_fn(move |request| {
-        let proxy = handler.clone();
-        async move { Ok::<_, !>(http::handle(&proxy, request).await) }
+async fn serve_http(relay: &Arc<Relay>, listener: TcpListener, shutdown: &Shutdown) {
+    let (stop, connections, handler) = (CancellationToken::new(), TaskTracker::new(), relay.clone());
+    let service = service_fn(move |request: hyper::Request<Incoming>| {
+        let relay = handler.clone();
+        async move {
+            Ok::<_, !>(match request.uri().path().starts_with("/v1/") {
+                true => Box::pin(direct::handle(&relay, request)).await.map(Either::Left),
+                false => http::handle(&relay, request).await,
+            })
+        }
     });
     tokio::spawn(server::serve(listener, service, stop.clone(), connections.clone()));
     shutdown.begun.cancelled().await;
     // Still listening, since an open call may need the agent's response to finish.
-    shutdown.drain(proxy.drain()).await;
+    shutdown.drain(relay.drain()).await;
     stop.cancel();
     connections.close();
-    let _ = tokio::join!(proxy.close(), timeout(LAST_WORDS, connections.wait()));
+    let _ = tokio::join!(relay.close(), timeout(LAST_RESPONSES, connections.wait()));
 }
 
-async fn serve_stdio(proxy: &Proxy, shutdown: &Shutdown) -> anyhow::Result<()> {
+async fn serve_stdio(relay: &Relay, shutdown: &Shutdown) -> anyhow::Result<()> {
     let ((stdout, to_write), requests) = (queue::channel(STDOUT_BUFFER), TaskTracker::new());
     let writer = tokio::spawn(lines::write(standard::stdout()?, to_write));
     let signalled = async {
         shutdown.begun.cancelled().await;
-        shutdown.drain(proxy.drain()).await;
+        shutdown.drain(relay.drain()).await;
     };
     let read = tokio::select! {
-        read = stdio::serve(proxy, standard::stdin()?, stdout, requests.clone()) => read,
+        read = stdio::serve(relay, standard::stdin()?, stdout, requests.clone()) => read,
         () = signalled => Ok(()),
     };
-    let _ = timeout(LAST_WORDS, shutdown.begun.run_until_cancelled(proxy.drain())).await;
+    let _ = timeout(LAST_RESPONSES, shutdown.begun.run_until_cancelled(relay.drain())).await;
     requests.close();
-    let _ = tokio::join!(proxy.close(), timeout(LAST_WORDS, writer));
+    let _ = tokio::join!(relay.close(), timeout(LAST_RESPONSES, writer));
     read
 }

@@ -127,6 +127,11 @@ pub struct Answer {
 }
 
 impl Answer {
+    /// As the result of `CreateMessage`.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
     /// With this name for its model, if it has none.
     pub fn named(self, model: &str) -> Self {
         if self.model.is_empty() { Self { model: model.into(), ..self } } else { self }

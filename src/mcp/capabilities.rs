@@ -59,12 +59,12 @@ pub fn era(meta: &Object<'_>) -> Era {
 
 /// What an agent says that it can do.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Abilities {
+pub struct AgentCapabilities {
     pub forms: bool,
     pub sampling: bool,
 }
 
-impl Abilities {
+impl AgentCapabilities {
     /// From `initialize` or a modern request, as the agent sent it.
     pub fn of(request: &Frame) -> Self {
         let declared =

@@ -85,6 +85,10 @@ impl Frame {
             _ => return Err(Unreadable::Shape),
         };
         let method = name.map_or(Method::Other, |name| Method::named(&name));
+        let mut subjects = Member::SUBJECTS.into_iter().zip(layout.has_lookalike);
+        if let Some((subject, true)) = subjects.find(|(member, _)| Some(*member) == method.subject()) {
+            return Err(Unreadable::Ambiguous(subject.into()));
+        }
         Ok(Self(Arc::new(Parsed { bytes, layout, kind, method })))
     }
 
@@ -164,6 +168,18 @@ impl Frame {
     /// All of `params`, `result` or `error`.
     pub fn body(&self) -> Option<&str> {
         self.slice(self.0.layout.body)
+    }
+
+    /// All of `result`, if this is one.
+    pub fn result(&self) -> Option<&str> {
+        self.body().filter(|_| self.0.kind == Kind::Result)
+    }
+
+    /// Whether this is the response to `request`. A server that could not read the id answers with none.
+    pub fn answers(&self, request: &Self) -> bool {
+        let (own, asked) = (self.raw_id(), request.raw_id());
+        self.is_response()
+            && (own == asked || Id::is_echo(own, asked) || (self.0.kind == Kind::Error && own == "null"))
     }
 
     pub fn with_id(&self, id: &str) -> Self {

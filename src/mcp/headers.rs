@@ -43,7 +43,7 @@ pub fn of_session(id: Option<&HeaderValue>, result: &Frame) -> HeaderMap {
 }
 
 /// The headers that say who is asking, without those that describe one request.
-pub fn lasting(headers: &HeaderMap) -> HeaderMap {
+pub fn of_sender(headers: &HeaderMap) -> HeaderMap {
     let passing = |name: &HeaderName| {
         [METHOD, NAME, LAST_EVENT_ID].contains(name) || name.as_str().starts_with(PARAM_PREFIX)
     };

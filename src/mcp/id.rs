@@ -20,4 +20,14 @@ impl Id {
             }
         }
     }
+
+    /// Whether a peer that was sent one id may have written it back as the other: with other escapes, as a
+    /// rounded number, or as a number in quotes.
+    pub fn is_echo(echoed: &str, sent: &str) -> bool {
+        let number = |json: &str| json::string(json).unwrap_or(json.into()).parse::<f64>().ok();
+        match (json::string(echoed), json::string(sent)) {
+            (Some(echoed), Some(sent)) => echoed == sent,
+            _ => number(echoed).is_some_and(|echoed| Some(echoed) == number(sent)),
+        }
+    }
 }

@@ -22,8 +22,10 @@ impl Input {
 
     fn read(key: &str, entry: &str) -> Result<Self, Unreadable> {
         let members = Object::parse(entry).ok_or(Unreadable::Shape)?;
-        if members.members().filter(|(key, _)| json::resembles(key, "method")).count() > 1 {
-            return Err(Unreadable::Ambiguous("method"));
+        let is_repeated =
+            |name: &&str| members.members().filter(|(key, _)| json::resembles(key, name)).count() > 1;
+        if let Some(name) = ["method", "params"].into_iter().find(is_repeated) {
+            return Err(Unreadable::Ambiguous(name));
         }
         let method = members.string("method").map(|name| Method::named(&name)).ok_or(Unreadable::Shape)?;
         let place = |params: &str| json::offset(entry, params)..json::offset(entry, params) + params.len();
@@ -33,6 +35,12 @@ impl Input {
 
 pub fn is_required(response: &Frame) -> bool {
     response.string(Member::ResultType).is_some_and(|kind| kind == "input_required")
+}
+
+/// Whether a message is, holds or may hold a sampling request.
+pub fn may_carry_sampling(frame: &Frame) -> bool {
+    frame.method() == Method::CreateMessage
+        || of(frame).map_or(true, |inputs| inputs.iter().any(|input| input.method == Method::CreateMessage))
 }
 
 /// Every entry, or an error if any could be read in two ways.

@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use serde::de::IgnoredAny;
+use strum::EnumCount;
 
 use super::json;
+use super::member::Member;
 use super::reader::Reader;
 
 /// Why bytes are not a message that Sluice will pass on. None of these quotes the bytes.
@@ -22,57 +24,6 @@ pub enum Unreadable {
     TooLarge(usize),
     #[error("is a batch of more than {0} messages")]
     LongBatch(usize),
-}
-
-/// The members of `params`, `result` or `error` that Sluice reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Member {
-    Meta,
-    Name,
-    Uri,
-    Arguments,
-    Capabilities,
-    ProtocolVersion,
-    RequestId,
-    ProgressToken,
-    Progress,
-    ResultType,
-    InputRequests,
-    InputResponses,
-    RequestState,
-    Task,
-    TaskId,
-    Status,
-    Result,
-    Code,
-}
-
-impl Member {
-    const COUNT: usize = Self::Code as usize + 1;
-
-    fn named(key: &str) -> Option<Self> {
-        Some(match key {
-            "_meta" => Self::Meta,
-            "name" => Self::Name,
-            "uri" => Self::Uri,
-            "arguments" => Self::Arguments,
-            "capabilities" => Self::Capabilities,
-            "protocolVersion" => Self::ProtocolVersion,
-            "requestId" => Self::RequestId,
-            "progressToken" => Self::ProgressToken,
-            "progress" => Self::Progress,
-            "resultType" => Self::ResultType,
-            "inputRequests" => Self::InputRequests,
-            "inputResponses" => Self::InputResponses,
-            "requestState" => Self::RequestState,
-            "task" => Self::Task,
-            "taskId" => Self::TaskId,
-            "status" => Self::Status,
-            "result" => Self::Result,
-            "code" => Self::Code,
-            _ => return None,
-        })
-    }
 }
 
 /// Where a value is in its message. Empty means absent, since no JSON value is empty.
@@ -101,6 +52,8 @@ pub(super) struct Layout {
     pub(super) body_key: Option<&'static str>,
     pub(super) body: Span,
     pub(super) members: [Span; Member::COUNT],
+    /// For each of `Member::SUBJECTS`, whether some parser would take another key for it.
+    pub(super) has_lookalike: [bool; Member::SUBJECTS.len()],
 }
 
 impl Layout {
@@ -173,20 +126,49 @@ impl<'a> Scan<'a> {
         Some(())
     }
 
-    /// Of `params`, `result` or `error`.
+    /// Of `params`, `result` or `error`. Parsers differ on which of two equal keys counts.
     fn members(&mut self, json: &mut Reader<'a>) -> Option<()> {
         json.members(|json, key| {
-            let (member, span) = (Member::named(&key), Span::of(self.text, json.value()?));
-            let old = member.map(|member| std::mem::replace(&mut self.layout.members[member as usize], span));
-            // Only this member can carry a sampling request, so only it must have one reading.
-            let ambiguous = match member {
-                Some(member) => member == Member::InputRequests && old.and_then(Span::range).is_some(),
-                None => json::resembles(&key, "inputRequests"),
+            let Ok(member) = key.parse::<Member>() else {
+                self.note_lookalike(&key);
+                return json.value().map(drop);
             };
-            if ambiguous {
-                self.fault = Some(Unreadable::Ambiguous("inputRequests"));
+            let value = match member.inner_keys() {
+                keys @ [_, ..] if json.peek()? == b'{' => {
+                    json.taken_by(|json| self.inner_members(json, keys))?
+                }
+                _ => json.value()?,
+            };
+            if std::mem::replace(&mut self.layout.members[member as usize], Span::of(self.text, value))
+                .range()
+                .is_some()
+            {
+                self.fault = Some(Unreadable::Ambiguous(member.into()));
             }
             Some(())
         })
+    }
+
+    fn inner_members(&mut self, json: &mut Reader<'a>, keys: &[&'static str]) -> Option<()> {
+        let mut seen = 0u32;
+        json.members(|json, key| {
+            if let Some(index) = keys.iter().position(|name| *name == key) {
+                if seen & (1 << index) != 0 {
+                    self.fault = Some(Unreadable::Ambiguous(keys[index]));
+                }
+                seen |= 1 << index;
+            }
+            json.value().map(drop)
+        })
+    }
+
+    fn note_lookalike(&mut self, key: &str) {
+        // This member can carry a sampling request in any message.
+        if json::resembles(key, "inputRequests") {
+            self.fault = Some(Unreadable::Ambiguous("inputRequests"));
+        }
+        for (member, found) in Member::SUBJECTS.into_iter().zip(&mut self.layout.has_lookalike) {
+            *found |= json::resembles(key, member.into());
+        }
     }
 }

@@ -5,13 +5,9 @@ use std::borrow::Cow;
 use http::HeaderMap;
 
 use super::Frame;
-
-pub const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
-pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
-pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
-pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
-pub const PROGRESS_TOKEN: &str = "progressToken";
-pub const TRACEPARENT: &str = "traceparent";
+pub use super::member::{
+    CAPABILITIES, PROGRESS_TOKEN, PROTOCOL_VERSION, RELATED_TASK, SUBSCRIPTION_ID, TRACEPARENT,
+};
 
 /// The legacy task that a message says it is part of.
 pub fn related_task(frame: &Frame) -> Option<Cow<'_, str>> {

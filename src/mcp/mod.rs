@@ -11,16 +11,19 @@ mod id;
 pub mod inputs;
 pub mod json;
 mod layout;
+mod member;
 pub mod meta;
 mod method;
 mod outline;
 mod reader;
+pub mod task;
 
 pub use frame::{Frame, Kind, Message};
 pub use id::Id;
-pub use layout::{Member, Unreadable};
+pub use layout::Unreadable;
+pub use member::Member;
 pub use method::Method;
-pub use outline::{Outline, Remains};
+pub use outline::{MessageId, Outline};
 
 pub const MODERN_VERSION: &str = "2026-07-28";
 
@@ -44,4 +47,9 @@ pub mod code {
     pub const INVALID_PARAMS: i32 = -32602;
     pub const INTERNAL: i32 = -32603;
     pub const PARSE: i32 = -32700;
+
+    /// Whether it is an error that only a modern server gives.
+    pub fn is_modern(code: Option<i32>) -> bool {
+        matches!(code, Some(HEADER_MISMATCH | MISSING_CAPABILITY | UNSUPPORTED_VERSION))
+    }
 }

@@ -4,7 +4,7 @@ use super::json::Object;
 
 /// All that is known of a message that could not be read. Ids are JSON text.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Remains {
+pub enum MessageId {
     Request(String),
     Response(String),
     Unknown,
@@ -23,7 +23,7 @@ pub struct Outline {
 impl Outline {
     const LIMIT: usize = 4096;
 
-    pub fn of(bytes: &[u8]) -> Remains {
+    pub fn of(bytes: &[u8]) -> MessageId {
         let mut outline = Self::default();
         outline.feed(bytes);
         outline.finish()
@@ -48,13 +48,13 @@ impl Outline {
         }
     }
 
-    pub fn finish(self) -> Remains {
+    pub fn finish(self) -> MessageId {
         let top = Object::or_empty(str::from_utf8(&self.top).ok());
         match top.get("id").map(str::to_owned) {
-            Some(id) if top.get("method").is_some() => Remains::Request(id),
+            Some(id) if top.get("method").is_some() => MessageId::Request(id),
             // A child's stray print may have an id too.
-            Some(id) if top.get("result").or(top.get("error")).is_some() => Remains::Response(id),
-            _ => Remains::Unknown,
+            Some(id) if top.get("result").or(top.get("error")).is_some() => MessageId::Response(id),
+            _ => MessageId::Unknown,
         }
     }
 }
@@ -66,8 +66,8 @@ mod tests {
     #[test]
     fn the_top_level_id_is_found_wherever_it_stands() {
         let broken = br#"{"result":{"id":1,"text":"}\"{","n":[NaN]},"jsonrpc":"2.0","id":"a"}"#;
-        assert_eq!(Outline::of(broken), Remains::Response("\"a\"".into()));
-        assert_eq!(Outline::of(br#"{"id":7,"method":"a","method":"b"}"#), Remains::Request("7".into()));
-        assert_eq!(Outline::of(b"Server started"), Remains::Unknown);
+        assert_eq!(Outline::of(broken), MessageId::Response("\"a\"".into()));
+        assert_eq!(Outline::of(br#"{"id":7,"method":"a","method":"b"}"#), MessageId::Request("7".into()));
+        assert_eq!(Outline::of(b"Server started"), MessageId::Unknown);
     }
 }

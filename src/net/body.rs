@@ -7,6 +7,9 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Body;
 
+/// For an agent's or a server's message, which may be large.
+pub const REQUEST_BODY_TIMEOUT: Duration = Duration::from_mins(1);
+
 pub enum BodyFault {
     TooLarge,
     Broken(String),

@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::child_routes::Routes;
+use super::child_routes::{Routes, Sharing};
 use super::lines::{self, Line};
 use super::{Body, Event, Fault, Head, Reply, Upstream};
 use crate::config;
@@ -42,13 +42,6 @@ pub struct Launch {
     env: Vec<(OsString, OsString)>,
     cwd: Option<PathBuf>,
     limit: usize,
-}
-
-/// Whether one client's ids are all that the child sees.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sharing {
-    OneClient,
-    ManyClients,
 }
 
 pub struct Child {
@@ -201,7 +194,7 @@ async fn read_stdout(stdout: ChildStdout, routes: Arc<Routes>, server: Name, lim
     let mut lines = lines::read(stdout, limit);
     while let Some(Ok(line)) = lines.next().await {
         match line {
-            Line::TooLong(remains) => routes.unreadable(Unreadable::TooLarge(limit), remains).await,
+            Line::TooLong(message_id) => routes.unreadable(Unreadable::TooLarge(limit), message_id).await,
             // Anything like JSON may be a piece of a message, and hold a prompt.
             Line::Whole(text) if !text.contains(&b'{') && !text.starts_with(b"\"") => {
                 log(&server, "stdout", &text)

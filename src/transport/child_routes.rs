@@ -10,11 +10,18 @@ use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Event, Fault, Sharing};
+use super::{Event, Fault};
 use crate::limits::queue::{self, Receiver, Sender};
-use crate::mcp::{Era, Frame, Id, Kind, Member, Method, Remains, Unreadable, build, capabilities, meta};
+use crate::mcp::{Era, Frame, Id, Kind, Member, MessageId, Method, Unreadable, build, capabilities, meta};
 
 type Item = Result<Event, Fault>;
+
+/// Whether one client's ids are all that the child sees.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    OneClient,
+    ManyClients,
+}
 
 pub(super) struct Routes {
     sharing: Sharing,
@@ -124,9 +131,9 @@ impl Routes {
         self.unasked.send(Ok(frame.into())).await;
     }
 
-    pub(super) async fn unreadable(&self, cause: Unreadable, remains: Remains) {
-        let waiter = if let Remains::Response(id) = &remains { self.take(&Id::new(id)) } else { None };
-        let fault = Err(Fault::Unreadable(cause, remains));
+    pub(super) async fn unreadable(&self, cause: Unreadable, message_id: MessageId) {
+        let waiter = if let MessageId::Response(id) = &message_id { self.take(&Id::new(id)) } else { None };
+        let fault = Err(Fault::Unreadable(cause, message_id));
         match waiter {
             Some(waiter) => waiter.events.finish(fault),
             None => drop(self.unasked.send(fault).await),

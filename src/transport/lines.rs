@@ -8,12 +8,12 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio_util::codec::{Decoder, FramedRead};
 
 use crate::limits::queue::{MemorySize, Receiver};
-use crate::mcp::{Outline, Remains};
+use crate::mcp::{MessageId, Outline};
 
 pub enum Line {
     Whole(Bytes),
     /// It was skipped, never held.
-    TooLong(Remains),
+    TooLong(MessageId),
 }
 
 impl MemorySize for Line {

@@ -83,8 +83,15 @@ impl Remote {
                 true => Fault::Unreachable(root_cause(&error)),
                 false => Fault::Broken(root_cause(&error)),
             })?;
-            if !response.status().is_redirection() {
+            let status = response.status();
+            if !status.is_redirection() {
                 return Ok(response);
+            }
+            // Any other redirect may come after the request was carried out, so only a GET can follow it.
+            if method != http::Method::GET && !matches!(status.as_u16(), 301 | 307 | 308) {
+                let advice =
+                    "the request may have run, so it is not sent again; set its url to the final address";
+                return Err(Fault::Unsupported(format!("answered HTTP {status}: {advice}")));
             }
             let location =
                 response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());

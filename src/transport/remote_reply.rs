@@ -10,7 +10,7 @@ use http::{HeaderMap, Response, StatusCode};
 use hyper::body::Body as _;
 
 use super::{Body, Decoder, Event, Fault, Head, Reply};
-use crate::mcp::{Message, Remains, Unreadable};
+use crate::mcp::{Message, MessageId, Unreadable};
 use crate::net::body::{BodyFault, read_body, root_cause};
 use crate::net::client::ResponseBody;
 
@@ -34,7 +34,7 @@ pub(super) async fn read(response: Response<ResponseBody>, limit: usize) -> Resu
         match read_body(body, limit).await {
             Ok(bytes) => whole(status, bytes)?,
             Err(BodyFault::TooLarge) => {
-                return Err(Fault::Unreadable(Unreadable::TooLarge(limit), Remains::Unknown));
+                return Err(Fault::Unreadable(Unreadable::TooLarge(limit), MessageId::Unknown));
             }
             Err(BodyFault::Broken(cause)) => return Err(Fault::Broken(cause)),
         }
@@ -50,7 +50,7 @@ fn whole(status: StatusCode, bytes: Bytes) -> Result<Body, Fault> {
             Ok(Body::Events(stream::iter(message.into_frames().map(|frame| Ok(frame.into()))).boxed()))
         }
         Err(_) if bytes.is_empty() || status == StatusCode::ACCEPTED => Ok(Body::Empty),
-        Err(cause) => Err(Fault::Unreadable(cause, Remains::Unknown)),
+        Err(cause) => Err(Fault::Unreadable(cause, MessageId::Unknown)),
     }
 }
 

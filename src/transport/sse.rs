@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use http::HeaderValue;
 
 use super::{Event, Fault};
-use crate::mcp::{Message, Outline, Remains, Unreadable};
+use crate::mcp::{Message, MessageId, Outline, Unreadable};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -133,8 +133,8 @@ impl Decoder {
         }
     }
 
-    fn fail(&mut self, cause: Unreadable, remains: Remains) {
-        self.ready.push_back(Err(Fault::Unreadable(cause, remains)));
+    fn fail(&mut self, cause: Unreadable, message_id: MessageId) {
+        self.ready.push_back(Err(Fault::Unreadable(cause, message_id)));
     }
 }
 
@@ -219,9 +219,10 @@ mod tests {
     fn an_oversized_event_is_one_fault_and_the_stream_goes_on() {
         let large = format!(r#"{{"result":{{"text":"{}"}},"id":4}}"#, "x".repeat(4000));
         let events = decode(1024, &format!("data: {large}\n\ndata: {PING}\n\n"));
-        let [Err(Fault::Unreadable(Unreadable::TooLarge(1024), remains)), Ok(_)] = events.as_slice() else {
+        let [Err(Fault::Unreadable(Unreadable::TooLarge(1024), message_id)), Ok(_)] = events.as_slice()
+        else {
             panic!("{events:?}");
         };
-        assert_eq!(*remains, Remains::Response("4".into()));
+        assert_eq!(*message_id, MessageId::Response("4".into()));
     }
 }

@@ -224,3 +224,43 @@ async fn such_a_task_does_not_get_the_agents_roots_either() {
     let shown = poll(&mut stage, task("input_required", json!({"r": {"method": "roots/list"}}))).await;
     assert_tool_refused(&shown["result"], "no_call");
 }
+
+#[tokio::test]
+async fn a_task_lasts_for_as_long_as_the_agent_listens_to_it() {
+    let mut provider = Provider::manual().await;
+    let rest = format!("models: {{{}}}\nlimits: {{idle: 1s}}", provider.model());
+    let mut stage = Stage::start(HTTP, "sampling: auto", &rest).await;
+    modern_task(&mut stage).await;
+    let listen = stage
+        .send(modern(request(2, "subscriptions/listen", json!({"notifications": {"taskIds": ["t1"]}}))))
+        .await;
+    // The end of a later task, which nobody follows, shows that `limits.idle` has passed.
+    let asking = task("input_required", json!({"a": sampling_input("hi")}));
+    stage
+        .exchange(modern(call(3)), with(asking.clone(), json!({"resultType": "task", "taskId": "t2"})))
+        .await;
+    provider.next().await.aborted().await;
+
+    listen.send(notification("notifications/tasks", asking));
+    assert_eq!(stage.agent.receive().await["params"], task("working", Value::Null));
+    provider.next().await.answer("Paris");
+    assert_eq!(stage.server.expect("tasks/update").await.params()["taskId"], "t1");
+}
+
+#[tokio::test]
+async fn a_poll_that_the_server_rejects_does_not_replace_the_tasks_credentials() {
+    let mut provider = Provider::manual().await;
+    let mut stage = Stage::start(HTTP, "sampling: auto", &format!("models: {{{}}}", provider.model())).await;
+    modern_task(&mut stage).await;
+    let get = modern(request(2, "tasks/get", json!({"taskId": "t1"})));
+    let accepted = tokio::spawn(stage.agent.post(&get).bearer_auth("good").send());
+    stage.server.receive().await.reply(task("input_required", json!({"a": sampling_input("hi")})));
+    assert_eq!(accepted.await.unwrap().unwrap().status(), 200);
+    let model_call = provider.next().await;
+
+    let rejected = tokio::spawn(stage.agent.post(&get).bearer_auth("expired").send());
+    stage.server.receive().await.respond(http::StatusCode::UNAUTHORIZED);
+    assert_eq!(rejected.await.unwrap().unwrap().status(), 401);
+    model_call.answer("Paris");
+    assert_eq!(stage.server.expect("tasks/update").await.header("authorization"), Some("Bearer good"));
+}

@@ -5,7 +5,7 @@ use crate::harness::agent::Agent;
 use crate::harness::messages::*;
 use crate::harness::provider::Provider;
 use crate::harness::stage::*;
-use crate::harness::{assert_has, http};
+use crate::harness::{assert_has, eventually, http};
 
 fn rules(more: &str) -> String {
     format!("sampling: auto, direct: {{token: {TOKEN}}}, {more}")
@@ -108,4 +108,43 @@ async fn a_server_that_hangs_up_aborts_its_model_call() {
     let model_call = provider.next().await;
     completion.abort();
     model_call.aborted().await;
+}
+
+#[tokio::test]
+async fn a_reload_opens_the_door_for_sessions_and_calls_that_were_open() {
+    let mut stage = Stage::legacy(HTTP, "sampling: auto, maxPerCall: 2", ECHO).await;
+    let open = stage.send(call(1)).await;
+    assert_answered(&stage.server.ask(sample(1, "hi")).await, &echoed("hi"));
+    stage.config.write("sluice.yaml", &Stage::file(&stage.server, &rules("maxPerCall: 2"), ECHO));
+    stage.sluice.process.line_with("reloaded the settings").await;
+    assert_eq!(stage.complete(chat("hi")).await.unwrap().0, 200);
+    assert_eq!(stage.complete(chat("hi")).await.unwrap().1["error"]["code"], "quota");
+    stage.finish(open).await;
+    let _later = stage.send(call(2)).await;
+    assert_eq!(stage.complete(chat("hi")).await.unwrap().0, 200);
+}
+
+#[tokio::test]
+async fn a_task_that_was_refused_is_no_longer_an_open_call() {
+    let mut stage = Stage::start(HTTP, &rules(""), &format!("{ECHO}\nlimits: {{openCalls: 2}}")).await;
+    for id in ["t1", "t2", "t3"] {
+        let created = json!({"resultType": "task", "taskId": id, "status": "input_required", "inputRequests": {"a": {"method": "sampling/createMessage", "params": {}}}});
+        stage.exchange(modern(call(1)), created).await;
+        stage.server.expect("tasks/cancel").await.reply(json!({}));
+        let poll = modern(request(2, "tasks/get", json!({"taskId": id})));
+        let seen = stage.exchange(poll, json!({"taskId": id, "status": "cancelled"})).await;
+        assert_tool_refused(&seen["result"]["result"], "invalid");
+        assert_eq!(stage.complete(chat("hi")).await.unwrap().1["error"]["code"], "no_call");
+    }
+}
+
+#[tokio::test]
+async fn a_parked_call_that_the_server_has_answered_gives_no_quota() {
+    let mut stage =
+        Stage::legacy(HTTP, &rules("models: [envelope], timeout: 1s, maxPerCall: 1000"), "").await;
+    let call = stage.sample(prompt("hi")).await;
+    stage.agent.receive().await;
+    call.reply(done());
+    let is_shut = async || stage.complete(chat("hi")).await.unwrap().1["error"]["code"] == "no_call";
+    eventually("the door to shut", is_shut).await;
 }

@@ -128,3 +128,29 @@ async fn an_envelope_is_never_a_default_and_only_a_tool_call_can_carry_one() {
     assert_refused(&response, "no_worker");
     assert_has(response, "can serve model `envelope`");
 }
+
+#[tokio::test]
+async fn an_envelope_that_is_left_unanswered_does_not_hide_later_ones() {
+    for server_gives_up in [true, false] {
+        let mut stage = Stage::legacy(STDIO, &format!("{RULES}, timeout: 2s"), "").await;
+        let first = stage.sample(prompt("first")).await;
+        let forgotten = stage.agent.receive().await;
+        assert_refused(&stage.server.receive().await.json, "timeout");
+        if server_gives_up {
+            first.reply(done());
+        }
+
+        let second = stage.sample(prompt("second")).await;
+        let envelope = tokio::select! {
+            envelope = stage.agent.receive() => envelope,
+            refusal = stage.server.receive() => panic!("the envelope was never shown: {}", refusal.text),
+        };
+        stage.agent.send(submit(2, &envelope, "two")).await;
+        assert_answered(&stage.server.receive().await.json, "two");
+        stage.finish(second).await;
+        if server_gives_up {
+            stage.agent.send(submit(3, &forgotten, "late")).await;
+            assert_eq!(stage.agent.receive().await, result(3, done()));
+        }
+    }
+}

@@ -4,6 +4,7 @@ mod asker;
 mod keeper;
 mod overload;
 mod parsers;
+mod sessions;
 mod site;
 mod soak;
 mod starvation;

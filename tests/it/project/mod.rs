@@ -9,22 +9,37 @@ use self::imports::{Import, imports};
 use crate::harness::in_repo;
 
 /// In each of these folders, a module imports only from the lines above its own.
-const LAYERS: [(&str, &[&[&str]]); 1] = [(
-    "",
-    &[
-        &["mcp"],
-        &["domain"],
-        &["protocol"],
-        &["config", "limits", "telemetry"],
-        &["net", "codec"],
-        &["transport", "broker", "store"],
-        &["gate"],
-        &["relay", "keeper", "model", "screen", "console", "cluster"],
-        &["direct"],
-        &["app"],
-        &["cli"],
-    ],
-)];
+const LAYERS: [(&str, &[&[&str]]); 2] = [
+    (
+        "",
+        &[
+            &["mcp"],
+            &["domain"],
+            &["protocol"],
+            &["config", "limits", "telemetry"],
+            &["net", "codec"],
+            &["transport", "broker", "store"],
+            &["gate"],
+            &["relay", "keeper", "model", "screen", "console", "cluster"],
+            &["direct"],
+            &["app"],
+            &["cli"],
+        ],
+    ),
+    (
+        "relay",
+        &[
+            &["state"],
+            &["output"],
+            &["driver"],
+            &["upstream"],
+            &["doors"],
+            &["dispatch"],
+            &["routes"],
+            &["front"],
+        ],
+    ),
+];
 
 pub(crate) fn files(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
@@ -73,6 +88,11 @@ fn a_module_imports_only_from_those_above_it() {
 }
 
 #[test]
+fn no_file_or_folder_is_in_an_import_cycle() {
+    assert_eq!(cycles(&imports(&in_repo("src"))), BTreeMap::new());
+}
+
+#[test]
 fn a_cycle_is_found_through_a_folder_a_reexport_or_a_method() {
     let cases: [(&[(&str, &str)], _); 3] = [
         (&[("a.rs", "use super::b::y::Y;"), ("b/x.rs", "fn f() { crate::a::g() }"), ("b/y.rs", "")], ""),
@@ -99,5 +119,19 @@ fn a_cycle_is_found_through_a_folder_a_reexport_or_a_method() {
             std::fs::write(root.path().join(path), text).unwrap();
         }
         assert_eq!(cycles(&imports(root.path())).into_keys().collect::<Vec<_>>(), [folder]);
+    }
+}
+
+#[test]
+fn the_relays_state_has_no_io_no_lock_and_no_clock() {
+    let sources = files(&in_repo("src/relay/state"));
+    assert!(sources.len() > 10);
+    for file in sources.iter().filter(|file| !file.parent().unwrap().ends_with("tests")) {
+        let text = std::fs::read_to_string(file).unwrap().replace("tokio::time::Instant;", "");
+        for word in
+            ["async ", "tokio", "futures", "Mutex", "RwLock", "::now()", ".elapsed()", "std::io", "std::fs"]
+        {
+            assert!(!text.contains(word), "{} has `{word}`", file.display());
+        }
     }
 }

@@ -177,3 +177,34 @@ async fn a_legacy_agent_is_never_shown_input_required() {
     assert_has(&response["error"]["message"], "answered a legacy request with `input_required`");
     stage.assert_quiet(identity).await;
 }
+
+#[tokio::test]
+async fn a_member_that_sluice_reads_may_not_have_two_readings() {
+    for pair in [HTTP, STDIO] {
+        let mut stage = Stage::legacy(pair, "", "").await;
+        for (method, params, member) in [
+            ("tools/call", r#"{"name":"a","name":"b"}"#, "name"),
+            ("tools/call", r#"{"name":"a","n\u0061me":"b"}"#, "name"),
+            ("tools/call", r#"{"name":"a","Name":"b"}"#, "name"),
+            ("tools/call", r#"{"NAME":"b"}"#, "name"),
+            ("resources/read", r#"{"uri":"a:","URI":"b:"}"#, "uri"),
+            ("tasks/get", r#"{"taskId":"a","task_id":"b"}"#, "taskId"),
+            ("tools/call", r#"{"name":"a","arguments":null,"arguments":{}}"#, "arguments"),
+            ("tools/call", r#"{"name":"a","_meta":{},"_meta":{}}"#, "_meta"),
+            ("tools/call", r#"{"name":"a","_meta":{"progressToken":1,"progressToken":2}}"#, "progressToken"),
+        ] {
+            stage
+                .agent
+                .send(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#))
+                .await;
+            tokio::select! {
+                response = stage.agent.receive() => assert_has(&response["error"]["message"], &format!("has `{member}` twice")),
+                forwarded = stage.server.receive() => panic!("forwarded: {}", forwarded.text),
+            }
+        }
+        // What Sluice does not read is the server's own business.
+        let unread = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a","URI":1,"x":1,"x":2,"arguments":{"name":1,"name":2}}}"#;
+        stage.agent.send(unread).await;
+        assert_eq!(stage.server.receive().await.text, unread);
+    }
+}

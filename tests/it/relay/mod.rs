@@ -7,5 +7,6 @@ mod connections;
 mod evasion;
 mod fidelity;
 mod limits;
+mod responses;
 mod resumption;
 mod sessions;

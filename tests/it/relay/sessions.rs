@@ -146,3 +146,30 @@ async fn a_second_signal_ends_open_calls_with_an_error() {
     );
     assert!(stage.sluice.process.exit().await.success());
 }
+
+#[tokio::test]
+async fn a_session_id_that_the_server_does_not_accept_takes_no_place() {
+    let mut stage = Stage::start(HTTP, "", "limits: {sessions: 2}").await;
+    for (number, status) in [400, 401, 500, 400].into_iter().enumerate() {
+        let request = stage.agent.post(request(1, "ping", json!({}))).bearer_auth("token");
+        let mut response = tokio::spawn(request.header("mcp-session-id", format!("stale-{number}")).send());
+        tokio::select! {
+            ping = stage.server.receive() => ping.respond(StatusCode::from_u16(status).unwrap()),
+            refused = &mut response => panic!("{}", refused.unwrap().unwrap().text().await.unwrap()),
+        }
+        assert_eq!(response.await.unwrap().unwrap().status(), status);
+    }
+    stage.handshake(json!({})).await;
+}
+
+#[tokio::test]
+async fn a_get_stream_that_has_been_open_is_tried_again_after_a_404() {
+    let mut stage = Stage::legacy(HTTP, "sampling: auto", ECHO).await;
+    let _call = stage.send(call(1)).await;
+    stage.server.push_bytes("id: e1\ndata:\n\n").await;
+    stage.server.hang_up();
+    let reconnect = stage.server.receive().await;
+    assert_eq!(reconnect.header("last-event-id"), Some("e1"));
+    reconnect.respond(StatusCode::NOT_FOUND);
+    assert_answered(&stage.server.ask(sample(1, "hi")).await, &echoed("hi"));
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
-use sluice::mcp::{Message, Outline, Remains};
+use sluice::mcp::{Message, MessageId, Outline};
 use sluice::transport::lines::{self, Line};
 use sluice::transport::{Decoder, Event};
 use tokio_util::io::StreamReader;
@@ -88,16 +88,16 @@ fn plain_messages(stream: &[u8]) -> Vec<Option<Vec<Bytes>>> {
     events.into_iter().filter(|data| !data.trim_ascii().is_empty()).map(messages).collect()
 }
 
-fn read_lines(chunks: &[Bytes], limit: usize) -> Vec<Result<Bytes, Remains>> {
+fn read_lines(chunks: &[Bytes], limit: usize) -> Vec<Result<Bytes, MessageId>> {
     let source = StreamReader::new(stream::iter(chunks.iter().cloned().map(std::io::Result::Ok)));
     let lines = lines::read(source, limit).map(|line| match line.unwrap() {
         Line::Whole(text) => Ok(text),
-        Line::TooLong(remains) => Err(remains),
+        Line::TooLong(message_id) => Err(message_id),
     });
     lines.collect().now_or_never().unwrap()
 }
 
-fn plain_lines(stream: &Bytes, limit: usize) -> Vec<Result<Bytes, Remains>> {
+fn plain_lines(stream: &Bytes, limit: usize) -> Vec<Result<Bytes, MessageId>> {
     let lines = stream.split(|byte| *byte == b'\n').map(|line| match line.len() > limit {
         true => Err(Outline::of(line)),
         false => Ok(stream.slice_ref(line.trim_prefix(BYTE_ORDER_MARK).trim_ascii())),

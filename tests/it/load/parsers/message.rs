@@ -5,7 +5,7 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use sluice::mcp::json::{Edit, Object};
-use sluice::mcp::{Frame, Kind, Member, Message, Method, Outline, Remains, inputs};
+use sluice::mcp::{Frame, Kind, Member, Message, MessageId, Method, Outline, inputs};
 
 /// Keys with the text of their values, in order and with duplicates.
 type Members<'a> = Vec<(String, &'a str)>;
@@ -23,7 +23,7 @@ const READ: [(Member, &str); 7] = [
 
 pub(crate) fn check(input: &[u8]) {
     let parsed = Message::parse(Bytes::copy_from_slice(input));
-    let remains = Outline::of(input);
+    let message_id = Outline::of(input);
     let Some(text) =
         str::from_utf8(input).ok().filter(|text| serde_json::from_str::<IgnoredAny>(text).is_ok())
     else {
@@ -45,9 +45,11 @@ pub(crate) fn check(input: &[u8]) {
     };
     if let Message::One(frame) = &message {
         match frame.kind() {
-            Kind::Request => assert_eq!(remains, Remains::Request(frame.raw_id().into())),
+            Kind::Request => assert_eq!(message_id, MessageId::Request(frame.raw_id().into())),
             Kind::Notification => {}
-            _ => assert!(frame.raw_id() == "null" || remains == Remains::Response(frame.raw_id().into())),
+            _ => {
+                assert!(frame.raw_id() == "null" || message_id == MessageId::Response(frame.raw_id().into()))
+            }
         }
     }
     let frames: Vec<_> = message.into_frames().collect();

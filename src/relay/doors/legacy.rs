@@ -1,0 +1,45 @@
+//! The door for a legacy server's own requests.
+
+use crate::domain::Door;
+use crate::mcp::{Frame, build, meta, task};
+use crate::relay::driver::Sampling;
+use crate::relay::state::Handling;
+use crate::relay::upstream::events::Source;
+use crate::relay::upstream::reply;
+
+/// The gate gets to count or refuse such a request before the next is read, or they would pile up.
+const LARGE_BYTES: usize = 16 << 10;
+
+/// Says whether Sluice answers this request, which the agent then never sees.
+pub(super) async fn take(source: &Source<'_>, request: &Frame) -> bool {
+    let session = source.session;
+    let handling = session.state().handle_server_request(session.id, request, source.call, source.is_resumed);
+    let sampling = match handling {
+        None => return true,
+        Some(Handling::Pass) => return false,
+        Some(Handling::Answer(result)) => {
+            let result = task::related_to(result, meta::related_task(request).as_deref());
+            let response = build::result(request.raw_id(), &result);
+            reply::spawn(session, source.headers, std::future::ready(Some(response))).await;
+            return true;
+        }
+        Some(Handling::Sample(ticket)) => Sampling::new(&session.route, ticket),
+    };
+    // Not the frame, which would keep the prompt for as long as even a refusal takes.
+    let (id, raw_id, params) =
+        (request.id(), request.raw_id().to_owned(), request.body().unwrap_or("null").to_owned());
+    let (task, owned) = (sampling.ticket.task.clone(), session.clone());
+    let response = async move {
+        let outcome = sampling.run(if task.is_some() { Door::Task } else { Door::Request }, params).await;
+        let is_wanted = owned.state().finish_server_request(owned.id, &id);
+        is_wanted.then(|| match outcome {
+            Ok(answer) => build::result(&raw_id, &task::related_to(answer.to_json(), task.as_deref())),
+            Err(refusal) => build::error_object(&raw_id, &refusal.error()),
+        })
+    };
+    reply::spawn(session, source.headers, response).await;
+    if request.bytes().len() > LARGE_BYTES {
+        tokio::task::yield_now().await;
+    }
+    true
+}

@@ -1,0 +1,157 @@
+//! The door for a modern `input_required` result: Sluice answers the round and retries by itself.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::join_all;
+
+use super::intercept::Doors;
+use crate::domain::{Door, Reason, Refusal, Reply};
+use crate::mcp::inputs::{self, Input};
+use crate::mcp::{Era, Frame, Member, MessageId, Method, build, json, task};
+use crate::relay::driver::{Call, Sampling, await_answer};
+use crate::relay::output::{Outbox, Rejection, Response};
+use crate::relay::state::Handling;
+use crate::relay::upstream::request::{Resumer, UpstreamRequest};
+use crate::transport::{Fault, Head};
+
+/// What one result asks for, sorted by who answers it.
+pub(crate) struct Round {
+    /// The server's `requestState`, as JSON.
+    state: Option<String>,
+    samplings: Vec<(Input, Sampling)>,
+    /// By key.
+    responses: Vec<(String, String)>,
+    for_agent: Vec<Input>,
+}
+
+/// What the agent's request is sent again with, in place of an earlier round's.
+struct Retry {
+    state: Option<String>,
+    responses: Vec<(String, String)>,
+}
+
+impl Round {
+    /// `None` unless the response asks for another round.
+    pub(crate) fn of(call: &Call, response: &Frame) -> Result<Option<Self>, Fault> {
+        let asks = inputs::is_required(response) || response.member(Member::InputRequests).is_some();
+        if !asks || task::is_report(call.era, call.method, response) {
+            return Ok(None);
+        }
+        if call.era == Era::Legacy {
+            // A legacy client would read it as an empty success.
+            return Err(Fault::Unsupported("answered a legacy request with `input_required`".into()));
+        }
+        let state = response.member(Member::RequestState).map(String::from);
+        let mut round = Self { state, samplings: Vec::new(), responses: Vec::new(), for_agent: Vec::new() };
+        for input in inputs::of(response).map_err(|cause| Fault::Unreadable(cause, MessageId::Unknown))? {
+            let handling = call.state().handle_input(call.session.id, Some(call.id), input.method);
+            let is_over_quota = handling.is_over_quota();
+            match handling {
+                Handling::Sample(ticket) => {
+                    round.samplings.push((input, Sampling::new(&call.session.route, ticket)))
+                }
+                Handling::Answer(result) => round.responses.push((input.key, result)),
+                Handling::Pass => round.for_agent.push(input),
+            }
+            if is_over_quota {
+                // It ends the call. It goes first, so that it cancels the others before they spend anything.
+                round.samplings.rotate_right(1);
+                break;
+            }
+        }
+        Ok(Some(round))
+    }
+
+    /// Whether it has nothing for Sluice, and so can go to the agent as it is.
+    pub(crate) fn is_for_agent_alone(&self) -> bool {
+        self.samplings.is_empty() && self.responses.is_empty()
+    }
+
+    /// Sampling comes first, so that nobody fills in a form for a call that is then refused.
+    async fn answer(self, call: &Call) -> Result<Retry, Refusal> {
+        let Self { state, samplings, mut responses, for_agent } = self;
+        let tokens: Vec<_> = samplings.iter().map(|(_, sampling)| sampling.cancel.clone()).collect();
+        let mut outcomes = join_all(samplings.into_iter().map(async |(input, sampling)| {
+            let outcome = sampling.run(Door::InputRequired, input.params().into()).await;
+            outcome
+                .map(|answer| (input.key, answer.to_json()))
+                .inspect_err(|_| tokens.iter().for_each(|token| token.cancel()))
+        }))
+        .await;
+        // The refusal that cancelled the others is the one to report.
+        outcomes.sort_by_key(|outcome| {
+            outcome.as_ref().is_err_and(|refusal| refusal.reason == Reason::Cancelled)
+        });
+        responses.extend(outcomes.into_iter().collect::<Result<Vec<_>, _>>()?);
+
+        let forward = |input: Input| {
+            let key = input.key.clone();
+            let answer = await_answer(&call.session.route, |state| state.forward_input(call.id, input));
+            answer.map(|answer| answer.ok().map(|Reply(response)| (key, response)))
+        };
+        responses.extend(join_all(for_agent.into_iter().map(forward)).await.into_iter().flatten());
+        Ok(Retry { state, responses })
+    }
+}
+
+/// Takes a call to its last response. Without a `round`, its request is yet to be sent.
+pub(crate) async fn run(call: &Call, mut round: Option<Round>, out: &Outbox) -> Result<Response, Rejection> {
+    let route = &call.session.route;
+    let (mut rounds, mut delay) = (0, Duration::from_millis(50));
+    loop {
+        let mut retry = None;
+        if let Some(round) = round {
+            match round.answer(call).await {
+                Ok(answered) => (rounds, retry) = (rounds + 1, Some(answered)),
+                Err(refusal) => return Ok(refused(call, &refusal)),
+            }
+        }
+        let send = async {
+            // A round that asks for nothing is a server's way of saying "later".
+            if retry.as_ref().is_some_and(|retry| retry.responses.is_empty()) {
+                tokio::time::sleep(delay).await;
+                delay = (delay * 2).min(Duration::from_secs(1));
+            }
+            send(call, retry, out).await
+        };
+        let Some(response) = call.ended().run_until_cancelled(send).await.flatten() else {
+            return Ok(refused(call, &Refusal::new(Reason::Cancelled, "its call ended or was cancelled")));
+        };
+        let response = response.map_err(|fault| route.rejection(&fault))?;
+        round = Round::of(call, &response.frame).map_err(|fault| route.rejection(&fault))?;
+        if round.is_none() {
+            return Ok(response);
+        }
+        if rounds >= route.limits.rounds {
+            let fault =
+                Fault::Unsupported(format!("still asks for input after {rounds} rounds (limits.rounds)"));
+            return Err(route.rejection(&fault));
+        }
+    }
+}
+
+/// `None` if the call has ended.
+async fn send(call: &Call, retry: Option<Retry>, out: &Outbox) -> Option<Result<Response, Fault>> {
+    let mut request = call.request()?;
+    if let Some(Retry { state, responses }) = retry {
+        let responses = (!responses.is_empty()).then(|| json::object(responses));
+        let edits = [("inputResponses", responses.as_deref()), ("requestState", state.as_deref())];
+        request.frame = request.frame.with_members(&edits).with_id(&build::fresh_id());
+    }
+    let (frame, headers) = (&request.frame, &*request.headers);
+    let sent = UpstreamRequest { call, frame, headers, resumer: Resumer::Sluice, interceptor: &Doors, out };
+    Some(
+        sent.send()
+            .await
+            .and_then(|response| response.ok_or_else(|| Fault::Broken("it closed the stream".into()))),
+    )
+}
+
+fn refused(call: &Call, refusal: &Refusal) -> Response {
+    let frame = match call.method {
+        Method::CallTool => build::result("null", &refusal.tool_result()),
+        _ => build::error_object("null", &refusal.error()),
+    };
+    Response::whole(Head::default(), frame)
+}

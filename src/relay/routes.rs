@@ -1,0 +1,133 @@
+//! The route of each server, as the settings now have them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use parking_lot::{Mutex, RwLock};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::doors::direct::DirectCaller;
+use super::driver::{Route, Setup};
+use super::state::Front;
+use crate::config::Config;
+use crate::domain::Name;
+use crate::gate::Gate;
+
+pub struct Relay {
+    pub(super) gate: Arc<Gate>,
+    front: Front,
+    /// Where children find the direct door.
+    direct_url: Option<Arc<str>>,
+    pub(super) routes: RwLock<HashMap<Name, Arc<Route>>>,
+    /// Of servers that a reload has removed, until their open calls have ended.
+    retired: Mutex<Vec<Arc<Route>>>,
+    /// Every variable that has held a secret, since it stays in the environment when the file drops it.
+    secrets: Mutex<HashSet<String>>,
+    tasks: TaskTracker,
+    /// Ends the intake of every route, even of one that a reload adds afterwards.
+    closing: CancellationToken,
+}
+
+impl Relay {
+    /// Starts no process and opens no connection until the agent asks for something. Refuses new
+    /// requests from the moment that `stop` is cancelled, so that it never disagrees with readiness.
+    pub fn new(
+        gate: Arc<Gate>,
+        servers: &[Name],
+        front: Front,
+        direct_url: Option<Arc<str>>,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<Self> {
+        let relay = Self {
+            gate,
+            front,
+            direct_url,
+            routes: RwLock::default(),
+            retired: Mutex::default(),
+            secrets: Mutex::default(),
+            tasks: TaskTracker::new(),
+            closing: stop.child_token(),
+        };
+        relay.reload(&relay.gate.config.now(), servers)?;
+        Ok(relay)
+    }
+
+    /// Serves `servers` as `config` has them, or changes nothing. Open calls and sessions go on.
+    pub fn reload(&self, config: &Config, servers: &[Name]) -> anyhow::Result<()> {
+        let (old, mut new, mut updates) = (self.routes.read().clone(), HashMap::new(), Vec::new());
+        let (mut tokens, mut secrets) = (HashSet::new(), self.secrets.lock());
+        secrets.extend(config.secret_variables());
+        for server in servers.iter().filter_map(|name| config.servers.get(name)) {
+            let setup = Setup::new(server, config, &secrets, self.direct_url.clone())
+                .with_context(|| format!("servers.{}", server.name))?;
+            ensure!(
+                setup.direct_token.iter().all(|token| tokens.insert(token.clone())),
+                "servers.{}: another server has the same `direct` token",
+                server.name
+            );
+            let route = match old.get(&server.name).filter(|route| route.is_child == setup.is_child()) {
+                Some(route) => {
+                    updates.push((route, setup));
+                    route.clone()
+                }
+                None => {
+                    ensure!(
+                        self.front == Front::Http || old.is_empty(),
+                        "with --stdio, a change of server or of its transport needs a restart"
+                    );
+                    let (tasks, closing) = (self.tasks.clone(), self.closing.child_token());
+                    Arc::new(Route::new(self.gate.clone(), setup, self.front, tasks, closing))
+                }
+            };
+            new.insert(server.name.clone(), route);
+        }
+        updates.into_iter().for_each(|(route, setup)| route.update(setup));
+        let is_removed =
+            |route: &&Arc<Route>| !new.get(&route.name).is_some_and(|kept| Arc::ptr_eq(kept, route));
+        self.retired
+            .lock()
+            .extend(old.values().filter(is_removed).inspect(|route| route.stop_intake()).cloned());
+        *self.routes.write() = new;
+        Ok(())
+    }
+
+    /// The server that has this token for the direct door.
+    pub fn direct_caller(&self, token: &str) -> Option<DirectCaller> {
+        self.all_routes().into_iter().find_map(|route| DirectCaller::with_token(route, token))
+    }
+
+    fn all_routes(&self) -> Vec<Arc<Route>> {
+        self.routes.read().values().chain(self.retired.lock().iter()).cloned().collect()
+    }
+
+    /// Sends keep-alives, and expires what the agent has left behind. It never returns.
+    pub async fn run_timers(&self) {
+        let mut seconds = interval(Duration::from_secs(1));
+        seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            seconds.tick().await;
+            self.all_routes().iter().for_each(|route| route.state().tick(Instant::now()));
+            let idle: Vec<_> = self.retired.lock().extract_if(.., |route| !route.state().is_busy()).collect();
+            idle.iter().for_each(|route| route.close());
+        }
+    }
+
+    /// Refuses new requests, and returns when those that are open have ended.
+    pub async fn drain(&self) {
+        self.closing.cancel();
+        while self.all_routes().iter().any(|route| route.state().is_busy()) {
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    /// Ends every session, and waits until requests are recorded and children are gone.
+    pub async fn close(&self) {
+        self.all_routes().iter().for_each(|route| route.close());
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}

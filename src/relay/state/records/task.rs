@@ -1,0 +1,56 @@
+//! A call that has become a task, and how its state is shown to the agent.
+
+use std::collections::HashMap;
+
+use tokio::time::Instant;
+
+use crate::domain::Refusal;
+use crate::mcp::inputs::Input;
+use crate::mcp::{Frame, Kind, Member, Method, json, task};
+use crate::relay::state::ids::CallId;
+
+pub(crate) struct Task {
+    pub(crate) call: CallId,
+    pub(crate) expires: Instant,
+    /// Each input key that the server has used, and whether Sluice answers it.
+    pub(crate) inputs: HashMap<String, bool>,
+    /// A refused task is remembered after its call has ended, since the server will only say that it was
+    /// cancelled.
+    pub(crate) refusal: Option<Refusal>,
+    /// The last `notifications/tasks` and the request whose stream it came on, for an agent that does not poll.
+    pub(crate) notification: Option<(Frame, CallId)>,
+}
+
+impl Task {
+    pub(crate) fn new(call: CallId, expires: Instant) -> Self {
+        Self { call, expires, inputs: HashMap::new(), refusal: None, notification: None }
+    }
+
+    /// The server's `report` without the inputs that Sluice answers, and with Sluice's `own`. `None` if
+    /// that is no change.
+    pub(crate) fn render(&self, report: &Frame, inputs: &[Input], own: &[(String, String)]) -> Option<Frame> {
+        if report.kind() == Kind::Error && inputs.is_empty() {
+            return None;
+        }
+        if let Some(refusal) = &self.refusal {
+            return Some(task::completed_with(report, &refusal.tool_result()));
+        }
+        let is_for_agent = |input: &&Input| {
+            self.inputs.get(&input.key) == Some(&false) && input.method != Method::CreateMessage
+        };
+        let mut shown: Vec<_> =
+            inputs.iter().filter(is_for_agent).map(|input| (&input.key, &input.entry)).collect();
+        let own = if task::is_over(report) { &[] } else { own };
+        if shown.len() == inputs.len() && own.is_empty() {
+            return None;
+        }
+        shown.extend(own.iter().map(|(key, entry)| (key, entry)));
+        let entries = (!shown.is_empty()).then(|| json::object(shown));
+        let status = match &entries {
+            _ if task::is_over(report) => report.member(Member::Status),
+            Some(_) => Some("\"input_required\""),
+            None => Some("\"working\""),
+        };
+        Some(report.with_members(&[("status", status), ("inputRequests", entries.as_deref())]))
+    }
+}
