@@ -1,13 +1,13 @@
-//! Markdown tables: a row for each case, and a column for each contender.
+//! Markdown tables: a row for each case, and a column for each variant.
 
 use indexmap::IndexSet;
 
 use crate::rounds::Figures;
-use crate::stage::Contender;
+use crate::stage::Variant;
 
 pub(crate) struct Table {
     title: String,
-    base: Option<Contender>,
+    base: Option<Variant>,
     rows: Vec<(String, Figures)>,
     notes: Vec<String>,
 }
@@ -18,7 +18,7 @@ impl Table {
     }
 
     /// Each figure is also shown as a multiple of that of `base`.
-    pub(crate) fn against(base: Contender, title: impl Into<String>) -> Self {
+    pub(crate) fn against(base: Variant, title: impl Into<String>) -> Self {
         Self { base: Some(base), ..Self::plain(title) }
     }
 

@@ -1,25 +1,25 @@
-//! Interleaved rounds, so that a slow spell of the machine falls on every contender alike.
+//! Interleaved rounds, so that a slow spell of the machine falls on every variant alike.
 
 use std::time::Duration;
 
 use anyhow::Context;
 use indexmap::IndexMap;
 
-use crate::stage::Contender;
+use crate::stage::Variant;
 
 /// Over twice the longest trial that can be asked for.
 const TRIAL_TIMEOUT: Duration = Duration::from_secs(150);
 
-/// What each contender measured in each round. One that failed has nothing.
+/// What each variant measured in each round. One that failed has nothing.
 pub(crate) struct Rounds<T>(IndexMap<String, Vec<T>>);
 
-/// A figure for each contender that it applies to; `None` for one that failed.
+/// A figure for each variant that it applies to; `None` for one that failed.
 #[derive(Clone)]
 pub(crate) struct Figures(pub(crate) IndexMap<String, Option<f64>>);
 
 impl<T> Rounds<T> {
     /// A wrong reply ends the run, unless it came through a proxy that was named on the command line.
-    pub(crate) async fn run<C: AsRef<Contender>>(
+    pub(crate) async fn run<C: AsRef<Variant>>(
         case: &str,
         rounds: usize,
         entrants: &[C],
@@ -34,7 +34,7 @@ impl<T> Rounds<T> {
                 let outcome = tokio::time::timeout(TRIAL_TIMEOUT, trial(entrant)).await.context("it hangs");
                 match outcome.flatten().with_context(|| format!("{case}, {}", entrant.as_ref().name())) {
                     Ok(sample) => measured.push(sample),
-                    Err(fault) if matches!(entrant.as_ref(), Contender::Other(_)) => {
+                    Err(fault) if matches!(entrant.as_ref(), Variant::Other(_)) => {
                         eprintln!("{fault:#}");
                         results[index] = None;
                     }
@@ -60,12 +60,12 @@ impl<T> Rounds<T> {
 }
 
 impl Figures {
-    pub(crate) fn of(&self, contender: &Contender) -> Option<f64> {
-        *self.0.get(contender.name())?
+    pub(crate) fn of(&self, variant: &Variant) -> Option<f64> {
+        *self.0.get(variant.name())?
     }
 
     /// What each of the others adds to the figure of `base`.
-    pub(crate) fn added_to(&self, base: &Contender) -> Self {
+    pub(crate) fn added_to(&self, base: &Variant) -> Self {
         let others = self.0.iter().filter(|(name, _)| *name != base.name());
         let added = |figure: Option<f64>| Some(figure? - self.of(base)?);
         Self(others.map(|(name, figure)| (name.clone(), added(*figure))).collect())
@@ -77,7 +77,7 @@ impl Figures {
     }
 }
 
-/// Side by side, with each part's label after the contender's name.
+/// Side by side, with each part's label after the variant's name.
 impl<Label: std::fmt::Display> FromIterator<(Label, Self)> for Figures {
     fn from_iter<Parts: IntoIterator<Item = (Label, Self)>>(parts: Parts) -> Self {
         let labelled = |(label, figures): (Label, Self)| {

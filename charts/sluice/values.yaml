@@ -29,7 +29,7 @@ identity:
 #   autoscaling: {minReplicas: 2, maxReplicas: 10, cpuPercent: 70}     in place of `replicas`
 #   podAnnotations, nodeSelector, tolerations, affinity, priorityClassName
 keeper:
-  # One is in charge, and the others stand by. All of them admit sidecars to NATS.
+  # One leads, and the others stand by. All of them admit sidecars to NATS.
   replicas: 2
   resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 1Gi}}
 

@@ -170,7 +170,7 @@ tests:
               summary: "Sluice at a does not run on the settings in its file."
               runbook: Run `sluice check` and mend the file; if it passes, restart for the keys that the log names.
 
-  - name: "SluiceStopLeftOn: only the keeper in charge shows a stop"
+  - name: "SluiceStopLeftOn: only the leading keeper shows a stop"
     input_series:
       - {series: 'sluice_stops{instance="a"}', values: 0 1x90}
       - {series: 'sluice_stops{instance="b"}', values: 0x90}

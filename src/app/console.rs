@@ -10,9 +10,9 @@ use tokio_util::task::TaskTracker;
 
 use super::bind;
 use super::operator::patient;
-use crate::broker::{self, Party};
+use crate::broker::{self, ClientRole};
 use crate::config::{CONSOLE_APPROVER, Config, Live, Nats};
-use crate::console::{Console, Siblings};
+use crate::console::{Console, SharedConsole};
 use crate::protocol::{Decision, Workers};
 use crate::telemetry::Metrics;
 
@@ -29,10 +29,10 @@ pub(super) async fn serve(
     stop: CancellationToken,
     tasks: &TaskTracker,
 ) -> anyhow::Result<Option<Arc<Console>>> {
-    let keeper = patient(broker::keeper(broker::connect(nats, &Party::Operator, None).await?));
+    let keeper = patient(broker::keeper(broker::connect(nats, &ClientRole::Operator, None).await?));
     let Some(console) = Console::new(live, keeper)? else { return Ok(None) };
     console.open(bind(LISTEN_KEY, console.listen)?, stop.clone(), tasks.clone())?;
-    broker::hear_reviews(reviews, metrics.worker(CONSOLE_APPROVER, console.inbox()), stop).await?;
+    broker::serve_reviews(reviews, metrics.worker(CONSOLE_APPROVER, console.inbox()), stop).await?;
     Ok(Some(console))
 }
 
@@ -44,12 +44,12 @@ pub(super) fn embed(
     metrics: &Metrics,
 ) -> anyhow::Result<Workers<Decision>> {
     let inbox = metrics.worker(CONSOLE_APPROVER, console.inbox());
-    let siblings = Siblings::new(&config.state_dir()?, console.listen, inbox);
-    let (approver, console) = (siblings.approver(), console.clone());
+    let shared = SharedConsole::new(&config.state_dir()?, console.listen, inbox);
+    let (approver, console) = (shared.approver(), console.clone());
     let address = console.listen;
     let open = move || {
         console.open(bind(LISTEN_KEY, address)?, CancellationToken::new(), TaskTracker::new())?;
-        siblings.host();
+        shared.host();
         anyhow::Ok(())
     };
     if let Err(error) = open() {

@@ -10,7 +10,7 @@ use tokio_util::task::TaskTracker;
 
 use super::reload::Reloader;
 use super::{Shutdown, bind, start_admin};
-use crate::broker::{self, Party};
+use crate::broker::{self, ClientRole};
 use crate::cluster::callout::Callout;
 use crate::cluster::injector::{self, Certificate};
 use crate::config::{Config, Live};
@@ -63,7 +63,8 @@ pub(super) async fn start_callout(live: &Live, stop: &CancellationToken) -> anyh
     let Some((settings, nats)) = config.callout.as_ref().zip(config.nats.as_ref()) else { return Ok(None) };
     let callout = Callout::new(settings, live.clone()).context("callout")?;
     // The scraped gauge is that of the keeper's main connection. This one shows in /readyz.
-    let client = broker::connect(&settings.login(nats), &Party::Keeper, None).await.context("callout")?;
+    let client =
+        broker::connect(&settings.login(nats), &ClientRole::Keeper, None).await.context("callout")?;
     tokio::spawn(stop.clone().run_until_cancelled_owned(callout.serve(client.clone()).await?));
     Ok(Some(client))
 }

@@ -7,11 +7,11 @@ mod models;
 mod operator;
 pub mod proxy;
 mod reload;
-mod roll_call;
 mod screen;
 pub mod serve;
 mod shutdown;
 mod sidecar;
+mod worker_check;
 
 use std::net::SocketAddr;
 

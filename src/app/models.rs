@@ -9,7 +9,7 @@ use tower::{Service, ServiceExt, service_fn};
 
 use crate::config::{Config, Model};
 use crate::domain::Name;
-use crate::limits::Turns;
+use crate::limits::KeyedSemaphore;
 use crate::model;
 use crate::protocol::{ModelReply, Offer, Undelivered, Workers};
 use crate::telemetry::{Metrics, spans};
@@ -54,14 +54,14 @@ pub(super) fn in_process<T: Send + Sync + 'static, Reply: Send + 'static>(
     services: watch::Receiver<T>,
     find: fn(&T, &Name) -> Option<Workers<Reply>>,
 ) -> Workers<Reply> {
-    // Only one job of each server is in a worker's own queue, so servers get its places in turn.
-    let turns = Turns::new(1);
+    // Only one job of each server is in a worker's own queue, so servers get its slots in turn.
+    let semaphore = KeyedSemaphore::new(1);
     Workers::new(service_fn(move |offer: Offer| {
-        let (service, turns) = (find(&services.borrow(), &offer.to), turns.clone());
+        let (service, semaphore) = (find(&services.borrow(), &offer.to), semaphore.clone());
         async move {
-            let turn = turns.wait((offer.to.clone(), offer.job.who.server.clone()), 1).await;
+            let permit = semaphore.acquire((offer.to.clone(), offer.job.who.server.clone()), 1).await;
             let mut service = service.ok_or(Undelivered::NoWorker)?.ready_oneshot().await?;
-            drop(turn);
+            drop(permit);
             offer.taken.set();
             service.call(offer).await
         }

@@ -11,10 +11,10 @@ use tower::util::BoxCloneSyncService;
 use tower::{ServiceExt, service_fn};
 
 use super::sidecar::embedded_keeper;
-use crate::broker::{self, Party};
+use crate::broker::{self, ClientRole};
 use crate::config::Config;
-use crate::keeper::Terms;
-use crate::protocol::{AdminOrder, Keeper, KeeperFault, Order, Told};
+use crate::keeper::KeeperSettings;
+use crate::protocol::{AdminRequest, Keeper, KeeperFault, KeeperRequest, KeeperResponse};
 use crate::store::{Sqlite, Store};
 use crate::telemetry::Metrics;
 
@@ -34,17 +34,18 @@ impl Operator {
     pub async fn connect(config: Arc<Config>) -> anyhow::Result<Self> {
         let Some(nats) = &config.nats else {
             // These commands admit nothing, so a faulty policy file must not stand in their way.
-            // Nor are they in charge: their file's `retention` may not be the proxies'.
-            let terms = watch::channel(Arc::new(Terms { config: config.clone(), policy: None })).1;
+            // Nor do they lead: their file's `retention` may not be the proxies'.
+            let keeper_settings =
+                watch::channel(Arc::new(KeeperSettings { config: config.clone(), policy: None })).1;
             let reached = Sqlite::in_folder(&config.state_dir()?).describe();
             return Ok(Self {
-                keeper: embedded_keeper(terms, false, &Metrics::new()?)?,
+                keeper: embedded_keeper(keeper_settings, false, &Metrics::new()?)?,
                 reached,
                 config,
                 client: None,
             });
         };
-        let client = broker::probe(nats, &Party::Operator).await?;
+        let client = broker::probe(nats, &ClientRole::Operator).await?;
         let reached = format!(
             "JetStream, through the keeper at {}",
             broker::hosts(&nats.addresses().context("nats.url")?)
@@ -54,28 +55,28 @@ impl Operator {
 }
 
 pub(super) fn patient(keeper: Keeper) -> Keeper {
-    Keeper(BoxCloneSyncService::new(service_fn(move |order| {
+    Keeper(BoxCloneSyncService::new(service_fn(move |request| {
         let keeper = keeper.clone();
         async move {
-            match order {
-                Order::Admin(order) => insist(keeper, order).await,
-                order => keeper.0.oneshot(order).await,
+            match request {
+                KeeperRequest::Admin(request) => insist(keeper, request).await,
+                request => keeper.0.oneshot(request).await,
             }
         }
     })))
 }
 
-async fn insist(keeper: Keeper, order: AdminOrder) -> Result<Told, KeeperFault> {
+async fn insist(keeper: Keeper, request: AdminRequest) -> Result<KeeperResponse, KeeperFault> {
     let began = Instant::now();
     loop {
-        let told = keeper.0.clone().oneshot(Order::Admin(order.clone())).await;
-        let patience = match told {
+        let response = keeper.0.clone().oneshot(KeeperRequest::Admin(request.clone())).await;
+        let patience = match response {
             Ok(_) | Err(KeeperFault::Invalid(_)) => Duration::ZERO,
             Err(KeeperFault::Absent | KeeperFault::BrokerDown) => KEEPER_PATIENCE,
             Err(_) => STORE_PATIENCE,
         };
         if began.elapsed() >= patience {
-            return told;
+            return response;
         }
         sleep(Duration::from_millis(100)).await;
     }

@@ -4,7 +4,7 @@ use async_nats::Client;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::broker::{Kind, Pace, Worker};
+use crate::broker::{Execution, JobKind, Worker};
 use crate::config::{Live, SCREEN_APPROVER};
 use crate::domain::Name;
 use crate::protocol::{Decision, Workers};
@@ -31,7 +31,13 @@ impl ScreenWorker {
     ) -> Self {
         let (name, service) = (Name::nearest(SCREEN_APPROVER), service(config, metrics));
         Self {
-            unstarted: Some(Worker { client, kind: Kind::Review, name, pace: Pace::Quick, service }),
+            unstarted: Some(Worker {
+                client,
+                kind: JobKind::Review,
+                name,
+                execution: Execution::Immediate,
+                service,
+            }),
             stop,
             tasks,
         }

@@ -16,10 +16,10 @@ use super::models::Models;
 use super::reload::Reloader;
 use super::screen::ScreenWorker;
 use super::{Shutdown, console, kubernetes, start_admin};
-use crate::broker::{self, Kind, Pace, Party, Worker};
+use crate::broker::{self, ClientRole, Execution, JobKind, Worker};
 use crate::config::{Config, Provider, SCREEN_APPROVER, Source};
 use crate::domain::Name;
-use crate::keeper::{self, Terms};
+use crate::keeper::{self, KeeperSettings};
 use crate::protocol::Keeper;
 use crate::store::JetStream;
 use crate::telemetry::Metrics;
@@ -56,10 +56,10 @@ pub async fn run(
         "`sluice serve` needs `nats` or --nats; without a broker, `sluice proxy` runs the workers itself",
     )?;
     let runs = |role| roles.is_empty() || roles.contains(&role);
-    let terms = runs(Role::Keeper)
-        .then(|| Terms::new(config.clone()))
+    let keeper_settings = runs(Role::Keeper)
+        .then(|| KeeperSettings::new(config.clone()))
         .transpose()?
-        .map(|terms| watch::Sender::new(Arc::new(terms)));
+        .map(|keeper_settings| watch::Sender::new(Arc::new(keeper_settings)));
     let metrics = Metrics::new()?;
     let first_models =
         runs(Role::Model).then(|| Models::default().updated(&config, &metrics, |_| true)).transpose()?;
@@ -74,8 +74,8 @@ pub async fn run(
     );
 
     let (tasks, stop) = (TaskTracker::new(), shutdown.begun.clone());
-    let party = if terms.is_some() { Party::Keeper } else { Party::Worker };
-    let client = broker::connect(nats, &party, Some(metrics.broker_connected()?)).await?;
+    let role = if keeper_settings.is_some() { ClientRole::Keeper } else { ClientRole::Worker };
+    let client = broker::connect(nats, &role, Some(metrics.broker_connected()?)).await?;
     let mut workers = ModelWorkers {
         client: client.clone(),
         tasks: tasks.clone(),
@@ -94,15 +94,15 @@ pub async fn run(
         false => None,
     };
     let mut keeper = None;
-    if let Some(terms) = &terms {
-        let (store, in_charge) = (JetStream::new(client.clone(), nats.replicas), watch::Sender::new(false));
+    if let Some(keeper_settings) = &keeper_settings {
+        let (store, is_leader) = (JetStream::new(client.clone(), nats.replicas), watch::Sender::new(false));
         let started = keeper.insert(keeper::start(
             Arc::new(store),
-            terms.subscribe(),
-            in_charge.subscribe(),
+            keeper_settings.subscribe(),
+            is_leader.subscribe(),
             metrics.keeper()?,
         ));
-        broker::serve_keeper(client.clone(), started.clone(), in_charge, stop.clone(), &tasks).await?;
+        broker::serve_keeper(client.clone(), started.clone(), is_leader, stop.clone(), &tasks).await?;
     }
 
     let callout = if runs(Role::Keeper) { kubernetes::start_callout(&live, &stop).await? } else { None };
@@ -125,14 +125,18 @@ pub async fn run(
     tracing::info!(admin, "started");
 
     let reload = reloader.follow(&metrics, async |config: &Arc<Config>| {
-        let new_terms = terms.as_ref().map(|_| Terms::new(config.clone())).transpose()?;
+        let new_settings =
+            keeper_settings.as_ref().map(|_| KeeperSettings::new(config.clone())).transpose()?;
         let console = console.as_ref().map(|console| console.prepare(config)).transpose()?;
         if runs(Role::Model) {
             workers.replace(workers.models.updated(config, &metrics, |_| true)?).await?;
         }
         screen.run_if(runs_screen(config)).await?;
-        console.into_iter().for_each(|put_in_force| put_in_force());
-        terms.as_ref().zip(new_terms).map(|(terms, new)| terms.send_replace(new.into()));
+        console.into_iter().for_each(|apply| apply());
+        keeper_settings
+            .as_ref()
+            .zip(new_settings)
+            .map(|(keeper_settings, new)| keeper_settings.send_replace(new.into()));
         Ok(())
     });
     stop.run_until_cancelled(async {
@@ -184,16 +188,16 @@ impl ModelWorkers {
     async fn replace(&mut self, models: Models) -> anyhow::Result<()> {
         for (name, (settings, service)) in &models.0 {
             if self.models.0.get(name).is_none_or(|(old, _)| old != settings) {
-                let pace = match settings.provider {
-                    Provider::Echo => Pace::Quick,
-                    _ => Pace::Slow { at_once: settings.concurrency as usize },
+                let execution = match settings.provider {
+                    Provider::Echo => Execution::Immediate,
+                    _ => Execution::LongRunning { concurrency: settings.concurrency as usize },
                 };
                 let stop = self.stop.child_token();
                 let worker = Worker {
                     client: self.client.clone(),
-                    kind: Kind::Model,
+                    kind: JobKind::Model,
                     name: name.clone(),
-                    pace,
+                    execution,
                     service: service.clone(),
                 };
                 worker.start(stop.clone(), &self.tasks).await?;

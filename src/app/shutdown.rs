@@ -14,13 +14,13 @@ const DRAIN: Duration = Duration::from_secs(20);
 #[derive(Clone, Default)]
 pub struct Shutdown {
     pub begun: CancellationToken,
-    hurried: CancellationToken,
+    forced: CancellationToken,
 }
 
 impl Shutdown {
     pub fn on_signals() -> std::io::Result<Self> {
         let shutdown = Self::default();
-        let stages = [shutdown.begun.clone(), shutdown.hurried.clone()];
+        let stages = [shutdown.begun.clone(), shutdown.forced.clone()];
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         // Or children would outlive a closed terminal. Under `nohup` it must stay ignored.
@@ -40,7 +40,7 @@ impl Shutdown {
     }
 
     pub(super) async fn drain(&self, work: impl Future) {
-        if !matches!(tokio::time::timeout(DRAIN, self.hurried.run_until_cancelled(work)).await, Ok(Some(_))) {
+        if !matches!(tokio::time::timeout(DRAIN, self.forced.run_until_cancelled(work)).await, Ok(Some(_))) {
             tracing::warn!("stopping with work still open");
         }
     }

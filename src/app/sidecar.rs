@@ -10,12 +10,12 @@ use tokio::sync::watch;
 
 use super::models::{Models, in_process};
 use super::{console, screen};
-use crate::broker::{self, Kind, Party};
+use crate::broker::{self, ClientRole, JobKind};
 use crate::config::{CONSOLE_APPROVER, Config, Live, SCREEN_APPROVER};
 use crate::console::Console;
 use crate::domain::Name;
 use crate::gate::{ControlsView, Gate, Spool, Waiting};
-use crate::keeper::{self, Terms};
+use crate::keeper::{self, KeeperSettings};
 use crate::protocol::{Decision, Keeper, Workers};
 use crate::store::Sqlite;
 use crate::telemetry::{Metrics, spans};
@@ -33,7 +33,7 @@ pub(super) struct Sidecar {
 /// The settings of the services that run inside the proxy.
 struct Embedded {
     models: watch::Sender<Models>,
-    terms: watch::Sender<Arc<Terms>>,
+    keeper_settings: watch::Sender<Arc<KeeperSettings>>,
     approvers: watch::Sender<HashMap<&'static str, Workers<Decision>>>,
     console: OnceLock<Arc<Console>>,
 }
@@ -60,12 +60,14 @@ impl Sidecar {
             Some(nats) => {
                 let client = broker::connect(
                     nats,
-                    &Party::Sidecar(namespace.clone(), agent.clone()),
+                    &ClientRole::Sidecar(namespace.clone(), agent.clone()),
                     Some(metrics.broker_connected()?),
                 )
                 .await?;
-                let (approvers, models) =
-                    (broker::approvers(client.clone()).await?, broker::workers(client.clone(), Kind::Model));
+                let (approvers, models) = (
+                    broker::approvers(client.clone()).await?,
+                    broker::workers(client.clone(), JobKind::Model),
+                );
                 (
                     approvers,
                     models,
@@ -75,10 +77,10 @@ impl Sidecar {
                 )
             }
             None => {
-                let (models, terms) = Embedded::settings(&Models::default(), &config, metrics)?;
+                let (models, keeper_settings) = Embedded::settings(&Models::default(), &config, metrics)?;
                 let services = embedded.insert(Embedded {
                     models: watch::Sender::new(models),
-                    terms: watch::Sender::new(terms),
+                    keeper_settings: watch::Sender::new(keeper_settings),
                     approvers: watch::Sender::new(
                         [(SCREEN_APPROVER, screen::service(live.clone(), metrics))].into(),
                     ),
@@ -92,7 +94,7 @@ impl Sidecar {
                 (
                     approvers,
                     models,
-                    embedded_keeper(services.terms.subscribe(), true, metrics)?,
+                    embedded_keeper(services.keeper_settings.subscribe(), true, metrics)?,
                     stream::pending().boxed(),
                     CONTROLS_EMBEDDED,
                 )
@@ -124,10 +126,10 @@ impl Sidecar {
         let console = self.embedded.as_ref().and_then(|embedded| embedded.console.get());
         let console = console.map(|console| console.prepare(config)).transpose()?;
         Ok(move || {
-            console.into_iter().for_each(|put_in_force| put_in_force());
-            if let Some((embedded, (models, terms))) = prepared {
+            console.into_iter().for_each(|apply| apply());
+            if let Some((embedded, (models, keeper_settings))) = prepared {
                 embedded.models.send_replace(models);
-                embedded.terms.send_replace(terms);
+                embedded.keeper_settings.send_replace(keeper_settings);
             }
         })
     }
@@ -138,18 +140,18 @@ impl Embedded {
         old: &Models,
         config: &Arc<Config>,
         metrics: &Metrics,
-    ) -> anyhow::Result<(Models, Arc<Terms>)> {
+    ) -> anyhow::Result<(Models, Arc<KeeperSettings>)> {
         let in_use = |name: &Name| config.servers.values().any(|server| server.rules.uses(name));
-        Ok((old.updated(config, metrics, in_use)?, Terms::new(config.clone())?.into()))
+        Ok((old.updated(config, metrics, in_use)?, KeeperSettings::new(config.clone())?.into()))
     }
 }
 
 /// Each process that shares the SQLite file has a keeper of its own.
 pub(super) fn embedded_keeper(
-    terms: watch::Receiver<Arc<Terms>>,
-    in_charge: bool,
+    keeper_settings: watch::Receiver<Arc<KeeperSettings>>,
+    is_leader: bool,
     metrics: &Metrics,
 ) -> anyhow::Result<Keeper> {
-    let store = Sqlite::in_folder(&terms.borrow().config.state_dir()?);
-    Ok(keeper::start(Arc::new(store), terms, watch::channel(in_charge).1, metrics.keeper()?))
+    let store = Sqlite::in_folder(&keeper_settings.borrow().config.state_dir()?);
+    Ok(keeper::start(Arc::new(store), keeper_settings, watch::channel(is_leader).1, metrics.keeper()?))
 }

@@ -3,30 +3,30 @@
 
 use super::encode;
 use crate::domain::Name;
-use crate::limits::{Turn, Turns};
+use crate::limits::{KeyedPermit, KeyedSemaphore};
 use crate::protocol::Offer;
 
-/// Enough that a place which comes free is soon found.
+/// Enough that a slot which comes free is soon found.
 const OFFERED: u32 = 32;
 /// A larger job counts as several.
 const USUAL_BYTES: usize = 128 << 10;
 
 /// Of a worker's name and a server.
-pub(super) type Front = Turn<(Name, Name)>;
+pub(super) type OfferPermit = KeyedPermit<(Name, Name)>;
 
 #[derive(Clone)]
-pub(super) struct Backlog(Turns<(Name, Name)>);
+pub(super) struct Backlog(KeyedSemaphore<(Name, Name)>);
 
 impl Default for Backlog {
     fn default() -> Self {
-        Self(Turns::new(OFFERED))
+        Self(KeyedSemaphore::new(OFFERED))
     }
 }
 
 impl Backlog {
     /// Returns once the job may be offered again, which it may for as long as the result is held.
-    pub(super) async fn reach_front(&self, offer: &Offer) -> Front {
+    pub(super) async fn acquire(&self, offer: &Offer) -> OfferPermit {
         let weight = encode(&offer.job).len().div_ceil(USUAL_BYTES) as u32;
-        self.0.wait((offer.to.clone(), offer.job.who.server.clone()), weight).await
+        self.0.acquire((offer.to.clone(), offer.job.who.server.clone()), weight).await
     }
 }

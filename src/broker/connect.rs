@@ -5,24 +5,24 @@ use async_nats::connection::State;
 use async_nats::{Auth, AuthError, Client, ConnectOptions, Event, ServerAddr};
 use prometheus::IntGauge;
 
-use super::{BEAT, Party};
+use super::{ClientRole, HEARTBEAT};
 use crate::config::Nats;
 
 /// Returns at once, and keeps connecting for as long as the process lives: ordinary MCP traffic must
 /// flow while the broker is down.
-pub async fn connect(nats: &Nats, party: &Party, connected: Option<IntGauge>) -> anyhow::Result<Client> {
+pub async fn connect(nats: &Nats, role: &ClientRole, connected: Option<IntGauge>) -> anyhow::Result<Client> {
     let addresses = nats.addresses().context("nats.url")?;
     let broker = hosts(&addresses);
     let last_problem = parking_lot::Mutex::new(String::new());
     let on_event = move |event: Event| {
-        let is_news = std::mem::replace(&mut *last_problem.lock(), event.to_string()) != event.to_string();
+        let is_new = std::mem::replace(&mut *last_problem.lock(), event.to_string()) != event.to_string();
         match event {
             Event::Connected => tracing::info!(broker, "connected to NATS"),
             Event::Disconnected => tracing::warn!(broker, "lost the connection to NATS"),
-            Event::ClientError(ref cause) if is_news => {
+            Event::ClientError(ref cause) if is_new => {
                 tracing::warn!(broker, %cause, "cannot connect to NATS, and will keep trying")
             }
-            ref problem if is_news => tracing::warn!(broker, %problem, "NATS reports a problem"),
+            ref problem if is_new => tracing::warn!(broker, %problem, "NATS reports a problem"),
             _ => {}
         }
         if let (Some(connected), Event::Connected | Event::Disconnected) = (&connected, &event) {
@@ -32,15 +32,15 @@ pub async fn connect(nats: &Nats, party: &Party, connected: Option<IntGauge>) ->
     };
     let pause = |attempts: usize| Duration::from_millis(50 * attempts.saturating_sub(1).min(20) as u64);
     let options =
-        options(nats, party, &addresses).await?.retry_on_initial_connect().reconnect_delay_callback(pause);
+        options(nats, role, &addresses).await?.retry_on_initial_connect().reconnect_delay_callback(pause);
     Ok(options.event_callback(on_event).connect(addresses).await?)
 }
 
 /// Connects once, or says why not.
-pub async fn probe(nats: &Nats, party: &Party) -> anyhow::Result<Client> {
+pub async fn probe(nats: &Nats, role: &ClientRole) -> anyhow::Result<Client> {
     let addresses = nats.addresses().context("nats.url")?;
     let broker = hosts(&addresses);
-    let client = match options(nats, party, &addresses).await?.connect(addresses).await {
+    let client = match options(nats, role, &addresses).await?.connect(addresses).await {
         Ok(client) => client,
         Err(error) => bail!("cannot connect to NATS at {broker}: {error}"),
     };
@@ -54,7 +54,7 @@ pub fn is_connected(client: &Client) -> bool {
     client.connection_state() == State::Connected
 }
 
-async fn options(nats: &Nats, party: &Party, addresses: &[ServerAddr]) -> anyhow::Result<ConnectOptions> {
+async fn options(nats: &Nats, role: &ClientRole, addresses: &[ServerAddr]) -> anyhow::Result<ConnectOptions> {
     let in_url = addresses.iter().find_map(|address| Some((address.username()?, address.password())));
     let mut options =
         match (&nats.creds_file, &nats.token_file, nats.user.as_ref().zip(nats.password.as_ref()), in_url) {
@@ -83,7 +83,7 @@ async fn options(nats: &Nats, party: &Party, addresses: &[ServerAddr]) -> anyhow
         options = options.add_client_certificate(cert, key).require_tls(true);
     }
     // At the default of a minute, a frozen node would go unnoticed for several.
-    Ok(options.name("sluice").custom_inbox_prefix(party.inbox()).ping_interval(BEAT))
+    Ok(options.name("sluice").custom_inbox_prefix(role.inbox()).ping_interval(HEARTBEAT))
 }
 
 fn token_from(path: &std::path::Path) -> Result<Auth, AuthError> {

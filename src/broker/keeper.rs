@@ -12,9 +12,9 @@ use tower::util::BoxCloneSyncService;
 use tower::{ServiceExt, service_fn};
 use tracing::Instrument;
 
-use super::succession::Succession;
-use super::{Party, QUEUE_GROUP, TRACEPARENT, encode, is_connected};
-use crate::protocol::{AdminOrder, Keeper, KeeperFault, Order, Told};
+use super::election::Election;
+use super::{ClientRole, QUEUE_GROUP, TRACEPARENT, encode, is_connected};
+use crate::protocol::{AdminRequest, Keeper, KeeperFault, KeeperRequest, KeeperResponse};
 use crate::telemetry::spans;
 
 const AGENTS: &str = "sluice.keeper";
@@ -24,9 +24,9 @@ const CONTROLS: &str = "sluice.controls";
 const AGENT_TIMEOUT: Duration = Duration::from_secs(4);
 const ADMIN_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// The connection must be that of the party that gives the orders.
+/// The connection must be that of the role that makes the requests.
 pub fn keeper(client: Client) -> Keeper {
-    Keeper(BoxCloneSyncService::new(service_fn(move |order| ask(client.clone(), order))))
+    Keeper(BoxCloneSyncService::new(service_fn(move |request| ask(client.clone(), request))))
 }
 
 /// An item for each change of the controls that this connection hears of.
@@ -34,15 +34,15 @@ pub async fn control_changes(client: &Client) -> anyhow::Result<BoxStream<'stati
     Ok(client.subscribe(CONTROLS).await?.map(drop).boxed())
 }
 
-async fn ask(client: Client, order: Order) -> Result<Told, KeeperFault> {
+async fn ask(client: Client, request: KeeperRequest) -> Result<KeeperResponse, KeeperFault> {
     if !is_connected(&client) {
         return Err(KeeperFault::BrokerDown);
     }
-    let (subject, payload, timeout) = match order {
-        Order::Agent { namespace, agent, order } => {
-            (format!("{AGENTS}.{namespace}.{agent}"), encode(&order), AGENT_TIMEOUT)
+    let (subject, payload, timeout) = match request {
+        KeeperRequest::Agent { namespace, agent, request } => {
+            (format!("{AGENTS}.{namespace}.{agent}"), encode(&request), AGENT_TIMEOUT)
         }
-        Order::Admin(order) => (ADMIN.into(), encode(&order), ADMIN_TIMEOUT),
+        KeeperRequest::Admin(request) => (ADMIN.into(), encode(&request), ADMIN_TIMEOUT),
     };
     let mut request = Request::new().payload(payload).timeout(Some(timeout));
     if let Some(traceparent) = spans::traceparent() {
@@ -58,79 +58,86 @@ async fn ask(client: Client, order: Order) -> Result<Told, KeeperFault> {
     serde_json::from_slice(&reply.payload).map_err(|_| KeeperFault::Silent)?
 }
 
-/// Takes orders whenever this keeper is the one in charge, until `stop`.
+/// Takes requests whenever this keeper is the leader, until `stop`.
 pub async fn serve_keeper(
     client: Client,
     keeper: Keeper,
-    in_charge: watch::Sender<bool>,
+    is_leader: watch::Sender<bool>,
     stop: CancellationToken,
     tasks: &TaskTracker,
 ) -> anyhow::Result<()> {
-    let succession = Succession::join(client.clone(), in_charge.clone(), stop.clone(), tasks).await?;
-    let (mut is_in_charge, spawner) = (in_charge.subscribe(), tasks.clone());
-    let take_orders = async move {
+    let election = Election::join(client.clone(), is_leader.clone(), stop.clone(), tasks).await?;
+    let (mut leadership, spawner) = (is_leader.subscribe(), tasks.clone());
+    let take_requests = async move {
         loop {
-            is_in_charge.wait_for(|in_charge| *in_charge).await?;
+            leadership.wait_for(|is_leader| *is_leader).await?;
             let of_agents = client.queue_subscribe(format!("{AGENTS}.*.*"), QUEUE_GROUP.into()).await?;
             let of_admins = client.queue_subscribe(ADMIN, QUEUE_GROUP.into()).await?;
             // Whatever the last keeper stored, it may not have lived to announce.
             client.publish(CONTROLS, "".into()).await?;
-            let deposed = async { drop(is_in_charge.wait_for(|in_charge| !in_charge).await) };
-            let orders = stream::select(of_agents, of_admins).take_until(deposed);
+            let lost_leadership = async { drop(leadership.wait_for(|is_leader| !is_leader).await) };
+            let requests = stream::select(of_agents, of_admins).take_until(lost_leadership);
             let start = |message| {
-                drop(spawner.spawn(answer(client.clone(), keeper.clone(), succession.clone(), message)))
+                drop(spawner.spawn(answer(client.clone(), keeper.clone(), election.clone(), message)))
             };
-            orders.map(start).count().await;
+            requests.map(start).count().await;
         }
     };
     tasks.spawn(async move {
-        stop.run_until_cancelled::<_>(take_orders).await.map(|ended: anyhow::Result<()>| drop(ended))
+        stop.run_until_cancelled::<_>(take_requests).await.map(|ended: anyhow::Result<()>| drop(ended))
     });
     Ok(())
 }
 
-async fn answer(client: Client, keeper: Keeper, succession: Succession, message: Message) {
-    let Some((party, order)) = read(&message) else { return };
+async fn answer(client: Client, keeper: Keeper, election: Election, message: Message) {
+    let Some((role, request)) = read(&message) else { return };
     // NATS lets a sender name any reply subject, and this connection may write to the store.
     let Some(reply_to) = message
         .reply
-        .filter(|subject| subject.strip_prefix(&party.inbox()).is_some_and(|rest| rest.starts_with('.')))
+        .filter(|subject| subject.strip_prefix(&role.inbox()).is_some_and(|rest| rest.starts_with('.')))
     else {
         return;
     };
-    let is_change = matches!(order, Ok(Order::Admin(AdminOrder::Change(_))));
+    let is_change = matches!(request, Ok(KeeperRequest::Admin(AdminRequest::Change(_))));
     let traceparent = message.headers.as_ref().and_then(|headers| Some(headers.get(TRACEPARENT)?.as_str()));
-    let told = match order {
-        Ok(order) => keeper.0.oneshot(order).instrument(spans::keeper(traceparent)).await,
+    let response = match request {
+        Ok(request) => keeper.0.oneshot(request).instrument(spans::keeper(traceparent)).await,
         Err(_) => Err(KeeperFault::Invalid(
-            "the keeper cannot read the order; are both the same version of Sluice?".into(),
+            "the keeper cannot read the request; are both the same version of Sluice?".into(),
         )),
     };
-    if matches!(told, Err(KeeperFault::Store(_))) {
-        succession.stand_back();
+    if matches!(response, Err(KeeperFault::Store(_))) {
+        election.step_down();
     }
     if is_change {
         let _ = client.publish(CONTROLS, "".into()).await;
     }
-    if client.publish(reply_to.clone(), encode(&told)).await.is_err() {
+    if client.publish(reply_to.clone(), encode(&response)).await.is_err() {
         let too_large = KeeperFault::Invalid(format!(
             "the keeper's reply is over the broker's max_payload of {} bytes",
             client.max_payload()
         ));
-        let _ = client.publish(reply_to, encode(&Err::<Told, _>(too_large))).await;
+        let _ = client.publish(reply_to, encode(&Err::<KeeperResponse, _>(too_large))).await;
     }
 }
 
 /// Who is asking comes from the subject, which the broker has checked.
-fn read(message: &Message) -> Option<(Party, serde_json::Result<Order>)> {
+fn read(message: &Message) -> Option<(ClientRole, serde_json::Result<KeeperRequest>)> {
     if message.subject.as_str() == ADMIN {
-        return Some((Party::Operator, serde_json::from_slice(&message.payload).map(Order::Admin)));
+        return Some((
+            ClientRole::Operator,
+            serde_json::from_slice(&message.payload).map(KeeperRequest::Admin),
+        ));
     }
     let (namespace, agent) = message.subject.strip_prefix(AGENTS)?.strip_prefix('.')?.split_once('.')?;
     let (namespace, agent) = (namespace.parse().ok()?, agent.parse().ok()?);
-    let party = Party::Sidecar(Clone::clone(&namespace), Clone::clone(&agent));
+    let role = ClientRole::Sidecar(Clone::clone(&namespace), Clone::clone(&agent));
     Some((
-        party,
-        serde_json::from_slice(&message.payload).map(|order| Order::Agent { namespace, agent, order }),
+        role,
+        serde_json::from_slice(&message.payload).map(|request| KeeperRequest::Agent {
+            namespace,
+            agent,
+            request,
+        }),
     ))
 }

@@ -5,26 +5,26 @@
 
 mod backlog;
 mod connect;
-mod hearing;
+mod election;
 mod keeper;
 mod offer;
+mod reviews;
 mod serve;
-mod succession;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 pub use connect::{connect, hosts, is_connected, probe};
-pub use hearing::{Proposal, hear_reviews};
 pub use keeper::{control_changes, keeper, serve_keeper};
 pub use offer::{approvers, is_served, workers};
-pub use serve::{Pace, Unwanted, Worker};
+pub use reviews::{PendingDecision, serve_reviews};
+pub use serve::{AckError, Execution, Worker};
 
 use crate::domain::{Name, Who};
 
 /// How often a worker says that it is still at work, and how long an offer stands.
-const BEAT: Duration = Duration::from_secs(2);
+const HEARTBEAT: Duration = Duration::from_secs(2);
 const TRACEPARENT: &str = "traceparent";
 /// A header on the sidecar's first answer about a job, so that only one console calls its webhook.
 const FIRST: &str = "Sluice-First";
@@ -36,7 +36,7 @@ const QUEUE_GROUP: &str = "sluice";
 /// Whose connection it is. Each has replies sent under a prefix of its own, so that plain subject
 /// rights can keep them apart.
 #[derive(Clone)]
-pub enum Party {
+pub enum ClientRole {
     /// Of this namespace and agent.
     Sidecar(Name, Name),
     Operator,
@@ -44,7 +44,7 @@ pub enum Party {
     Worker,
 }
 
-impl Party {
+impl ClientRole {
     fn inbox(&self) -> String {
         match self {
             Self::Sidecar(namespace, agent) => format!("sluice.reply.{namespace}.{agent}.keeper"),
@@ -57,12 +57,12 @@ impl Party {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum JobKind {
     Review,
     Model,
 }
 
-impl Kind {
+impl JobKind {
     fn subject(self, name: &Name, who: impl std::fmt::Display) -> String {
         match self {
             Self::Review => format!("sluice.review.{name}.{who}"),
@@ -83,7 +83,7 @@ impl Kind {
 /// A reply that is not the job's result.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
-enum Status {
+enum JobStatus {
     Working,
     Busy,
     /// The result is over the broker's `max_payload`.
@@ -92,7 +92,7 @@ enum Status {
 
 /// The sidecar's answer to a reply that was sent as a request.
 #[derive(Serialize, Deserialize)]
-struct Wanted {
+struct Ack {
     ok: bool,
 }
 

@@ -10,27 +10,27 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::backlog::{Backlog, Front};
-use super::{BEAT, CONSOLES, FIRST, Kind, Status, TRACEPARENT, Wanted, encode, is_connected};
+use super::backlog::{Backlog, OfferPermit};
+use super::{Ack, CONSOLES, FIRST, HEARTBEAT, JobKind, JobStatus, TRACEPARENT, encode, is_connected};
 use crate::config::CONSOLE_APPROVER;
 use crate::mcp::json::Object;
 use crate::protocol::{Decision, Offer, Undelivered, Workers};
 
 /// The silence after which a worker that took a job is given up on.
-const SILENCE: Duration = Duration::from_secs(6);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(6);
 /// How long a missing worker or broker is waited for, which covers a restart.
-const PATIENCE: Duration = Duration::from_secs(3);
+const ABSENT_TIMEOUT: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// A console that connects says so. Offering to none this often only covers a word that was missed.
+/// A console that connects says so. Offering to none this often only covers an announcement that was missed.
 const CONSOLE_PAUSE: Duration = Duration::from_secs(15);
 /// The time over which the waiting reviews are sent to a console that has connected.
 const SPREAD: Duration = Duration::from_millis(1200);
 
 /// The workers of one kind, as a service.
-pub fn workers<Reply: DeserializeOwned + Send + 'static>(client: Client, kind: Kind) -> Workers<Reply> {
+pub fn workers<Reply: DeserializeOwned + Send + 'static>(client: Client, kind: JobKind) -> Workers<Reply> {
     let backlog = Backlog::default();
     Workers::new(tower::service_fn(move |offer| {
-        deliver(client.clone(), kind, offer, Arrivals(None), backlog.clone())
+        deliver(client.clone(), kind, offer, ConsoleArrivals(None), backlog.clone())
     }))
 }
 
@@ -40,15 +40,15 @@ pub async fn approvers(client: Client) -> anyhow::Result<Workers<Decision>> {
     tokio::spawn(async move { while announcements.next().await.is_some() && arrived.send(()).is_ok() {} });
     let backlog = Backlog::default();
     Ok(Workers::new(tower::service_fn(move |offer: Offer| {
-        let arrivals = Arrivals((&*offer.to == CONSOLE_APPROVER).then(|| arrivals.clone()));
-        deliver(client.clone(), Kind::Review, offer, arrivals, backlog.clone())
+        let arrivals = ConsoleArrivals((&*offer.to == CONSOLE_APPROVER).then(|| arrivals.clone()));
+        deliver(client.clone(), JobKind::Review, offer, arrivals, backlog.clone())
     })))
 }
 
 /// Of consoles, for a job that is theirs.
-struct Arrivals(Option<watch::Receiver<()>>);
+struct ConsoleArrivals(Option<watch::Receiver<()>>);
 
-impl Arrivals {
+impl ConsoleArrivals {
     /// Call it before an offer, which reaches all that have arrived so far.
     fn forget(&mut self) {
         self.0.iter_mut().for_each(watch::Receiver::mark_unchanged);
@@ -66,11 +66,11 @@ impl Arrivals {
 }
 
 /// Whether anyone listens for such jobs. The offer is never confirmed, so no worker spends on it.
-pub async fn is_served(client: &Client, kind: Kind, mut offer: Offer) -> Result<bool, Undelivered> {
+pub async fn is_served(client: &Client, kind: JobKind, mut offer: Offer) -> Result<bool, Undelivered> {
     let reply_subject = kind.reply_subject(&offer.to, &offer.job.who);
     let mut replies = client.subscribe(reply_subject.clone()).await.map_err(|_| Undelivered::BrokerDown)?;
     publish(client, kind, &mut offer, reply_subject).await?;
-    let first = timeout(BEAT, replies.next()).await.ok().flatten();
+    let first = timeout(HEARTBEAT, replies.next()).await.ok().flatten();
     Ok(first.is_some_and(|message| message.status != Some(StatusCode::NO_RESPONDERS)))
 }
 
@@ -85,20 +85,20 @@ enum Round<Reply> {
 
 async fn deliver<Reply: DeserializeOwned>(
     client: Client,
-    kind: Kind,
+    kind: JobKind,
     mut offer: Offer,
-    mut arrivals: Arrivals,
+    mut arrivals: ConsoleArrivals,
     backlog: Backlog,
 ) -> Result<Reply, Undelivered> {
-    let (mut absent_since, mut front) = (None, None);
+    let (mut absent_since, mut permit) = (None, None);
     let mut pause = Duration::from_millis(20);
     loop {
-        let round = offer_once(&client, kind, &mut offer, &mut arrivals, &mut front).await?;
+        let round = offer_once(&client, kind, &mut offer, &mut arrivals, &mut permit).await?;
         if !matches!(round, Round::Untaken { is_busy: true }) {
-            front = None;
-        } else if front.is_none() {
+            permit = None;
+        } else if permit.is_none() {
             // The wait counts as its pause, so that a backlog drains as fast as workers take it.
-            (front, absent_since) = (Some(tokio::join!(backlog.reach_front(&offer), sleep(pause)).0), None);
+            (permit, absent_since) = (Some(tokio::join!(backlog.acquire(&offer), sleep(pause)).0), None);
             continue;
         }
         let awaits_console = arrivals.0.is_some()
@@ -110,16 +110,17 @@ async fn deliver<Reply: DeserializeOwned>(
             Round::Final(reply) => return Ok(reply),
             Round::Untaken { .. } => absent_since = None,
             Round::Absent(why)
-                if !offer.orphaned && absent_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE =>
+                if !offer.orphaned
+                    && absent_since.get_or_insert_with(Instant::now).elapsed() >= ABSENT_TIMEOUT =>
             {
                 return Err(why);
             }
             Round::Absent(_) => {}
         }
-        pause = if awaits_console { pause.clamp(BEAT, CONSOLE_PAUSE) } else { pause.min(LONGEST_PAUSE) };
+        pause = if awaits_console { pause.clamp(HEARTBEAT, CONSOLE_PAUSE) } else { pause.min(LONGEST_PAUSE) };
         tokio::select! {
             () = sleep(pause.mul_f64(rand::random_range(0.5..1.5))) => pause *= 2,
-            turn = arrivals.next() => sleep_until(turn).await,
+            at = arrivals.next() => sleep_until(at).await,
         }
     }
 }
@@ -128,10 +129,10 @@ async fn deliver<Reply: DeserializeOwned>(
 /// responders, and so starts nothing.
 async fn offer_once<Reply: DeserializeOwned>(
     client: &Client,
-    kind: Kind,
+    kind: JobKind,
     offer: &mut Offer,
-    arrivals: &mut Arrivals,
-    front: &mut Option<Front>,
+    arrivals: &mut ConsoleArrivals,
+    permit: &mut Option<OfferPermit>,
 ) -> Result<Round<Reply>, Undelivered> {
     arrivals.forget();
     // The client would hold the job, and send it after reconnecting.
@@ -142,7 +143,7 @@ async fn offer_once<Reply: DeserializeOwned>(
     let mut replies = client.subscribe(reply_subject.clone()).await.map_err(|_| Undelivered::BrokerDown)?;
     publish(client, kind, offer, reply_subject.clone()).await?;
 
-    let (mut taken, mut give_up, mut repeat) = (false, Instant::now() + BEAT, None);
+    let (mut taken, mut give_up, mut repeat) = (false, Instant::now() + HEARTBEAT, None);
     loop {
         let message = tokio::select! {
             biased;
@@ -154,11 +155,11 @@ async fn offer_once<Reply: DeserializeOwned>(
                 // Under the same reply subject, so that the other consoles can still decide.
                 arrivals.forget();
                 publish(client, kind, offer, reply_subject.clone()).await?;
-                give_up = give_up.max(Instant::now() + BEAT);
+                give_up = give_up.max(Instant::now() + HEARTBEAT);
                 continue;
             }
-            turn = arrivals.next(), if repeat.is_none() => {
-                repeat = Some(turn);
+            at = arrivals.next(), if repeat.is_none() => {
+                repeat = Some(at);
                 continue;
             }
         };
@@ -168,31 +169,31 @@ async fn offer_once<Reply: DeserializeOwned>(
         let reply = Object::or_empty(str::from_utf8(&message.payload).ok());
         let last = match reply.get("status").and_then(|_| serde_json::from_str(reply.text()).ok()) {
             // Workers outside a queue group all see the offer, and one may be full.
-            Some(Status::Busy) if taken => continue,
-            Some(Status::Busy) => return Ok(Round::Untaken { is_busy: true }),
-            Some(Status::Working) => None,
-            Some(Status::TooLarge) => Some(Err(Undelivered::TooLarge(client.max_payload()))),
+            Some(JobStatus::Busy) if taken => continue,
+            Some(JobStatus::Busy) => return Ok(Round::Untaken { is_busy: true }),
+            Some(JobStatus::Working) => None,
+            Some(JobStatus::TooLarge) => Some(Err(Undelivered::TooLarge(client.max_payload()))),
             // A stream whose subjects cover the job's acknowledges it, and is no worker.
             None if reply.get("stream").is_some() && reply.get("seq").is_some() => continue,
             None => Some(serde_json::from_str(reply.text()).map_err(|_| Undelivered::Malformed)),
         };
         // The caller is about to notice too, and nobody may be told that a late reply won.
-        if kind == Kind::Review && Instant::now() >= offer.deadline {
+        if kind == JobKind::Review && Instant::now() >= offer.deadline {
             return std::future::pending().await;
         }
         let mut headers = HeaderMap::new();
         if !offer.taken.is_set() {
             headers.insert(FIRST, "true");
         }
-        (taken, give_up, *front) = (true, Instant::now() + SILENCE, None);
+        (taken, give_up, *permit) = (true, Instant::now() + HEARTBEAT_TIMEOUT, None);
         offer.taken.set();
         if let Some(subject) = message.reply.clone() {
-            let wanted = encode(&Wanted { ok: !matches!(last, Some(Err(_))) });
-            let _ = client.publish_with_headers(subject, headers, wanted).await;
+            let ack = encode(&Ack { ok: !matches!(last, Some(Err(_))) });
+            let _ = client.publish_with_headers(subject, headers, ack).await;
         }
         if let Some(last) = last {
             if arrivals.0.is_some() {
-                tokio::spawn(timeout(SILENCE, turn_away(client.clone(), replies)));
+                tokio::spawn(timeout(HEARTBEAT_TIMEOUT, reject_late_decisions(client.clone(), replies)));
             }
             return last.map(Round::Final);
         }
@@ -202,17 +203,17 @@ async fn offer_once<Reply: DeserializeOwned>(
 
 /// Every console has the review. A decision that crossed the end of the subscription would get no reply
 /// at all, and its author could not be told that it lost.
-async fn turn_away(client: Client, mut replies: Subscriber) {
+async fn reject_late_decisions(client: Client, mut replies: Subscriber) {
     while let Some(message) = replies.next().await {
         if let Some(subject) = message.reply {
-            let _ = client.publish(subject, encode(&Wanted { ok: false })).await;
+            let _ = client.publish(subject, encode(&Ack { ok: false })).await;
         }
     }
 }
 
 async fn publish(
     client: &Client,
-    kind: Kind,
+    kind: JobKind,
     offer: &mut Offer,
     reply_subject: String,
 ) -> Result<(), Undelivered> {

@@ -12,28 +12,28 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
-use super::{BEAT, Kind, QUEUE_GROUP, Status, TRACEPARENT, Wanted, encode};
+use super::{Ack, HEARTBEAT, JobKind, JobStatus, QUEUE_GROUP, TRACEPARENT, encode};
 use crate::domain::{Name, Who};
-use crate::limits::{Place, Room};
+use crate::limits::{FairLimit, FairPermit};
 use crate::protocol::{Job, Offer, Taken, Workers};
 
 /// Of the jobs that one worker holds.
 const MAX_BYTES: usize = 128 << 20;
-const QUICK_PLACES: usize = 4096;
+const IMMEDIATE_SLOTS: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pace {
+pub enum Execution {
     /// Costs nothing and ends at once, so it just replies.
-    Quick,
+    Immediate,
     /// Asks whether the job is still wanted before it starts, and while it runs.
-    Slow { at_once: usize },
+    LongRunning { concurrency: usize },
 }
 
 pub struct Worker<Reply> {
     pub client: Client,
-    pub kind: Kind,
+    pub kind: JobKind,
     pub name: Name,
-    pub pace: Pace,
+    pub execution: Execution,
     pub service: Workers<Reply>,
 }
 
@@ -48,9 +48,9 @@ impl<Reply: Serialize + Send + 'static> Worker<Reply> {
 
     /// Parses no job, so that it keeps up with a flood, which the client would otherwise buffer.
     async fn take_jobs(self, mut offers: Subscriber, stop: CancellationToken, tasks: TaskTracker) {
-        let room = match self.pace {
-            Pace::Quick => Room::with_headroom(QUICK_PLACES, MAX_BYTES),
-            Pace::Slow { at_once } => Room::in_turn(at_once, MAX_BYTES),
+        let limit = match self.execution {
+            Execution::Immediate => FairLimit::with_headroom(IMMEDIATE_SLOTS, MAX_BYTES),
+            Execution::LongRunning { concurrency } => FairLimit::round_robin(concurrency, MAX_BYTES),
         };
         let worker = Arc::new(self);
         while let Some(Some(message)) = stop.run_until_cancelled(offers.next()).await {
@@ -58,38 +58,38 @@ impl<Reply: Serialize + Send + 'static> Worker<Reply> {
                 worker.ignore();
                 continue;
             };
-            match room.take(&who, message.length) {
-                Some(place) => drop(tasks.spawn(worker.clone().take(who, reply_to, message, place))),
-                None => drop(worker.client.publish(reply_to, encode(&Status::Busy)).await),
+            match limit.try_acquire(&who, message.length) {
+                Some(permit) => drop(tasks.spawn(worker.clone().take(who, reply_to, message, permit))),
+                None => drop(worker.client.publish(reply_to, encode(&JobStatus::Busy)).await),
             }
         }
     }
 
-    async fn take(self: Arc<Self>, who: Who, reply_to: Subject, message: Message, place: Place) {
+    async fn take(self: Arc<Self>, who: Who, reply_to: Subject, message: Message, permit: FairPermit) {
         let Some(offer) = read_offer(&self.name, who, message) else { return self.ignore() };
-        let _ = timeout_at(offer.deadline, self.work(offer, reply_to, place)).await;
+        let _ = timeout_at(offer.deadline, self.work(offer, reply_to, permit)).await;
     }
 
-    async fn work(&self, offer: Offer, reply_to: Subject, place: Place) {
+    async fn work(&self, offer: Offer, reply_to: Subject, permit: FairPermit) {
         let client = &self.client;
-        if self.pace != Pace::Quick && !still_wanted(client, &reply_to).await {
+        if self.execution != Execution::Immediate && !still_wanted(client, &reply_to).await {
             return;
         }
-        let unwanted = async {
-            sleep(BEAT).await;
+        let withdrawn = async {
+            sleep(HEARTBEAT).await;
             while still_wanted(client, &reply_to).await {
-                sleep(BEAT).await;
+                sleep(HEARTBEAT).await;
             }
         };
         let reply = tokio::select! {
             Ok(reply) = self.service.clone().oneshot(offer) => encode(&reply),
-            () = unwanted => return,
+            () = withdrawn => return,
         };
         // Before the reply, which may bring the next job.
-        drop(place);
+        drop(permit);
         let sent = client.publish(reply_to.clone(), reply).await;
         if sent.is_err_and(|error| error.kind() == PublishErrorKind::MaxPayloadExceeded) {
-            let _ = client.publish(reply_to, encode(&Status::TooLarge)).await;
+            let _ = client.publish(reply_to, encode(&JobStatus::TooLarge)).await;
         }
     }
 
@@ -117,12 +117,12 @@ pub(super) fn read_offer(name: &Name, who: Who, message: Message) -> Option<Offe
 }
 
 async fn still_wanted(client: &Client, reply_to: &Subject) -> bool {
-    confirm(client, reply_to, &Status::Working).await.is_ok()
+    confirm(client, reply_to, &JobStatus::Working).await.is_ok()
 }
 
 /// Why a reply did not count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unwanted {
+pub enum AckError {
     /// The job is no longer waiting.
     Ended,
     /// The sidecar may or may not have had it.
@@ -130,22 +130,22 @@ pub enum Unwanted {
     TooLarge,
 }
 
-/// Sends a reply as a request, and returns the headers of the sidecar's consent.
+/// Sends a reply as a request, and returns the headers of the sidecar's acknowledgement.
 pub(super) async fn confirm(
     client: &Client,
     reply_to: &Subject,
     reply: &impl Serialize,
-) -> Result<HeaderMap, Unwanted> {
+) -> Result<HeaderMap, AckError> {
     let payload = encode(reply);
     if payload.len() > client.max_payload() {
-        return Err(Unwanted::TooLarge);
+        return Err(AckError::TooLarge);
     }
-    let request = Request::new().payload(payload).timeout(Some(BEAT));
+    let request = Request::new().payload(payload).timeout(Some(HEARTBEAT));
     match client.send_request(reply_to.clone(), request).await {
-        Ok(answer) if matches!(serde_json::from_slice(&answer.payload), Ok(Wanted { ok: true })) => {
+        Ok(answer) if matches!(serde_json::from_slice(&answer.payload), Ok(Ack { ok: true })) => {
             Ok(answer.headers.unwrap_or_default())
         }
-        Err(error) if error.kind() != RequestErrorKind::NoResponders => Err(Unwanted::Unconfirmed),
-        _ => Err(Unwanted::Ended),
+        Err(error) if error.kind() != RequestErrorKind::NoResponders => Err(AckError::Unconfirmed),
+        _ => Err(AckError::Ended),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const READ_TIMEOUT: Duration = Duration::from_secs(2);
 const LONGEST_GREETING: u64 = 1 << 20;
 const INTERNAL_ERROR: i32 = -32603;
 
@@ -19,7 +19,7 @@ pub(super) fn tell_agent(cause: &str) {
     }
     let (read, first_line) = mpsc::channel();
     std::thread::spawn(move || read.send(stdin().lock().take(LONGEST_GREETING).lines().next()));
-    let Ok(Some(Ok(line))) = first_line.recv_timeout(PATIENCE) else { return };
+    let Ok(Some(Ok(line))) = first_line.recv_timeout(READ_TIMEOUT) else { return };
     let request: Value = serde_json::from_str(&line).unwrap_or_default();
     if let Some(id) = request.get("method").and(request.get("id")) {
         let error =

@@ -44,7 +44,7 @@ pub use live::Live;
 pub use model::*;
 pub use nats::Nats;
 pub use rules::{Allow, CONSOLE_APPROVER, Elicitation, Protocol, Rules, SCREEN_APPROVER, USER_APPROVER};
-pub use screen::{BuiltInRule, Finds, Screen, ScreenAction, ScreenRule};
+pub use screen::{BuiltInRule, Matcher, Screen, ScreenAction, ScreenRule};
 pub use server::{Command, Endpoint, Remote, Server};
 pub use source::Source;
 pub use template::{Template, resolve_headers};

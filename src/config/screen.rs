@@ -24,18 +24,18 @@ pub struct Screen {
 #[derive(Debug, PartialEq)]
 pub struct ScreenRule {
     pub name: Name,
-    pub finds: Finds,
+    pub matcher: Matcher,
     pub action: ScreenAction,
     pub only: Option<Stage>,
 }
 
 #[derive(Debug)]
-pub enum Finds {
+pub enum Matcher {
     BuiltIn(BuiltInRule),
     Pattern(Regex),
 }
 
-impl PartialEq for Finds {
+impl PartialEq for Matcher {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::BuiltIn(one), Self::BuiltIn(other)) => one == other,
@@ -104,21 +104,21 @@ impl ScreenKeys {
             BuiltInRule::iter().map(ScreenRule::from).map(|rule| (rule.name.clone(), rule)).collect();
         for (name, keys) in &self.rules {
             let key = format!("screen.rules.{name}");
-            let finds = match (rules.get(name).map(|rule| &rule.finds), &keys.pattern) {
-                (Some(Finds::BuiltIn(rule)), None) => Ok(Finds::BuiltIn(*rule)),
+            let matcher = match (rules.get(name).map(|rule| &rule.matcher), &keys.pattern) {
+                (Some(Matcher::BuiltIn(rule)), None) => Ok(Matcher::BuiltIn(*rule)),
                 (Some(_), _) => Err("is built in; give a `pattern` of your own another name".into()),
-                (None, Some(pattern)) => compile(pattern).map(Finds::Pattern),
+                (None, Some(pattern)) => compile(pattern).map(Matcher::Pattern),
                 (None, None) => {
                     let hint = suggest(name, BuiltInRule::VARIANTS.iter().copied());
                     Err(format!("needs a `pattern`, or the name of a built-in rule; {hint}").into())
                 }
             };
-            let Ok(finds) = finds.map_err(|fault| faults.add(&key, fault)) else { continue };
+            let Ok(matcher) = matcher.map_err(|fault| faults.add(&key, fault)) else { continue };
             let only = keys.only.map(|only| match only {
                 Only::Prompts => Stage::Prompt,
                 Only::Answers => Stage::Answer,
             });
-            rules.insert(name.clone(), ScreenRule { name: name.clone(), finds, action: keys.action, only });
+            rules.insert(name.clone(), ScreenRule { name: name.clone(), matcher, action: keys.action, only });
         }
         let rules = rules.into_values().filter(|rule| rule.action != ScreenAction::Off).collect();
         Screen { escalate_to, rules }
@@ -131,7 +131,7 @@ impl From<BuiltInRule> for ScreenRule {
             BuiltInRule::PrivateKeys | BuiltInRule::Credentials => ScreenAction::Redact,
             _ => ScreenAction::Escalate,
         };
-        Self { name: Name::nearest(rule.into()), finds: Finds::BuiltIn(rule), action, only: None }
+        Self { name: Name::nearest(rule.into()), matcher: Matcher::BuiltIn(rule), action, only: None }
     }
 }
 

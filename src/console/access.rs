@@ -48,12 +48,12 @@ impl Access {
         for (name, user) in &keys.users {
             let token = user.token.as_ref().map(resolve_token).transpose();
             let token = token.with_context(|| format!("console.users.{name}.token"))?;
-            let is_twin = |other: &Arc<User>| {
+            let is_duplicate = |other: &Arc<User>| {
                 token.as_ref().is_some_and(|token| other.has_token(token))
                     || user.identity.as_ref().is_some_and(|identity| other.has_identity(identity))
             };
             ensure!(
-                !users.iter().any(is_twin),
+                !users.iter().any(is_duplicate),
                 "console.users.{name}: an earlier user has the same token or identity"
             );
             users.push(Arc::new(User {
@@ -85,7 +85,7 @@ impl Access {
             find(&|user| user.has_token(token))
         };
         let by_cookie = || {
-            let session = session::Presented::read(headers, &self.cookie)?;
+            let session = session::SessionCookie::read(headers, &self.cookie)?;
             find(&|user| session.is_of(user))
         };
         let by_proxy = || {

@@ -8,7 +8,7 @@ use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::Instant;
 use tower::service_fn;
 
-use crate::broker::{Proposal, Unwanted};
+use crate::broker::{AckError, PendingDecision};
 use crate::domain::Name;
 use crate::protocol::{Decision, Job, Offer, Undelivered, Workers};
 
@@ -20,12 +20,12 @@ pub(super) struct Inbox {
     /// Counts arrivals and departures.
     pub(super) version: watch::Sender<u64>,
     /// A review has arrived that no console had before.
-    pub(super) news: Notify,
+    pub(super) new_review: Notify,
 }
 
 #[derive(Default)]
 struct Waiting {
-    by_number: BTreeMap<u64, (Arc<Review>, oneshot::Sender<Proposal>)>,
+    by_number: BTreeMap<u64, (Arc<Review>, oneshot::Sender<PendingDecision>)>,
     numbers: HashMap<String, u64>,
 }
 
@@ -38,7 +38,7 @@ pub(super) struct Review {
 }
 
 /// Takes its review out of the inbox when it is dropped.
-struct Place(Arc<Inbox>, u64);
+struct InboxGuard(Arc<Inbox>, u64);
 
 impl Default for Inbox {
     fn default() -> Self {
@@ -46,19 +46,19 @@ impl Default for Inbox {
             epoch: rand::random(),
             waiting: Mutex::default(),
             version: watch::Sender::new(0),
-            news: Notify::new(),
+            new_review: Notify::new(),
         }
     }
 }
 
 impl Inbox {
-    pub(super) fn service(self: &Arc<Self>) -> Workers<Proposal> {
+    pub(super) fn service(self: &Arc<Self>) -> Workers<PendingDecision> {
         let inbox = self.clone();
         Workers::new(service_fn(move |offer| {
             let entered = inbox.enter(offer);
             async move {
-                let (_place, proposal) = entered.ok_or(Undelivered::Malformed)?;
-                proposal.await.map_err(|_| Undelivered::Lost)
+                let (_guard, pending) = entered.ok_or(Undelivered::Malformed)?;
+                pending.await.map_err(|_| Undelivered::Lost)
             }
         }))
     }
@@ -73,15 +73,15 @@ impl Inbox {
     }
 
     /// Succeeds only if the sidecar accepted this very decision.
-    pub(super) async fn decide(&self, review: &Review, decision: Decision) -> Result<(), Unwanted> {
-        let (fate, told) = oneshot::channel();
-        let to_sidecar = self.remove(&mut self.waiting.lock(), review.number).ok_or(Unwanted::Ended)?;
-        to_sidecar.send(Proposal { decision, fate }).map_err(|_| Unwanted::Ended)?;
-        told.await.unwrap_or(Err(Unwanted::Unconfirmed))
+    pub(super) async fn decide(&self, review: &Review, decision: Decision) -> Result<(), AckError> {
+        let (ack, acknowledged) = oneshot::channel();
+        let to_sidecar = self.remove(&mut self.waiting.lock(), review.number).ok_or(AckError::Ended)?;
+        to_sidecar.send(PendingDecision { decision, ack }).map_err(|_| AckError::Ended)?;
+        acknowledged.await.unwrap_or(Err(AckError::Unconfirmed))
     }
 
     /// A job that is offered anew takes the place of its earlier offer.
-    fn enter(self: &Arc<Self>, offer: Offer) -> Option<(Place, oneshot::Receiver<Proposal>)> {
+    fn enter(self: &Arc<Self>, offer: Offer) -> Option<(InboxGuard, oneshot::Receiver<PendingDecision>)> {
         let Offer { job, deadline, orphaned, .. } = offer;
         // The id goes into paths.
         job.id.parse::<Name>().ok()?;
@@ -90,18 +90,18 @@ impl Inbox {
             waiting.by_number.get(&earlier).filter(|(review, _)| review.job.who == job.who)?;
             self.remove(&mut waiting, earlier);
         }
-        let (number, (decided, proposal)) = (self.advance(), oneshot::channel());
+        let (number, (decided, pending)) = (self.advance(), oneshot::channel());
         waiting.numbers.insert(job.id.clone(), number);
         waiting
             .by_number
             .insert(number, (Review { number, job, is_new: !orphaned, deadline }.into(), decided));
         if !orphaned {
-            self.news.notify_one();
+            self.new_review.notify_one();
         }
-        Some((Place(self.clone(), number), proposal))
+        Some((InboxGuard(self.clone(), number), pending))
     }
 
-    fn remove(&self, waiting: &mut Waiting, number: u64) -> Option<oneshot::Sender<Proposal>> {
+    fn remove(&self, waiting: &mut Waiting, number: u64) -> Option<oneshot::Sender<PendingDecision>> {
         let (review, decided) = waiting.by_number.remove(&number)?;
         waiting.numbers.remove(&review.job.id);
         self.advance();
@@ -121,7 +121,7 @@ impl Review {
     }
 }
 
-impl Drop for Place {
+impl Drop for InboxGuard {
     fn drop(&mut self) {
         self.0.remove(&mut self.0.waiting.lock(), self.1);
     }

@@ -7,7 +7,7 @@ mod api;
 mod assets;
 mod inbox;
 mod session;
-mod siblings;
+mod shared;
 mod web;
 mod webhook;
 
@@ -25,9 +25,9 @@ use url::Url;
 
 use self::access::Access;
 use self::inbox::Inbox;
-pub use self::siblings::Siblings;
+pub use self::shared::SharedConsole;
 use self::webhook::Webhook;
-use crate::broker::Proposal;
+use crate::broker::PendingDecision;
 use crate::config::{self, Config, Live, Template};
 use crate::net::server;
 use crate::protocol::{Keeper, Workers};
@@ -43,7 +43,7 @@ pub struct Console {
     link_printed: Once,
     /// Set once it listens.
     own_url: OnceLock<Url>,
-    /// Ends the requests that wait for news.
+    /// Ends the requests that wait for a change.
     closing: CancellationToken,
 }
 
@@ -74,7 +74,7 @@ impl Console {
     }
 
     /// Shows a review until someone decides it, or its future is dropped.
-    pub fn inbox(&self) -> Workers<Proposal> {
+    pub fn inbox(&self) -> Workers<PendingDecision> {
         self.inbox.service()
     }
 
@@ -101,7 +101,7 @@ impl Console {
         tokio::spawn(server::serve(listener, service, stop.clone(), connections));
         let console = self.clone();
         tokio::spawn(async move {
-            stop.run_until_cancelled(webhook::tell_of_arrivals(&console)).await;
+            stop.run_until_cancelled(webhook::notify_of_arrivals(&console)).await;
             console.closing.cancel();
         });
         Ok(())

@@ -54,13 +54,13 @@ fn set_cookie(name: &str, value: &str, seconds: i64) -> String {
     format!("{name}={value}; Max-Age={seconds}; HttpOnly; SameSite=Strict")
 }
 
-pub(super) struct Presented<'a> {
+pub(super) struct SessionCookie<'a> {
     ends: i64,
     signature: &'a str,
     proof: &'a str,
 }
 
-impl<'a> Presented<'a> {
+impl<'a> SessionCookie<'a> {
     pub(super) fn read(headers: &'a HeaderMap, cookie: &str) -> Option<Self> {
         let lines = headers.get_all(COOKIE).iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
         let mut pairs = lines.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));

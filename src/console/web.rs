@@ -54,7 +54,7 @@ async fn route(console: &Console, request: Request<Incoming>) -> Result<Response
         return asset.map(|(kind, text)| typed(kind, text.into())).ok_or_else(Fault::no_such_path);
     };
     let identify = || console.settings().access.identify(&head.headers);
-    // Before the body, so that a stranger cannot make the console hold one.
+    // Before the body, so that an unknown caller cannot make the console hold one.
     let user = identify()?;
     let body = match timeout(BODY_TIMEOUT, read_body(body, MAX_BODY_BYTES)).await {
         Ok(Ok(body)) => body,
@@ -64,7 +64,7 @@ async fn route(console: &Console, request: Request<Incoming>) -> Result<Response
         _ => return Err(Fault::invalid("The body did not arrive.")),
     };
     let response = Call { console, user: &user, head: &head, body: &body }.route(path).await?;
-    // A user who was removed while waiting for news gets none.
+    // A user who was removed during a long poll gets no result.
     if head.method == Method::GET { identify().and(Ok(response)) } else { Ok(response) }
 }
 

@@ -42,14 +42,14 @@ impl Webhook {
 }
 
 /// Never returns. A message that fails is not sent again, since it may have arrived.
-pub(super) async fn tell_of_arrivals(console: &Console) {
-    let mut told = 0;
+pub(super) async fn notify_of_arrivals(console: &Console) {
+    let mut notified = 0;
     loop {
-        console.inbox.news.notified().await;
+        console.inbox.new_review.notified().await;
         let (waiting, settings) = (console.inbox.all(), console.settings());
-        let new: Vec<_> = waiting.iter().filter(|review| review.is_new && review.number > told).collect();
+        let new: Vec<_> = waiting.iter().filter(|review| review.is_new && review.number > notified).collect();
         let Some(last) = new.last() else { continue };
-        told = last.number;
+        notified = last.number;
         if let Some((webhook, url)) = settings.webhook.as_ref().zip(console.url())
             && let Err(error) = webhook.post(message(&last.job, new.len(), &url)).await
         {

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::run::GateRun;
 use crate::domain::{Amount, ModelPreferences, Name, Prompt, Reason, Refusal, Tokens};
-use crate::protocol::{Admission, Admitted, Charge, Grant, KeeperFault, Taken, Usage};
+use crate::protocol::{Admission, Admitted, Allocation, Charge, KeeperFault, Taken, Usage};
 
 /// A keeper that is gone is replaced in this time.
 const ABSENT_PATIENCE: Duration = Duration::from_secs(3);
@@ -20,7 +20,7 @@ const MAX_TOOL_BYTES: usize = 64 << 10;
 
 /// A reservation that has been granted, and is not yet accounted for.
 pub(super) struct Attempt {
-    grant: Grant,
+    allocation: Allocation,
     worst: Tokens,
     taken: Taken,
 }
@@ -37,10 +37,10 @@ pub(super) enum Billed {
 
 impl GateRun<'_> {
     /// What would be granted now, with nothing reserved. `None` if it would have to wait.
-    pub(super) async fn dry_run(&mut self, prompt: &Prompt) -> Result<Option<Grant>, Refusal> {
+    pub(super) async fn dry_run(&mut self, prompt: &Prompt) -> Result<Option<Allocation>, Refusal> {
         self.awaited = "the keeper".into();
         match self.ask_keeper(prompt, &self.able_models(prompt)?, 0).await? {
-            Admitted::Granted(grant) => Ok(Some(grant)),
+            Admitted::Granted(allocation) => Ok(Some(allocation)),
             Admitted::Wait(_) => Ok(None),
             Admitted::Refused(refusal) => Err(refusal),
         }
@@ -54,12 +54,12 @@ impl GateRun<'_> {
         taken: Taken,
     ) -> Result<Name, Refusal> {
         (self.attempts, self.awaited) = (self.attempts + 1, "the keeper".into());
-        let (mut pause, mut turn) = (Duration::from_millis(5), None);
+        let (mut pause, mut permit) = (Duration::from_millis(5), None);
         loop {
             match self.ask_keeper(prompt, models, self.attempts).await? {
-                Admitted::Granted(grant) => {
+                Admitted::Granted(allocation) => {
                     let (model, worst) = (
-                        grant.model.clone(),
+                        allocation.model.clone(),
                         Tokens {
                             input: prompt.worst_input_tokens(),
                             output: prompt.max_tokens,
@@ -67,22 +67,23 @@ impl GateRun<'_> {
                         },
                     );
                     self.row.model = Some(model.clone());
-                    self.attempt = Some(Attempt { grant, worst, taken });
+                    self.attempt = Some(Attempt { allocation, worst, taken });
                     return Ok(model);
                 }
                 Admitted::Refused(refusal) => return Err(refusal),
                 Admitted::Wait(budget) => self.awaited = format!("room in budget `{budget}`"),
             }
-            if turn.is_none() {
-                turn = Some(self.gate.waiting.turn_for_budget(&self.request.server).await);
+            if permit.is_none() {
+                permit = Some(self.gate.waiting.budget_permit(&self.request.server).await);
             }
             back_off(&mut pause).await;
         }
     }
 
-    /// Ends the attempt, if there is one. The keeper hears of it with the next order.
+    /// Ends the attempt, if there is one. The keeper hears of it with the next request.
     pub(super) fn account(&mut self, billed: Billed) {
-        let Some(Attempt { grant: Grant { model, price, max_cost }, worst, taken }) = self.attempt.take()
+        let Some(Attempt { allocation: Allocation { model, price, max_cost }, worst, taken }) =
+            self.attempt.take()
         else {
             return;
         };

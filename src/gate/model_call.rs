@@ -9,7 +9,7 @@ use super::content;
 use super::run::GateRun;
 use crate::config::{Model, Provider};
 use crate::domain::{Answer, Door, Name, Outcome, Prompt, Reason, Refusal, Request};
-use crate::protocol::{Completion, Grant, KeeperFault, ModelReply, Taken, Undelivered, Usage};
+use crate::protocol::{Allocation, Completion, KeeperFault, ModelReply, Taken, Undelivered, Usage};
 
 /// Each time that a worker takes the job may be billed.
 const MAX_TAKES: usize = 3;
@@ -24,7 +24,7 @@ pub(super) enum Failed {
 
 impl GateRun<'_> {
     /// What `admit` would say of the prompt that a model would get.
-    pub(super) async fn would_admit(&mut self, prompt: &Prompt) -> Result<Option<Grant>, Refusal> {
+    pub(super) async fn would_admit(&mut self, prompt: &Prompt) -> Result<Option<Allocation>, Refusal> {
         self.dry_run(&guarded(prompt, self.request)).await
     }
 

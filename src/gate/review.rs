@@ -11,7 +11,7 @@ use super::run::GateRun;
 use super::{content, user};
 use crate::config::{CONSOLE_APPROVER, USER_APPROVER};
 use crate::domain::{Answer, Decided, Name, Outcome, Prompt, Reason, Refusal, Stage, Usd, Verdict};
-use crate::protocol::{Decision, Grant, KeeperFault, Offer, Undelivered};
+use crate::protocol::{Allocation, Decision, KeeperFault, Offer, Undelivered};
 
 /// Ends a circle of approvers that escalate to each other.
 const MAX_ESCALATIONS: usize = 8;
@@ -19,14 +19,14 @@ const MAX_NOTE_LENGTH: usize = 500;
 const MAX_BY_LENGTH: usize = 128;
 
 /// What is under review: a prompt, or an answer beside its prompt.
-struct Case {
+struct Reviewed {
     model: Name,
     max_cost: Option<Usd>,
     prompt: Arc<Prompt>,
     answer: Option<Answer>,
 }
 
-impl Case {
+impl Reviewed {
     fn stage(&self) -> Stage {
         if self.answer.is_some() { Stage::Answer } else { Stage::Prompt }
     }
@@ -37,38 +37,42 @@ impl Case {
 }
 
 impl GateRun<'_> {
-    /// `grant` is what would be granted now, if that is known.
+    /// `allocation` is what would be granted now, if that is known.
     pub(super) async fn approve(
         &mut self,
         prompt: Arc<Prompt>,
-        grant: Option<Grant>,
+        allocation: Option<Allocation>,
     ) -> Result<Arc<Prompt>, Refusal> {
-        let (model, max_cost) = grant.map(|grant| (grant.model, grant.max_cost)).unzip();
-        let mut case =
-            Case { model: self.model_or_first(model), max_cost: max_cost.flatten(), prompt, answer: None };
-        self.hear(&self.rules.approvers, &mut case).await?;
-        Ok(case.prompt)
+        let (model, max_cost) = allocation.map(|allocation| (allocation.model, allocation.max_cost)).unzip();
+        let mut item = Reviewed {
+            model: self.model_or_first(model),
+            max_cost: max_cost.flatten(),
+            prompt,
+            answer: None,
+        };
+        self.ask_each(&self.rules.approvers, &mut item).await?;
+        Ok(item.prompt)
     }
 
     pub(super) async fn review(&mut self, prompt: Arc<Prompt>, answer: Answer) -> Outcome {
         let model = self.model_or_first(self.row.model.clone());
-        let mut case = Case { model, max_cost: self.row.cost_usd, prompt, answer: Some(answer) };
-        self.hear(&self.rules.reviewers, &mut case).await?;
-        case.answer.take().ok_or_else(|| case.denied("the answer was withdrawn".into()))
+        let mut item = Reviewed { model, max_cost: self.row.cost_usd, prompt, answer: Some(answer) };
+        self.ask_each(&self.rules.reviewers, &mut item).await?;
+        item.answer.take().ok_or_else(|| item.denied("the answer was withdrawn".into()))
     }
 
     fn model_or_first(&self, model: Option<Name>) -> Name {
         model.or_else(|| self.rules.models.first().cloned()).unwrap_or_else(|| Name::nearest("none"))
     }
 
-    /// Each in turn must allow the case.
-    async fn hear(&mut self, approvers: &[Name], case: &mut Case) -> Result<(), Refusal> {
-        let mut turns: VecDeque<(Name, Option<String>)> =
+    /// Each in turn must allow the item.
+    async fn ask_each(&mut self, approvers: &[Name], item: &mut Reviewed) -> Result<(), Refusal> {
+        let mut queue: VecDeque<(Name, Option<String>)> =
             approvers.iter().map(|name| (name.clone(), None)).collect();
         let mut escalations = 0;
-        while let Some((approver, why)) = turns.pop_front() {
-            let (decision, stage) = (self.consult(&approver, case, why).await?, case.stage());
-            let edited = decision.decision != Verdict::Deny && self.apply_edit(&approver, &decision, case)?;
+        while let Some((approver, why)) = queue.pop_front() {
+            let (decision, stage) = (self.ask_approver(&approver, item, why).await?, item.stage());
+            let edited = decision.decision != Verdict::Deny && self.apply_edit(&approver, &decision, item)?;
             let by = decision.by.map(|by| by.chars().take(MAX_BY_LENGTH).collect());
             self.row.decisions.push(Decided {
                 stage,
@@ -81,16 +85,16 @@ impl GateRun<'_> {
             match (decision.decision, decision.to) {
                 (Verdict::Allow, _) => {}
                 (Verdict::Deny, _) => {
-                    return Err(Refusal { note, ..case.denied(format!("`{approver}` denied the {stage}")) });
+                    return Err(Refusal { note, ..item.denied(format!("`{approver}` denied the {stage}")) });
                 }
                 (Verdict::Escalate, Some(to)) if escalations < MAX_ESCALATIONS => {
                     escalations += 1;
                     // Whoever was to be asked anyway is asked once, now, and told why.
-                    turns.retain(|(later, _)| *later != to);
-                    turns.push_front((to, Some(note.unwrap_or_else(|| format!("escalated by {approver}")))));
+                    queue.retain(|(later, _)| *later != to);
+                    queue.push_front((to, Some(note.unwrap_or_else(|| format!("escalated by {approver}")))));
                 }
                 (Verdict::Escalate, _) => {
-                    return Err(case
+                    return Err(item
                         .denied(format!("`{approver}` escalated the {stage} to nobody, or once too often")));
                 }
             }
@@ -98,41 +102,41 @@ impl GateRun<'_> {
         Ok(())
     }
 
-    async fn consult(
+    async fn ask_approver(
         &mut self,
         approver: &Name,
-        case: &Case,
+        item: &Reviewed,
         why: Option<String>,
     ) -> Result<Decision, Refusal> {
         self.awaited = format!("approver `{approver}`");
         if &**approver == USER_APPROVER {
-            if case.answer.is_some() {
-                return Err(case.denied("the answer was escalated to `user`, who is shown no answers".into()));
+            if item.answer.is_some() {
+                return Err(item.denied("the answer was escalated to `user`, who is shown no answers".into()));
             }
-            return user::ask(self.agent, &self.request.server, &case.prompt, why.is_some()).await;
+            return user::ask(self.agent, &self.request.server, &item.prompt, why.is_some()).await;
         }
-        let mut offer = self.offer(approver, case.prompt.clone(), &case.model);
-        offer.job.max_cost_usd = case.max_cost;
-        (offer.job.stage, offer.job.answer, offer.job.why) = (Some(case.stage()), case.answer.clone(), why);
+        let mut offer = self.offer(approver, item.prompt.clone(), &item.model);
+        offer.job.max_cost_usd = item.max_cost;
+        (offer.job.stage, offer.job.answer, offer.job.why) = (Some(item.stage()), item.answer.clone(), why);
         offer.job.since = Some(Timestamp::now());
         let was_escalated = self.row.decisions.iter().any(|decided| decided.verdict == Verdict::Escalate);
         if &**approver != CONSOLE_APPROVER || was_escalated {
-            return self.deliver(offer, case).await;
+            return self.deliver(offer, item).await;
         }
-        // Under a grant nobody is troubled, and one that is made later ends the wait.
+        // Under a grant nobody is asked, and one that is made later ends the wait.
         let who = self.row.who.clone();
-        let grants = Grants { gate: self.gate, who, tools: &self.request.tools, stage: case.stage() };
+        let grants = Grants { gate: self.gate, who, tools: &self.request.tools, stage: item.stage() };
         if let Some(decision) = grants.now().await {
             return Ok(decision);
         }
         tokio::select! {
             biased;
-            decided = self.deliver(offer, case) => decided,
+            decided = self.deliver(offer, item) => decided,
             decision = grants.made() => Ok(decision),
         }
     }
 
-    async fn deliver(&mut self, mut offer: Offer, case: &Case) -> Result<Decision, Refusal> {
+    async fn deliver(&mut self, mut offer: Offer, item: &Reviewed) -> Result<Decision, Refusal> {
         let approver = offer.to.clone();
         loop {
             match self.gate.approvers.clone().oneshot(offer.clone()).await {
@@ -148,7 +152,7 @@ impl GateRun<'_> {
                     ));
                 }
                 Err(Undelivered::Malformed) => {
-                    return Err(case.denied(format!("`{approver}` replied with no valid decision")));
+                    return Err(item.denied(format!("`{approver}` replied with no valid decision")));
                 }
                 Err(Undelivered::TooLarge(limit)) => return Err(Refusal::over_payload(limit)),
                 Err(Undelivered::BrokerDown) => return Err(Refusal::from(KeeperFault::BrokerDown)),
@@ -156,27 +160,32 @@ impl GateRun<'_> {
         }
     }
 
-    /// Says whether the case changed. An edit passes the same rules as the original.
-    fn apply_edit(&mut self, approver: &Name, decision: &Decision, case: &mut Case) -> Result<bool, Refusal> {
-        match (&case.answer, &decision.request, &decision.answer) {
+    /// Says whether the item changed. An edit passes the same rules as the original.
+    fn apply_edit(
+        &mut self,
+        approver: &Name,
+        decision: &Decision,
+        item: &mut Reviewed,
+    ) -> Result<bool, Refusal> {
+        match (&item.answer, &decision.request, &decision.answer) {
             (None, Some(edit), _) => {
                 let edit = content::read(edit.get()).and_then(|prompt| self.accept(prompt));
                 let edit = edit.map_err(|refusal| Refusal {
                     cause: format!("as `{approver}` edited it, {}", refusal.cause),
                     ..refusal
                 })?;
-                Ok(std::mem::replace(&mut case.prompt, edit) != case.prompt)
+                Ok(std::mem::replace(&mut item.prompt, edit) != item.prompt)
             }
             (Some(original), _, Some(edit)) => {
                 let edit = serde_json::from_str(edit.get()).ok().and_then(|edit: Answer| {
                     let stop_reason = edit.stop_reason.or_else(|| original.stop_reason.clone());
                     let edit = Answer { model: original.model.clone(), stop_reason, ..edit };
-                    content::check_answer(edit, &case.prompt).ok()
+                    content::check_answer(edit, &item.prompt).ok()
                 });
                 let edit = edit.ok_or_else(|| {
-                    case.denied(format!("`{approver}` edited the answer into one that is not allowed"))
+                    item.denied(format!("`{approver}` edited the answer into one that is not allowed"))
                 })?;
-                Ok(case.answer.replace(edit) != case.answer)
+                Ok(item.answer.replace(edit) != item.answer)
             }
             _ => Ok(false),
         }

@@ -43,7 +43,7 @@ impl<'a> GateRun<'a> {
         self.check_mode()?;
         self.check_call()?;
         let (bytes, mut prompt) = (params.len(), self.check_content(params)?);
-        let _place = self.gate.waiting.enter(server, bytes, &self.config.limits)?;
+        let _waiting = self.gate.waiting.enter(server, bytes, &self.config.limits)?;
         if self.row.mode == Mode::Approve {
             // An operator can override the mode of a server that has none.
             if self.rules.approvers.is_empty() {
@@ -53,8 +53,8 @@ impl<'a> GateRun<'a> {
                 ));
             }
             // So that nobody is asked in vain.
-            let grant = metrics.stage(server, "admit", self.would_admit(&prompt)).await?;
-            prompt = metrics.stage(server, "approval", self.approve(prompt, grant)).await?;
+            let allocation = metrics.stage(server, "admit", self.would_admit(&prompt)).await?;
+            prompt = metrics.stage(server, "approval", self.approve(prompt, allocation)).await?;
         }
         let answer = self.call_model(&prompt).await?;
         if self.rules.reviewers.is_empty() {

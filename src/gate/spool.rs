@@ -1,4 +1,4 @@
-//! Rows on their way to the keeper. Those that wait together go in one order, and while the keeper
+//! Rows on their way to the keeper. Those that wait together go in one request, and while the keeper
 //! is unreachable they wait here.
 
 use std::collections::{HashMap, VecDeque};
@@ -25,14 +25,14 @@ pub struct Spool(Arc<Shared>);
 struct Shared {
     rows: Mutex<Rows>,
     added: Notify,
-    /// The fault of the last order, if it failed.
+    /// The fault of the last request, if it failed.
     fault: watch::Sender<Option<KeeperFault>>,
     metrics: Metrics,
 }
 
 #[derive(Default)]
 struct Rows {
-    /// The order that is under way, or is being repeated.
+    /// The request that is under way, or is being repeated.
     sending: Vec<Waiting>,
     /// Rows that settle money go first and are never dropped. The keeper admitted each, which bounds them.
     settling: VecDeque<Waiting>,
@@ -107,7 +107,7 @@ impl Spool {
         self.0.fault.borrow().clone()
     }
 
-    /// Returns once an order has failed, and so at once while the keeper is unreachable.
+    /// Returns once a request has failed, and so at once while the keeper is unreachable.
     pub(super) async fn failing(&self) {
         let _ = self.0.fault.subscribe().wait_for(Option::is_some).await;
     }
@@ -139,7 +139,7 @@ impl Spool {
                 continue;
             };
             {
-                // The order may have been carried out, or the keeper may give up on the reservations.
+                // The request may have been carried out, or the keeper may give up on the reservations.
                 let Rows { sending, settling, .. } = &mut *rows.lock();
                 sending.iter_mut().chain(settling).for_each(|(closing, _)| closing.again = true);
             }

@@ -6,14 +6,14 @@ use parking_lot::Mutex;
 
 use crate::config::Limits;
 use crate::domain::{Name, Reason, Refusal};
-use crate::limits::{Turn, Turns};
+use crate::limits::{KeyedPermit, KeyedSemaphore};
 
 /// Of a server's requests that wait for room in a budget, so many keep asking the keeper.
-const ASKING: u32 = 32;
+const MAX_POLLING: u32 = 32;
 
 pub struct Waiting {
     loads: Mutex<HashMap<Name, Load>>,
-    for_budget: Turns<Name>,
+    polling: KeyedSemaphore<Name>,
 }
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ struct Load {
 }
 
 /// Held until it is dropped.
-pub(super) struct Place<'a> {
+pub(super) struct WaitingGuard<'a> {
     waiting: &'a Waiting,
     server: &'a Name,
     bytes: usize,
@@ -31,7 +31,7 @@ pub(super) struct Place<'a> {
 
 impl Default for Waiting {
     fn default() -> Self {
-        Self { loads: Mutex::default(), for_budget: Turns::new(ASKING) }
+        Self { loads: Mutex::default(), polling: KeyedSemaphore::new(MAX_POLLING) }
     }
 }
 
@@ -41,28 +41,28 @@ impl Waiting {
         server: &'a Name,
         bytes: usize,
         limits: &Limits,
-    ) -> Result<Place<'a>, Refusal> {
+    ) -> Result<WaitingGuard<'a>, Refusal> {
         let mut loads = self.loads.lock();
-        let (load, room) = (loads.entry(server.clone()).or_default(), limits.waiting_bytes.0);
+        let (load, max_bytes) = (loads.entry(server.clone()).or_default(), limits.waiting_bytes.0);
         let cause = if load.requests >= limits.waiting {
             format!("{} requests of this server are waiting already (limits.waiting)", load.requests)
-        } else if load.requests > 0 && load.bytes + bytes > room {
+        } else if load.requests > 0 && load.bytes + bytes > max_bytes {
             format!(
-                "with it, this server's waiting requests would be over {room} bytes (limits.waitingBytes)"
+                "with it, this server's waiting requests would be over {max_bytes} bytes (limits.waitingBytes)"
             )
         } else {
             *load = Load { requests: load.requests + 1, bytes: load.bytes + bytes };
-            return Ok(Place { waiting: self, server, bytes });
+            return Ok(WaitingGuard { waiting: self, server, bytes });
         };
         Err(Refusal::new(Reason::Overloaded, cause))
     }
 
-    pub(super) async fn turn_for_budget(&self, server: &Name) -> Turn<Name> {
-        self.for_budget.wait(server.clone(), 1).await
+    pub(super) async fn budget_permit(&self, server: &Name) -> KeyedPermit<Name> {
+        self.polling.acquire(server.clone(), 1).await
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for WaitingGuard<'_> {
     fn drop(&mut self) {
         if let Some(load) = self.waiting.loads.lock().get_mut(self.server) {
             *load = Load { requests: load.requests - 1, bytes: load.bytes - self.bytes };

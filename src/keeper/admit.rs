@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::books::Books;
 use super::budgets::{self, Blocked};
 use super::log::Reservation;
-use super::{Terms, choice};
+use super::state::State;
+use super::{KeeperSettings, choice};
 use crate::domain::{Amount, Ending, Mode, Name, Reason, Refusal, Row};
-use crate::protocol::{Admission, Admitted, Grant};
+use crate::protocol::{Admission, Admitted, Allocation};
 
 /// After a request's deadline, the time in which its sidecar may still close it.
 const CLOSING_TIME: Duration = Duration::from_secs(20);
 
 /// Whether the operators' controls let the request go on. Sidecars apply them too, but may lag.
-pub(super) fn check_controls(books: &Books, row: &Row, now: Timestamp) -> Result<(), Refusal> {
-    books.controls.stop(&row.who).map_or(Ok(()), Err)?;
-    match books.controls.mode(&row.who, || now) {
+pub(super) fn check_controls(state: &State, row: &Row, now: Timestamp) -> Result<(), Refusal> {
+    state.controls.stop(&row.who).map_or(Ok(()), Err)?;
+    match state.controls.mode(&row.who, || now) {
         Some(Mode::Off) => Err(Refusal::off()),
         Some(Mode::Approve) if row.mode != Mode::Approve => Err(Refusal::new(
             Reason::NoApprover,
@@ -29,29 +29,28 @@ pub(super) fn check_controls(books: &Books, row: &Row, now: Timestamp) -> Result
 
 /// The reservation for the best model that policy permits, or for its budget's fallback.
 pub(super) fn reserve(
-    terms: &Terms,
-    books: &Books,
+    settings: &KeeperSettings,
+    state: &State,
     admission: &Admission,
     now: Timestamp,
 ) -> Result<Reservation, Admitted> {
-    let (config, row) = (&terms.config, &admission.row);
+    let (config, row) = (&settings.config, &admission.row);
     let refused = |reason, cause| Admitted::Refused(Refusal::new(reason, cause));
     if !config.allows(&row.who) {
         return Err(refused(Reason::Policy, "`agents` does not list this server for this agent".into()));
     }
     let provider = |model: &Name| config.models.get(model).map(|model| model.provider);
-    let objection =
-        |model: &Name| terms.policy.as_ref()?.objection(admission, &row.labels, model, provider(model));
-    let mut first_objection = None;
-    let is_permitted =
-        |model: &&Name| objection(model).map(|cause| first_objection.get_or_insert(cause)).is_none();
+    let denial =
+        |model: &Name| settings.policy.as_ref()?.denial(admission, &row.labels, model, provider(model));
+    let mut first_denial = None;
+    let is_permitted = |model: &&Name| denial(model).map(|cause| first_denial.get_or_insert(cause)).is_none();
     let Some(mut model) = choice::rank(&admission.models, admission.preferences.as_ref(), config)
         .into_iter()
         .find(is_permitted)
     else {
         return Err(refused(
             Reason::Policy,
-            first_objection.unwrap_or_else(|| "this server has no model".into()),
+            first_denial.unwrap_or_else(|| "this server has no model".into()),
         ));
     };
 
@@ -59,13 +58,13 @@ pub(super) fn reserve(
     loop {
         let price = config.models.get(model).and_then(|model| model.price);
         let (input, output) = (admission.input_tokens, admission.max_tokens);
-        let grant = Grant {
+        let allocation = Allocation {
             model: model.clone(),
             price,
             max_cost: price.map(|price| price.worst_case(input, output)),
         };
-        let held = Amount::of_one_call(input, output, grant.max_cost);
-        let (budget, cause) = match budgets::fit(&config.budgets, books, &row.who, held, price.is_some(), now)
+        let held = Amount::of_one_call(input, output, allocation.max_cost);
+        let (budget, cause) = match budgets::fit(&config.budgets, state, &row.who, held, price.is_some(), now)
         {
             Ok(counters) => {
                 let mut row = Row {
@@ -74,18 +73,25 @@ pub(super) fn reserve(
                     duration_ms: admission.timeout_ms,
                     ..row.clone()
                 };
-                row.charge(model, input, output, grant.max_cost, true);
+                row.charge(model, input, output, allocation.max_cost, true);
                 let expires = now
                     .checked_add(Duration::from_millis(admission.timeout_ms) + CLOSING_TIME)
                     .unwrap_or(now);
-                return Ok(Reservation { row, attempt: admission.attempt, grant, held, counters, expires });
+                return Ok(Reservation {
+                    row,
+                    attempt: admission.attempt,
+                    allocation,
+                    held,
+                    counters,
+                    expires,
+                });
             }
             Err(Blocked::ForNow(budget)) => return Err(Admitted::Wait(budget.name.clone())),
             Err(Blocked::Until(budget, cause)) => (budget, cause),
         };
         tried.push(model);
         let is_usable = |fallback: &&Name| {
-            admission.models.contains(fallback) && !tried.contains(fallback) && objection(fallback).is_none()
+            admission.models.contains(fallback) && !tried.contains(fallback) && denial(fallback).is_none()
         };
         model = budget.fallback.as_ref().filter(is_usable).ok_or_else(|| refused(Reason::Budget, cause))?;
     }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use tokio::time::{Duration, Instant};
 
-use super::books::Drift;
-use super::log::{self, Event, STRIDE};
+use super::log::{self, ENTRIES_PER_READ, Event};
+use super::state::Drift;
 use crate::domain::Name;
 use crate::protocol::{AuditPage, AuditQuery, Cursor, Record};
 use crate::store::Store;
@@ -37,26 +37,27 @@ pub(super) async fn page(store: &dyn Store, query: &AuditQuery, drift: Drift) ->
         && (began.elapsed() < MAX_TIME || query.cursor == Some(if query.oldest_first { from } else { to }))
     {
         let entries = from.0..to.0 + u64::from(to.1 > 0);
-        let stride = match query.oldest_first {
+        let range = match query.oldest_first {
             true => entries.start..entries.end.min(entries.start + length),
             false => entries.start.max(entries.end.saturating_sub(length))..entries.end,
         };
-        let mut found: Vec<_> = records(store, stride.clone())
+        let mut found: Vec<_> = records(store, range.clone())
             .await?
             .filter(|(at, record)| (from..to).contains(at) && matches(query, record))
             .collect();
         let room = limit - items.len();
         if query.oldest_first {
-            from = found.get(room).map_or(Cursor(stride.end, 0), |(first_left, _)| *first_left);
+            from = found.get(room).map_or(Cursor(range.end, 0), |(first_left, _)| *first_left);
         } else {
             found.reverse();
-            to = if found.len() > room { found[room - 1].0 } else { Cursor(stride.start, 0) };
+            to = if found.len() > room { found[room - 1].0 } else { Cursor(range.start, 0) };
         }
         items.extend(found.into_iter().take(room).map(|(_, record)| record));
         // An entry may hold one record or hundreds, so read about as many as should fill the page.
         entries_read += length;
-        length =
-            ((limit - items.len()) as u64 * entries_read).div_ceil(items.len().max(1) as u64).min(STRIDE);
+        length = ((limit - items.len()) as u64 * entries_read)
+            .div_ceil(items.len().max(1) as u64)
+            .min(ENTRIES_PER_READ);
     }
     Ok(AuditPage {
         items,

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::books::{Books, Counter};
 use super::log::CounterKey;
+use super::state::{Counter, State};
 use crate::config::{Budget, Per};
 use crate::domain::{Amount, Measure, Scope, Usd, Who};
 use crate::protocol::BudgetUse;
@@ -17,16 +17,16 @@ pub(super) enum Blocked<'b> {
 /// The counters that `wanted` must be reserved in, if every matching budget has room for it.
 pub(super) fn fit<'b>(
     budgets: &'b [Budget],
-    books: &Books,
+    state: &State,
     who: &Who,
     wanted: Amount,
     is_priced: bool,
     now: Timestamp,
 ) -> Result<Vec<CounterKey>, Blocked<'b>> {
-    let (mut keys, mut in_the_way) = (Vec::new(), None);
+    let (mut keys, mut blocking) = (Vec::new(), None);
     for budget in budgets.iter().filter(|budget| budget.matches.covers(who)) {
         let (key, name) = (key(budget, budget.share_of(who), now), &budget.name);
-        let Counter { spent, reserved } = books.counters.get(&key).copied().unwrap_or_default();
+        let Counter { spent, reserved } = state.counters.get(&key).copied().unwrap_or_default();
         // A call that is under way counts as a request whatever it uses.
         let certain = spent - Amount { requests: 0, ..reserved };
         for (measure, limit) in budget.limits() {
@@ -43,7 +43,7 @@ pub(super) fn fit<'b>(
                     format!("budget `{name}` has too few {measure} left; it resets at {}", key.ends)
                 }
                 _ => {
-                    in_the_way = in_the_way.or(is_over(spent).then_some(budget));
+                    blocking = blocking.or(is_over(spent).then_some(budget));
                     continue;
                 }
             };
@@ -51,11 +51,11 @@ pub(super) fn fit<'b>(
         }
         keys.push(key);
     }
-    in_the_way.map_or(Ok(keys), |budget| Err(Blocked::ForNow(budget)))
+    blocking.map_or(Ok(keys), |budget| Err(Blocked::ForNow(budget)))
 }
 
 /// Each limit in its current window, the fullest first. A budget that nobody has used is there too.
-pub(super) fn uses(budgets: &[Budget], books: &Books, now: Timestamp) -> Vec<BudgetUse> {
+pub(super) fn uses(budgets: &[Budget], state: &State, now: Timestamp) -> Vec<BudgetUse> {
     let mut uses = Vec::new();
     for budget in budgets {
         let resets = budget.window.end(now);
@@ -65,7 +65,7 @@ pub(super) fn uses(budgets: &[Budget], books: &Books, now: Timestamp) -> Vec<Bud
                 && key.ends == resets
                 && per(&key.share) == budget.per
         };
-        let mut shares: Vec<_> = books
+        let mut shares: Vec<_> = state
             .counters
             .iter()
             .filter(|(key, _)| is_current(key))

@@ -4,7 +4,7 @@ use crate::config::Config;
 use crate::domain::{ModelPreferences, Name};
 
 /// For a model that has no score.
-const MIDDLING: f64 = 0.5;
+const DEFAULT_SCORE: f64 = 0.5;
 
 /// `models`, the best first: by hints, then by priorities, then as they are listed.
 pub(super) fn rank<'m>(
@@ -25,7 +25,7 @@ pub(super) fn rank<'m>(
     let prices = || models.iter().filter_map(price);
     let (cheapest, dearest) = (prices().fold(f64::INFINITY, f64::min), prices().fold(0.0, f64::max));
 
-    let judge = |name: &'m Name| {
+    let evaluate = |name: &'m Name| {
         let model = config.models.get(name);
         let known_as = [Some(&**name), model.and_then(|model| model.model.as_deref())];
         let fits = |hint: &String| {
@@ -37,14 +37,14 @@ pub(super) fn rank<'m>(
         let scores = model.map_or_default(|model| model.scores);
         let weighed = [
             (preferences.cost_priority, cheapness),
-            (preferences.speed_priority, scores.speed.unwrap_or(MIDDLING)),
-            (preferences.intelligence_priority, scores.intelligence.unwrap_or(MIDDLING)),
+            (preferences.speed_priority, scores.speed.unwrap_or(DEFAULT_SCORE)),
+            (preferences.intelligence_priority, scores.intelligence.unwrap_or(DEFAULT_SCORE)),
         ];
         let score: f64 =
             weighed.iter().map(|(priority, merit)| priority.unwrap_or(0.0).clamp(0.0, 1.0) * merit).sum();
         (hints.iter().position(fits).unwrap_or(usize::MAX), score, name)
     };
-    let mut ranked: Vec<_> = models.iter().map(judge).collect();
+    let mut ranked: Vec<_> = models.iter().map(evaluate).collect();
     ranked.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
     ranked.into_iter().map(|(.., name)| name).collect()
 }

@@ -1,31 +1,32 @@
-//! Admissions are the orders that a server can multiply. Each server's wait apart, so that a flood
-//! fills the clerk's queue neither for another server nor for an operator's stop.
+//! Admissions are the requests that a server can multiply. Each server's wait apart, so that a flood
+//! fills the log writer's queue neither for another server nor for an operator's stop.
 
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceExt, service_fn};
 
 use crate::domain::Who;
-use crate::limits::{Room, Turns};
-use crate::protocol::{Admission, AgentOrder, Keeper, KeeperFault, Order};
+use crate::limits::{FairLimit, KeyedSemaphore};
+use crate::protocol::{Admission, AgentRequest, Keeper, KeeperFault, KeeperRequest};
 
-const PLACES: usize = 65_536;
+const SLOTS: usize = 65_536;
 const BYTES: usize = 64 << 20;
-/// Of one server, in the clerk's queue. They share a write, so fewer would slow a server that is alone.
+/// Of one server, in the log writer's queue. They share a write, so fewer would slow a server that is alone.
 const QUEUED: u32 = 256;
 
 pub(super) fn shared(keeper: Keeper) -> Keeper {
-    let (room, turns) = (Room::with_headroom(PLACES, BYTES), Turns::new(QUEUED));
-    Keeper(BoxCloneSyncService::new(service_fn(move |order: Order| {
-        let (keeper, room, turns) = (keeper.0.clone(), room.clone(), turns.clone());
+    let (limit, semaphore) = (FairLimit::with_headroom(SLOTS, BYTES), KeyedSemaphore::new(QUEUED));
+    Keeper(BoxCloneSyncService::new(service_fn(move |request: KeeperRequest| {
+        let (keeper, limit, semaphore) = (keeper.0.clone(), limit.clone(), semaphore.clone());
         async move {
-            let Order::Agent { namespace, agent, order: AgentOrder::Admit(admission) } = &order else {
-                return keeper.oneshot(order).await;
+            let KeeperRequest::Agent { namespace, agent, request: AgentRequest::Admit(admission) } = &request
+            else {
+                return keeper.oneshot(request).await;
             };
             let server = admission.row.who.server.clone();
             let who = Who { namespace: namespace.clone(), agent: agent.clone(), server };
-            let _place = room.take(&who, peers_bytes(admission)).ok_or(KeeperFault::Overloaded)?;
-            let _turn = turns.wait(who, 1).await;
-            keeper.oneshot(order).await
+            let _permit = limit.try_acquire(&who, peers_bytes(admission)).ok_or(KeeperFault::Overloaded)?;
+            let _queued = semaphore.acquire(who, 1).await;
+            keeper.oneshot(request).await
         }
     })))
 }

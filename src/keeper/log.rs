@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Window;
 use crate::domain::{Amount, Name, Row, Scope};
-use crate::protocol::{Grant, Record};
+use crate::protocol::{Allocation, Record};
 use crate::store::Store;
 
 /// Of entries and of documents.
 pub(super) const FORMAT: u32 = 1;
 /// Entries in one read.
-pub(super) const STRIDE: u64 = 128;
+pub(super) const ENTRIES_PER_READ: u64 = 128;
 
 /// One write, which is stored whole or not at all.
 #[derive(Deserialize)]
@@ -43,7 +43,8 @@ pub(super) struct Reservation {
     /// What is recorded if the request is never closed.
     pub(super) row: Row,
     pub(super) attempt: u32,
-    pub(super) grant: Grant,
+    #[serde(rename = "grant")]
+    pub(super) allocation: Allocation,
     pub(super) held: Amount,
     pub(super) counters: Vec<CounterKey>,
     pub(super) expires: Timestamp,

@@ -1,24 +1,24 @@
 //! The keeper: the stop switch, model choice, policy, budgets and the audit record.
 //!
-//! Every change is an event in one log, and all state (`books`) follows from that log. A `clerk`
-//! decides a batch of orders against its books, and appends their events only if the log has not
+//! Every change is an event in one log, and all state (`state`) follows from that log. A `writer`
+//! decides a batch of requests against its state, and appends their events only if the log has not
 //! grown meanwhile. So any number of keepers may share a store and no budget is overspent, each
 //! admission proves that its view was current, and ledger, rows and totals cannot drift apart.
 
 mod admit;
 mod audit;
-mod books;
 mod budgets;
 mod checkpoint;
 mod choice;
-mod clerk;
-mod decide;
-mod desk;
 mod fairness;
 mod log;
 mod policy;
 mod recent;
+mod service;
+mod state;
+mod transaction;
 mod usage;
+mod writer;
 
 use std::sync::Arc;
 
@@ -28,8 +28,8 @@ use tower::util::BoxCloneSyncService;
 
 pub use policy::{Policy, SCHEMA as POLICY_SCHEMA};
 
-use self::clerk::Clerk;
-use self::desk::Desk;
+use self::service::KeeperService;
+use self::writer::LogWriter;
 use crate::config::Config;
 use crate::protocol::Keeper;
 use crate::store::Store;
@@ -38,29 +38,29 @@ use crate::telemetry::KeeperMetrics;
 const QUEUE: usize = 32_768;
 
 /// The settings that the keeper enforces.
-pub struct Terms {
+pub struct KeeperSettings {
     pub config: Arc<Config>,
     pub policy: Option<Policy>,
 }
 
-impl Terms {
+impl KeeperSettings {
     /// Reads and checks the policy file, if there is one.
     pub fn new(config: Arc<Config>) -> anyhow::Result<Self> {
         Ok(Self { policy: config.policy_file.as_deref().map(Policy::load).transpose()?, config })
     }
 }
 
-/// Runs until every `Keeper` is dropped. While `in_charge`, it also closes orphans and trims the log.
+/// Runs until every `Keeper` is dropped. While `is_leader` holds, it also closes orphans and trims the log.
 pub fn start(
     store: Arc<dyn Store>,
-    terms: watch::Receiver<Arc<Terms>>,
-    in_charge: watch::Receiver<bool>,
+    settings: watch::Receiver<Arc<KeeperSettings>>,
+    is_leader: watch::Receiver<bool>,
     metrics: KeeperMetrics,
 ) -> Keeper {
-    let (tasks, queue) = mpsc::channel(QUEUE);
-    let desk = Arc::new(Desk::new(tasks, store.clone()));
-    let keeper = Keeper(BoxCloneSyncService::new(service_fn(move |order| desk.clone().serve(order))));
+    let (commands, queue) = mpsc::channel(QUEUE);
+    let service = Arc::new(KeeperService::new(commands, store.clone()));
+    let keeper = Keeper(BoxCloneSyncService::new(service_fn(move |request| service.clone().serve(request))));
     let keeper = metrics.watch(fairness::shared(keeper));
-    tokio::spawn(Clerk::new(store, terms, in_charge, metrics).run(queue));
+    tokio::spawn(LogWriter::new(store, settings, is_leader, metrics).run(queue));
     keeper
 }

@@ -63,7 +63,7 @@ impl Policy {
 
     /// Why the request may not use this model, if it may not. It must be permitted for every tool that
     /// it may belong to.
-    pub(super) fn objection(
+    pub(super) fn denial(
         &self,
         admission: &Admission,
         labels: &BTreeMap<String, String>,
@@ -72,14 +72,14 @@ impl Policy {
     ) -> Option<String> {
         let no_tool = [String::new()];
         let tools = if admission.tools.is_empty() { &no_tool } else { &admission.tools[..] };
-        let judge = |tool: &String| self.judge(admission, labels, model, provider, tool);
+        let evaluate = |tool: &String| self.evaluate(admission, labels, model, provider, tool);
         tools
             .iter()
-            .map(judge)
+            .map(evaluate)
             .find_map(|verdict| verdict.unwrap_or_else(|_| Some("the policy could not be evaluated".into())))
     }
 
-    fn judge(
+    fn evaluate(
         &self,
         admission: &Admission,
         labels: &BTreeMap<String, String>,
@@ -128,8 +128,8 @@ impl Policy {
         {
             return Ok(Some(format!("policy `{}` could not be evaluated", self.name(failed.policy_id()))));
         }
-        let forbidder = response.diagnostics().reason().map(|id| self.name(id)).min();
-        Ok(match (response.decision(), forbidder) {
+        let forbidding = response.diagnostics().reason().map(|id| self.name(id)).min();
+        Ok(match (response.decision(), forbidding) {
             (Decision::Allow, _) => None,
             (Decision::Deny, Some(name)) => Some(format!("policy `{name}` forbids model `{model}`")),
             (Decision::Deny, None) => Some(format!("no policy permits model `{model}`")),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::log::{self, Event, STRIDE};
+use super::log::{self, ENTRIES_PER_READ, Event};
 use crate::store::Store;
 
 const REMEMBERED: usize = 32_768;
@@ -19,8 +19,8 @@ pub(super) struct Recent {
     pub(super) forgotten: u64,
 }
 
-/// What a keeper knew of the log. A checkpoint has no ids, so this outlives books that are read again.
-pub(super) struct Memory {
+/// What a keeper knew of the log. A checkpoint has no ids, so this outlives a state that is read again.
+pub(super) struct Snapshot {
     pub(super) recent: Recent,
     /// The last entry that it covers.
     pub(super) through: u64,
@@ -37,9 +37,9 @@ impl Recent {
     }
 
     /// Without the records of any later entry, which may never have been stored.
-    pub(super) fn up_to(mut self, through: u64) -> Memory {
+    pub(super) fn up_to(mut self, through: u64) -> Snapshot {
         self.order.retain(|(key, entry)| *entry <= through || !self.ids.remove(key));
-        Memory { recent: self, through }
+        Snapshot { recent: self, through }
     }
 
     pub(super) fn note(&mut self, id: &str, entry: u64) {
@@ -60,8 +60,8 @@ pub(super) async fn search(
     entries: Range<u64>,
 ) -> Result<Vec<(String, u64)>> {
     let mut found = Vec::new();
-    for start in entries.clone().step_by(STRIDE as usize) {
-        for (number, entry) in log::read(store, start..entries.end.min(start + STRIDE)).await? {
+    for start in entries.clone().step_by(ENTRIES_PER_READ as usize) {
+        for (number, entry) in log::read(store, start..entries.end.min(start + ENTRIES_PER_READ)).await? {
             let records = entry.events.iter().filter_map(|event| {
                 if let Event::Recorded(record) = event { Some(record.id()) } else { None }
             });

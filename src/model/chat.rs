@@ -1,4 +1,4 @@
-//! A prompt in the shape that every provider wants, so that a format only has to spell it.
+//! A prompt in the shape that every provider wants, so that a format only has to encode it.
 
 use std::collections::HashMap;
 
@@ -67,7 +67,7 @@ pub(super) struct Chat<'a> {
 #[derive(Default)]
 pub(super) struct Turn<'a> {
     pub(super) role: Role,
-    pub(super) results: Vec<Returned>,
+    pub(super) results: Vec<ToolOutput>,
     /// With the media of `results`, which few providers take inside one.
     pub(super) parts: Vec<Part<'a>>,
     pub(super) calls: Vec<Call>,
@@ -80,7 +80,7 @@ pub(super) enum Part<'a> {
 }
 
 /// What a tool gave for a call.
-pub(super) struct Returned {
+pub(super) struct ToolOutput {
     pub(super) id: String,
     pub(super) name: String,
     pub(super) text: String,
@@ -127,7 +127,7 @@ impl<'a> Turn<'a> {
         for call in previous.into_iter().flat_map(Content::tool_uses) {
             let Some(result) = results.get(&call.id) else { continue };
             let Call { id, name, .. } = Call::from_server(call, model);
-            self.results.push(Returned {
+            self.results.push(ToolOutput {
                 id,
                 name,
                 text: result.text(),
@@ -170,7 +170,7 @@ impl<'a> Turn<'a> {
     }
 }
 
-impl Returned {
+impl ToolOutput {
     /// For formats that have no other way to say that a tool failed.
     pub(super) fn flagged_text(&self) -> String {
         [if self.is_error { "Error: " } else { "" }, &self.text].concat()

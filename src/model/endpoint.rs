@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::address::Address;
 use super::chat::{Chat, Dialect};
-use super::fault::{Fault, Remedy};
+use super::fault::{Fault, Recovery};
 use super::format::Format;
 use super::reply::Reply;
 use crate::config::Model;
@@ -48,7 +48,7 @@ impl Endpoint {
     }
 
     pub(super) async fn complete(self: Arc<Self>, offer: Offer) -> Result<Completion, Failure> {
-        let (reply, cap) = (self.persist(&offer).await?, offer.job.request.max_tokens);
+        let (reply, cap) = (self.post_with_retries(&offer).await?, offer.job.request.max_tokens);
         if let Some(written) = reply.usage.output_tokens.filter(|written| *written > cap) {
             tracing::warn!(model = %offer.to, cap, written, "the provider went over the token cap; see `maxTokensField`");
         }
@@ -56,18 +56,18 @@ impl Endpoint {
     }
 
     /// Tries again only after a failure that was not billed, so one reservation covers it all.
-    async fn persist(&self, offer: &Offer) -> Result<Reply, Failure> {
+    async fn post_with_retries(&self, offer: &Offer) -> Result<Reply, Failure> {
         let (mut dialect, mut pauses) = (self.dialect, PAUSES.into_iter());
         loop {
             let body = self.format.encode(&Chat::new(&offer.job.request, &self.model, dialect)).to_string();
-            let Fault { failure, remedy } = match self.post(body).await {
+            let Fault { failure, recovery } = match self.post(body).await {
                 Ok(reply) => return Ok(reply),
                 Err(fault) => fault,
             };
-            match remedy {
-                Remedy::None => return Err(failure),
-                Remedy::DoWithout(parameter) => dialect = dialect.without(&parameter).ok_or(failure)?,
-                Remedy::Wait(asked) => {
+            match recovery {
+                Recovery::None => return Err(failure),
+                Recovery::DoWithout(parameter) => dialect = dialect.without(&parameter).ok_or(failure)?,
+                Recovery::Wait(asked) => {
                     // Half of the time is kept for the answer, or for the next model.
                     let room =
                         LONGEST_PAUSE.min(offer.deadline.saturating_duration_since(Instant::now()) / 2);
@@ -88,7 +88,7 @@ impl Endpoint {
         let response = self.client.request(request).await.map_err(|error| match error.is_connect() {
             true => Fault {
                 failure: Failure::unbilled(FailureKind::Unreachable, root_cause(&error)),
-                remedy: Remedy::Wait(Duration::ZERO),
+                recovery: Recovery::Wait(Duration::ZERO),
             },
             // The request may have arrived.
             false => unusable(root_cause(&error)),

@@ -14,11 +14,11 @@ use crate::protocol::{Failure, FailureKind};
 
 pub(super) struct Fault {
     pub(super) failure: Failure,
-    pub(super) remedy: Remedy,
+    pub(super) recovery: Recovery,
 }
 
 /// Only a failure that was not billed has one.
-pub(super) enum Remedy {
+pub(super) enum Recovery {
     None,
     /// At least as long as the provider asks.
     Wait(Duration),
@@ -27,7 +27,7 @@ pub(super) enum Remedy {
 
 impl From<Failure> for Fault {
     fn from(failure: Failure) -> Self {
-        Self { failure, remedy: Remedy::None }
+        Self { failure, recovery: Recovery::None }
     }
 }
 
@@ -55,15 +55,15 @@ impl Fault {
         }
         let is_unsupported =
             matches!(error["code"].as_str(), Some("unsupported_parameter" | "unsupported_value"));
-        let remedy = match (meant, error["param"].as_str()) {
+        let recovery = match (meant, error["param"].as_str()) {
             _ if head.headers.get("x-should-retry").is_some_and(|hint| hint == "false") && meant != 400 => {
-                Remedy::None
+                Recovery::None
             }
-            (400, Some(parameter)) if is_unsupported => Remedy::DoWithout(parameter.into()),
-            (429 | 503 | 529, _) => Remedy::Wait(asked_delay(head, error).unwrap_or_default()),
-            _ => Remedy::None,
+            (400, Some(parameter)) if is_unsupported => Recovery::DoWithout(parameter.into()),
+            (429 | 503 | 529, _) => Recovery::Wait(asked_delay(head, error).unwrap_or_default()),
+            _ => Recovery::None,
         };
-        Some(Self { failure: Failure::unbilled(kind, cause), remedy })
+        Some(Self { failure: Failure::unbilled(kind, cause), recovery })
     }
 }
 

@@ -9,21 +9,21 @@ use crate::domain::{Amount, Change, Controls, ModelPreferences, Name, Price, Rea
 
 /// The keeper, in this process or behind NATS. Asking the same thing twice is always safe.
 #[derive(Clone)]
-pub struct Keeper(pub BoxCloneSyncService<Order, Told, KeeperFault>);
+pub struct Keeper(pub BoxCloneSyncService<KeeperRequest, KeeperResponse, KeeperFault>);
 
-pub enum Order {
+pub enum KeeperRequest {
     /// From a sidecar, which is trusted for this agent only.
     Agent {
         namespace: Name,
         agent: Name,
-        order: AgentOrder,
+        request: AgentRequest,
     },
-    Admin(AdminOrder),
+    Admin(AdminRequest),
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum AgentOrder {
+pub enum AgentRequest {
     Admit(Box<Admission>),
     Close(Vec<Closing>),
     Controls,
@@ -31,7 +31,7 @@ pub enum AgentOrder {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum AdminOrder {
+pub enum AdminRequest {
     Change(Change),
     Status,
     Audit(Box<AuditQuery>),
@@ -40,7 +40,7 @@ pub enum AdminOrder {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Told {
+pub enum KeeperResponse {
     Admitted(Admitted),
     Stored,
     Controls(Controls),
@@ -109,15 +109,16 @@ pub struct Admission {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Admitted {
-    Granted(Grant),
+    Granted(Allocation),
     /// Only reservations that are still in flight stand in the way, in this budget.
     Wait(Name),
     Refused(Refusal),
 }
 
+/// The model that an admitted request may call, and the most that the call can cost.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Grant {
+pub struct Allocation {
     pub model: Name,
     pub price: Option<Price>,
     pub max_cost: Option<Usd>,
@@ -139,13 +140,13 @@ pub struct Closing {
     pub again: bool,
 }
 
-/// A typed call for each order.
-macro_rules! orders {
-    ($($name:ident($($argument:ident: $type:ty),*) -> $reply:ty { $order:expr, $told:pat => $value:expr })*) => {
+/// A typed call for each request.
+macro_rules! requests {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $reply:ty { $request:expr, $response:pat => $value:expr })*) => {
         impl Keeper {$(
             pub async fn $name(&self, $($argument: $type),*) -> Result<$reply, KeeperFault> {
-                match self.0.clone().oneshot($order).await? {
-                    $told => Ok($value),
+                match self.0.clone().oneshot($request).await? {
+                    $response => Ok($value),
                     _ => Err(KeeperFault::Invalid("the keeper answered another question".into())),
                 }
             }
@@ -153,18 +154,18 @@ macro_rules! orders {
     };
 }
 
-orders! {
+requests! {
     admit(namespace: Name, agent: Name, admission: Admission) -> Admitted {
-        Order::Agent { namespace, agent, order: AgentOrder::Admit(admission.into()) }, Told::Admitted(admitted) => admitted
+        KeeperRequest::Agent { namespace, agent, request: AgentRequest::Admit(admission.into()) }, KeeperResponse::Admitted(admitted) => admitted
     }
     close(namespace: Name, agent: Name, closings: Vec<Closing>) -> () {
-        Order::Agent { namespace, agent, order: AgentOrder::Close(closings) }, Told::Stored => ()
+        KeeperRequest::Agent { namespace, agent, request: AgentRequest::Close(closings) }, KeeperResponse::Stored => ()
     }
     controls(namespace: Name, agent: Name) -> Controls {
-        Order::Agent { namespace, agent, order: AgentOrder::Controls }, Told::Controls(controls) => controls
+        KeeperRequest::Agent { namespace, agent, request: AgentRequest::Controls }, KeeperResponse::Controls(controls) => controls
     }
-    change(change: Change) -> Controls { Order::Admin(AdminOrder::Change(change)), Told::Controls(controls) => controls }
-    status() -> Status { Order::Admin(AdminOrder::Status), Told::Status(status) => status }
-    audit(query: AuditQuery) -> AuditPage { Order::Admin(AdminOrder::Audit(query.into())), Told::Audit(page) => page }
-    usage(query: UsageQuery) -> UsageReport { Order::Admin(AdminOrder::Usage(query)), Told::Usage(report) => report }
+    change(change: Change) -> Controls { KeeperRequest::Admin(AdminRequest::Change(change)), KeeperResponse::Controls(controls) => controls }
+    status() -> Status { KeeperRequest::Admin(AdminRequest::Status), KeeperResponse::Status(status) => status }
+    audit(query: AuditQuery) -> AuditPage { KeeperRequest::Admin(AdminRequest::Audit(query.into())), KeeperResponse::Audit(page) => page }
+    usage(query: UsageQuery) -> UsageReport { KeeperRequest::Admin(AdminRequest::Usage(query)), KeeperResponse::Usage(report) => report }
 }

@@ -62,7 +62,7 @@ fn judge(screen: &Screen, job: &Job) -> serde_json::Result<Decision> {
 fn apply(rules: &[&ScreenRule], text: &mut String, matched: &mut IndexSet<usize>) {
     let mut secrets = Vec::new();
     for (index, rule) in rules.iter().enumerate() {
-        let mut found = patterns::find(&rule.finds, text).peekable();
+        let mut found = patterns::find(&rule.matcher, text).peekable();
         matched.extend(found.peek().map(|_| index));
         if rule.action == ScreenAction::Redact {
             secrets.extend(found.map(|range| (range, &rule.name)));

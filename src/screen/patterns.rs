@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use strum::IntoEnumIterator;
 
-use crate::config::{BuiltInRule, Finds};
+use crate::config::{BuiltInRule, Matcher};
 
 const FOUND: &str = "found";
 
@@ -69,10 +69,10 @@ static BUILT_IN: LazyLock<Vec<Vec<Regex>>> = LazyLock::new(|| {
     BuiltInRule::iter().map(|rule| sources(rule).iter().map(compile).collect()).collect()
 });
 
-pub(super) fn find<'a>(finds: &'a Finds, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
-    let patterns = match finds {
-        Finds::BuiltIn(rule) => &BUILT_IN[*rule as usize][..],
-        Finds::Pattern(pattern) => std::slice::from_ref(pattern),
+pub(super) fn find<'a>(matcher: &'a Matcher, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+    let patterns = match matcher {
+        Matcher::BuiltIn(rule) => &BUILT_IN[*rule as usize][..],
+        Matcher::Pattern(pattern) => std::slice::from_ref(pattern),
     };
     patterns.iter().filter(|pattern| pattern.is_match(text)).flat_map(move |pattern| {
         let group = pattern.capture_names().position(|name| name == Some(FOUND)).unwrap_or(0);
@@ -88,7 +88,7 @@ mod tests {
 
     fn findings(text: &str) -> Vec<(BuiltInRule, String)> {
         let of_rule =
-            |rule| find(&Finds::BuiltIn(rule), text).map(|at| (rule, text[at].into())).collect::<Vec<_>>();
+            |rule| find(&Matcher::BuiltIn(rule), text).map(|at| (rule, text[at].into())).collect::<Vec<_>>();
         BuiltInRule::iter().flat_map(of_rule).collect()
     }
 

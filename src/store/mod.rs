@@ -28,13 +28,13 @@ pub trait Store: Send + Sync {
     /// The entries of this range that exist, in order.
     async fn read(&self, range: Range<u64>) -> Result<Vec<(u64, Bytes)>>;
 
-    /// Keeps other writers waiting until `append` or `pass`, if the store can, and then returns the
+    /// Keeps other writers waiting until `append` or `unlock`, if the store can, and then returns the
     /// next entry's number. Safety never depends on this; it spares writers from losing races.
-    async fn take_turn(&self) -> Result<Option<u64>> {
+    async fn lock(&self) -> Result<Option<u64>> {
         Ok(None)
     }
 
-    async fn pass(&self) -> Result<()> {
+    async fn unlock(&self) -> Result<()> {
         Ok(())
     }
 

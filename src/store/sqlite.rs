@@ -149,11 +149,11 @@ impl Store for Sqlite {
         .await
     }
 
-    async fn take_turn(&self) -> Result<Option<u64>> {
+    async fn lock(&self) -> Result<Option<u64>> {
         self.on(&self.writer, begin).await.map(Some)
     }
 
-    async fn pass(&self) -> Result<()> {
+    async fn unlock(&self) -> Result<()> {
         self.on(&self.writer, commit).await
     }
 

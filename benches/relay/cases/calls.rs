@@ -3,7 +3,7 @@
 use super::{chosen, small_calls};
 use crate::load::{MANY_CONNECTIONS, Trial};
 use crate::report::Table;
-use crate::stage::Contender::{Direct, Nginx, Sluice};
+use crate::stage::Variant::{Direct, Nginx, Sluice};
 use crate::stage::{Placement, Stage};
 use crate::work::SMALL;
 

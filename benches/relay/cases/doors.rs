@@ -5,7 +5,7 @@ use crate::load::Trial;
 use crate::message::Era::{self, Legacy, Modern};
 use crate::report::Table;
 use crate::rounds::Rounds;
-use crate::stage::Contender::{Full, FullOverNats};
+use crate::stage::Variant::{Full, FullOverNats};
 use crate::stage::{Placement, Stage, Target};
 use crate::work::{MIB, SMALL, Shape, Work};
 

@@ -10,7 +10,7 @@ use crate::load::micros;
 use crate::message::Era;
 use crate::report::{Table, grouped};
 use crate::rounds::{Figures, quantile};
-use crate::stage::Contender::SluiceOverNats;
+use crate::stage::Variant::SluiceOverNats;
 use crate::stage::{CpuClock, Placement, Stage, heap_mib};
 use crate::work::{SMALL, Shape, Work};
 

@@ -7,11 +7,11 @@ use crate::load::{MANY_CONNECTIONS, Trial};
 use crate::message::Era;
 use crate::report::Table;
 use crate::rounds::Rounds;
-use crate::stage::Contender::{self, Nginx, Sluice, SluiceOverNats};
+use crate::stage::Variant::{self, Nginx, Sluice, SluiceOverNats};
 use crate::stage::{Placement, Stage, Target};
 use crate::work::{SMALL, Shape, Work};
 
-const CONTENDERS: [Contender; 3] = [Nginx, Sluice, SluiceOverNats];
+const VARIANTS: [Variant; 3] = [Nginx, Sluice, SluiceOverNats];
 const PROMPTS: [(usize, &str); 2] = [(SMALL, "200B"), (100 << 10, "100KiB")];
 
 pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
@@ -21,7 +21,7 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
 
 async fn latency(stage: &Stage) -> anyhow::Result<()> {
     let Some(cases) = chosen(stage, cases("governed-latency")) else { return Ok(()) };
-    let targets = stage.line_up(Placement::OneCore, &CONTENDERS).await?;
+    let targets = stage.line_up(Placement::OneCore, &VARIANTS).await?;
     let mut median = Table::against(Nginx, "median latency, µs");
     for case in cases {
         median.row(case.label(), measure(stage, &case, &targets, 1).await?.median(|trial| trial.median));
@@ -33,7 +33,7 @@ async fn latency(stage: &Stage) -> anyhow::Result<()> {
 
 async fn throughput(stage: &Stage) -> anyhow::Result<()> {
     let Some(cases) = chosen(stage, cases("governed-throughput")) else { return Ok(()) };
-    let targets = stage.line_up(Placement::Apart, &CONTENDERS).await?;
+    let targets = stage.line_up(Placement::Apart, &VARIANTS).await?;
     let mut throughput = Table::against(Nginx, "calls a second");
     let mut cpu = Table::against(Nginx, "the proxy's CPU per call, µs");
     let mut total_cpu = Table::against(Nginx, "the same with NATS and the worker, µs");

@@ -8,7 +8,7 @@ use crate::load;
 use crate::message::Era::{self, Legacy, Modern};
 use crate::report::Table;
 use crate::rounds::Rounds;
-use crate::stage::{Contender, Placement, Stage, peak_resident_mib};
+use crate::stage::{Placement, Stage, Variant, peak_resident_mib};
 use crate::work::{MIB, Reply, SMALL, Shape, Work};
 
 const PROMPTS: [(Shape, Era, Reply); 2] =
@@ -34,9 +34,9 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
                     if case.work.shape == Shape::Tools { bytes.div_ceil(BYTES_OF_A_TOOL) } else { bytes };
                 Script::new(case.era, Work { size, ..case.work })
             });
-            let trial = async |contender: &Contender| added_peak(stage, contender, &scripts).await;
+            let trial = async |variant: &Variant| added_peak(stage, variant, &scripts).await;
             let rounds =
-                Rounds::run(&case.name, stage.options.memory_rounds(), &[Contender::Sluice], trial).await?;
+                Rounds::run(&case.name, stage.options.memory_rounds(), &[Variant::Sluice], trial).await?;
             row.push((label, rounds.median(|mib| *mib)));
         }
         table.row(case.label(), row.into_iter().collect());
@@ -46,12 +46,8 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn added_peak(
-    stage: &Stage,
-    contender: &Contender,
-    [small, large]: &[Script; 2],
-) -> anyhow::Result<f64> {
-    let target = stage.start(contender).await?;
+async fn added_peak(stage: &Stage, variant: &Variant, [small, large]: &[Script; 2]) -> anyhow::Result<f64> {
+    let target = stage.start(variant).await?;
     let pid = target.pid.context("it is no process")?;
     let mut agents = load::connect(target.url()?, small, 1).await?;
     load::drive(&mut agents, small, stage.options.trial()).await?;

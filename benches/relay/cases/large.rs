@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Case, chosen};
 use crate::message::Era;
 use crate::report::Table;
-use crate::stage::Contender::{Nginx, Sluice};
+use crate::stage::Variant::{Nginx, Sluice};
 use crate::stage::{Placement, Stage};
 use crate::work::{MIB, Reply, Shape, Work};
 

@@ -10,7 +10,7 @@ use crate::load::{self, MANY_CONNECTIONS};
 use crate::message::Era;
 use crate::report::Table;
 use crate::rounds::Rounds;
-use crate::stage::Contender::{self, Nginx, Sluice};
+use crate::stage::Variant::{self, Nginx, Sluice};
 use crate::stage::{Placement, Stage, peak_resident_mib, resident_mib};
 use crate::work::{MIB, SMALL, Shape, Work};
 
@@ -32,7 +32,7 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
         return Ok(());
     }
     stage.place(Placement::Apart)?;
-    let live = async |contender: &Contender| live(stage, contender).await;
+    let live = async |variant: &Variant| live(stage, variant).await;
     let mut rounds = Rounds::run(CASE, stage.options.memory_rounds(), &[Nginx, Sluice], live).await?;
     if !stage.others().is_empty() {
         // They cannot be restarted, so only their first round begins idle.
@@ -55,8 +55,8 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn live(stage: &Stage, contender: &Contender) -> anyhow::Result<Life> {
-    let target = stage.start(contender).await?;
+async fn live(stage: &Stage, variant: &Variant) -> anyhow::Result<Life> {
+    let target = stage.start(variant).await?;
     let pid = target.pid.context("it is no process")?;
     sleep(SETTLING).await;
     let idle = resident_mib(pid)?;

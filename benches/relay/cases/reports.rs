@@ -7,20 +7,20 @@ use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use sluice::domain::{Door, Ending, Mode, Name, Row, Usd, Who};
-use sluice::keeper::{self, Terms};
+use sluice::keeper::{self, KeeperSettings};
 use sluice::protocol::Closing;
 use sluice::telemetry::Metrics;
 use tokio::sync::watch;
 
 use crate::report::{Table, grouped};
 use crate::rounds::Rounds;
-use crate::stage::Contender::{self, Full, FullOverNats};
+use crate::stage::Variant::{self, Full, FullOverNats};
 use crate::stage::{Console, Placement, Stage, Target};
 
 const ROWS: u64 = 1_000_000;
 const QUICK_ROWS: u64 = 20_000;
 const MONTH: SignedDuration = SignedDuration::from_hours(30 * 24);
-const ROWS_PER_ORDER: u64 = 100;
+const ROWS_PER_BATCH: u64 = 100;
 const AGENTS: u64 = 40;
 const SERVERS: u64 = 7;
 const MODELS: u64 = 3;
@@ -39,8 +39,8 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
     let mut columns = Vec::new();
     for rows in [most / 10, most] {
         let mut stores = Vec::new();
-        for contender in [Full, FullOverNats] {
-            let mut target = stage.start(&contender).await?;
+        for variant in [Full, FullOverNats] {
+            let mut target = stage.start(&variant).await?;
             fill(&target, rows).await?;
             stores.push(Filled { console: Console::of(&mut target).await?, target });
         }
@@ -101,8 +101,8 @@ impl Filled {
     }
 }
 
-impl AsRef<Contender> for Filled {
-    fn as_ref(&self) -> &Contender {
+impl AsRef<Variant> for Filled {
+    fn as_ref(&self) -> &Variant {
         self.target.as_ref()
     }
 }
@@ -115,14 +115,15 @@ struct Item {
 
 /// Through one more keeper on the target's store, as another replica would write them.
 async fn fill(target: &Target, rows: u64) -> anyhow::Result<()> {
-    let terms = Terms::new(sluice::config::Config::parse("{}", None, &Default::default())?.into())?;
-    let (terms, in_charge) = (watch::channel(terms.into()).1, watch::channel(true).1);
-    let keeper = keeper::start(target.store().await?, terms, in_charge, Metrics::new()?.keeper()?);
-    let (now, orders) = (Timestamp::now(), rows / ROWS_PER_ORDER);
-    for order in 0..orders {
-        let time = now - MONTH.mul_f64(1.0 - order as f64 / orders as f64);
+    let keeper_settings =
+        KeeperSettings::new(sluice::config::Config::parse("{}", None, &Default::default())?.into())?;
+    let (keeper_settings, is_leader) = (watch::channel(keeper_settings.into()).1, watch::channel(true).1);
+    let keeper = keeper::start(target.store().await?, keeper_settings, is_leader, Metrics::new()?.keeper()?);
+    let (now, batches) = (Timestamp::now(), rows / ROWS_PER_BATCH);
+    for batch in 0..batches {
+        let time = now - MONTH.mul_f64(1.0 - batch as f64 / batches as f64);
         let closings: Vec<_> =
-            (0..ROWS_PER_ORDER).map(|index| closing(order % AGENTS, index, time)).collect();
+            (0..ROWS_PER_BATCH).map(|index| closing(batch % AGENTS, index, time)).collect();
         let Who { namespace, agent, .. } = closings[0].row.who.clone();
         keeper.close(namespace, agent, closings).await?;
     }

@@ -10,7 +10,7 @@ use crate::load::MANY_CONNECTIONS;
 use crate::message::Era;
 use crate::report::{Table, grouped};
 use crate::rounds::Rounds;
-use crate::stage::{Contender, Placement, Stage, descriptor_limit, resident_mib};
+use crate::stage::{Placement, Stage, Variant, descriptor_limit, resident_mib};
 use crate::work::{SMALL, Shape, Work};
 
 /// For pooled connections, listeners and files.
@@ -40,8 +40,8 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
                 "With {label}, the limit of {limit} descriptors allows {count} sessions, not {wanted}."
             ));
         }
-        let trial = async |contender: &Contender| hold(stage, contender, count, agents_listen).await;
-        let rounds = Rounds::run(case, stage.options.memory_rounds(), &[Contender::Sluice], trial).await?;
+        let trial = async |variant: &Variant| hold(stage, variant, count, agents_listen).await;
+        let rounds = Rounds::run(case, stage.options.memory_rounds(), &[Variant::Sluice], trial).await?;
         table.row(format!("{} sessions, {label}", grouped(count)), rounds.median(|mib| *mib));
     }
     println!("### Idle legacy sessions, each after one call\n");
@@ -49,8 +49,8 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn hold(stage: &Stage, contender: &Contender, count: u64, agents_listen: bool) -> anyhow::Result<f64> {
-    let target = stage.start(contender).await?;
+async fn hold(stage: &Stage, variant: &Variant, count: u64, agents_listen: bool) -> anyhow::Result<f64> {
+    let target = stage.start(variant).await?;
     let script = Script::new(Era::Legacy, Work::json(Shape::Text, SMALL));
     let open = async |_| {
         let mut agent = Agent::over_http(target.url()?, &script).await?;

@@ -5,7 +5,7 @@ use crate::load::{self, Trial};
 use crate::message::Era;
 use crate::report::Table;
 use crate::rounds::Rounds;
-use crate::stage::Contender::SluiceOverNats;
+use crate::stage::Variant::SluiceOverNats;
 use crate::stage::{Placement, Stage, Target};
 use crate::work::{SMALL, Shape, Work};
 

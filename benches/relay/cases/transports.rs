@@ -10,7 +10,7 @@ use crate::load::Trial;
 use crate::message::Era;
 use crate::report::Table;
 use crate::rounds::Rounds;
-use crate::stage::Contender::{self, DirectStdio, HttpToStdio, StdioToHttp, StdioToStdio};
+use crate::stage::Variant::{self, DirectStdio, HttpToStdio, StdioToHttp, StdioToStdio};
 use crate::stage::{Placement, Stage, Target};
 use crate::work::{MIB, SMALL, Shape, Work};
 
@@ -30,8 +30,8 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
     let mut cpu = Table::plain("Sluice's CPU per call, µs");
     for case in cases {
         let script = Script::new(case.era, case.work);
-        let trial = async |contender: &Contender| {
-            let (target, agent) = start(stage, contender, &script).await?;
+        let trial = async |variant: &Variant| {
+            let (target, agent) = start(stage, variant, &script).await?;
             Trial::run(&target, &mut [agent], &script, stage.options.trial()).await
         };
         let pairs = [DirectStdio, HttpToStdio, StdioToHttp, StdioToStdio];
@@ -52,9 +52,9 @@ pub(super) async fn startup(stage: &Stage) -> anyhow::Result<()> {
     }
     stage.place(Placement::OneCore)?;
     let script = Script::new(Era::Legacy, Work::json(Shape::Text, SMALL));
-    let trial = async |contender: &Contender| {
+    let trial = async |variant: &Variant| {
         let began = Instant::now();
-        let (_target, mut agent) = start(stage, contender, &script).await?;
+        let (_target, mut agent) = start(stage, variant, &script).await?;
         let millis = began.elapsed().as_secs_f64() * 1e3;
         agent.call(&script).await.map(|()| millis)
     };
@@ -69,8 +69,8 @@ pub(super) async fn startup(stage: &Stage) -> anyhow::Result<()> {
 }
 
 /// A new process each time, since its pipes serve one agent.
-async fn start(stage: &Stage, contender: &Contender, script: &Script) -> anyhow::Result<(Target, Agent)> {
-    let mut target = stage.start(contender).await?;
+async fn start(stage: &Stage, variant: &Variant, script: &Script) -> anyhow::Result<(Target, Agent)> {
+    let mut target = stage.start(variant).await?;
     let agent = match &target.url {
         Some(url) => Agent::over_http(url, script).await?,
         None => Agent::over_stdio(target.process.as_mut().context("it is no process")?, script).await?,

@@ -13,7 +13,7 @@ use crate::load::{Trial, connect, micros};
 use crate::message::Era;
 use crate::report::{Table, grouped};
 use crate::rounds::{Rounds, quantile};
-use crate::stage::{Console, Contender, CpuClock, Placement, Stage, Target, resident_mib};
+use crate::stage::{Console, CpuClock, Placement, Stage, Target, Variant, resident_mib};
 use crate::work::{SMALL, Shape, Work};
 
 const WAITING: [usize; 3] = [10, 1000, 10_000];
@@ -38,10 +38,10 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
     for count in WAITING {
         let case = format!("waiting/{count}/");
         if stage.options.wants(&case) {
-            let trial = async |contender: &Contender| hold(stage, contender, count).await;
-            let contenders = [Contender::Full, Contender::FullOverNats];
+            let trial = async |variant: &Variant| hold(stage, variant, count).await;
+            let variants = [Variant::Full, Variant::FullOverNats];
             measured
-                .push((count, Rounds::run(&case, stage.options.memory_rounds(), &contenders, trial).await?));
+                .push((count, Rounds::run(&case, stage.options.memory_rounds(), &variants, trial).await?));
         }
     }
     if measured.is_empty() {
@@ -65,8 +65,8 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn hold(stage: &Stage, contender: &Contender, count: usize) -> anyhow::Result<Measured> {
-    let mut target = stage.start(contender).await?;
+async fn hold(stage: &Stage, variant: &Variant, count: usize) -> anyhow::Result<Measured> {
+    let mut target = stage.start(variant).await?;
     let (console, script) = (Console::of(&mut target).await?, script(Shape::Prompt));
     let mut held = connect(&target.url_of("held")?, &script, count).await?;
     let calls = held.iter_mut().map(|agent| agent.call(&script)).collect::<FuturesUnordered<_>>();

@@ -1,4 +1,4 @@
-//! Starts the server and the contenders, and places them on cores.
+//! Starts the server and the variants, and places them on cores.
 
 mod console;
 mod fastmcp;
@@ -18,7 +18,7 @@ pub(crate) use self::machine::{CpuClock, descriptor_limit, heap_mib, peak_reside
 use self::process::tethered;
 pub(crate) use self::process::{Process, exec_tethered};
 use self::sluice::Sluice;
-pub(crate) use self::target::{Contender, Target};
+pub(crate) use self::target::{Target, Variant};
 use crate::options::{Options, Other};
 
 const FIRST_AGENT: &str = "first";
@@ -81,20 +81,20 @@ impl Stage {
         [std::process::id(), self.upstream.pid()].into_iter().try_for_each(|pid| machine::pin(pid, cores))
     }
 
-    pub(crate) fn others(&self) -> Vec<Contender> {
-        self.options.others.iter().cloned().map(Contender::Other).collect()
+    pub(crate) fn others(&self) -> Vec<Variant> {
+        self.options.others.iter().cloned().map(Variant::Other).collect()
     }
 
     /// Starts `ours`, and adds the proxies that the command line names.
     pub(crate) async fn line_up(
         &self,
         placement: Placement,
-        ours: &[Contender],
+        ours: &[Variant],
     ) -> anyhow::Result<Vec<Target>> {
         self.place(placement)?;
         let mut targets = Vec::new();
-        for contender in ours.iter().chain(&self.others()) {
-            targets.push(self.start(contender).await.with_context(|| contender.name().to_owned())?);
+        for variant in ours.iter().chain(&self.others()) {
+            targets.push(self.start(variant).await.with_context(|| variant.name().to_owned())?);
         }
         Ok(targets)
     }
@@ -111,9 +111,9 @@ impl Stage {
         Ok(urls)
     }
 
-    pub(crate) async fn start(&self, contender: &Contender) -> anyhow::Result<Target> {
+    pub(crate) async fn start(&self, variant: &Variant) -> anyhow::Result<Target> {
         let mut target = Target {
-            contender: contender.clone(),
+            variant: variant.clone(),
             url: None,
             pid: None,
             process: None,
@@ -126,31 +126,31 @@ impl Stage {
         let (folder, upstream) = (target.folder.path(), &self.upstream_url);
         let sluice = |upstream| Sluice::configure(folder, upstream, None);
         let listening = |(process, url)| (Some(process), Some(url));
-        (target.process, target.url) = match contender {
-            Contender::Direct => (None, Some(upstream.clone())),
-            Contender::Other(other) => (None, Some(other.url.clone())),
-            Contender::Nginx => listening(nginx::start(folder, upstream).await?),
-            Contender::Sluice => listening(sluice(Some(upstream))?.proxy(FIRST_AGENT).await?),
-            Contender::Full => listening(Sluice::in_full(folder, upstream, None)?.proxy(FIRST_AGENT).await?),
-            Contender::HttpToStdio => listening(sluice(None)?.proxy(FIRST_AGENT).await?),
-            Contender::StdioToHttp => (Some(sluice(Some(upstream))?.stdio_proxy()?), None),
-            Contender::StdioToStdio => (Some(sluice(None)?.stdio_proxy()?), None),
-            Contender::DirectStdio => {
+        (target.process, target.url) = match variant {
+            Variant::Direct => (None, Some(upstream.clone())),
+            Variant::Other(other) => (None, Some(other.url.clone())),
+            Variant::Nginx => listening(nginx::start(folder, upstream).await?),
+            Variant::Sluice => listening(sluice(Some(upstream))?.proxy(FIRST_AGENT).await?),
+            Variant::Full => listening(Sluice::in_full(folder, upstream, None)?.proxy(FIRST_AGENT).await?),
+            Variant::HttpToStdio => listening(sluice(None)?.proxy(FIRST_AGENT).await?),
+            Variant::StdioToHttp => (Some(sluice(Some(upstream))?.stdio_proxy()?), None),
+            Variant::StdioToStdio => (Some(sluice(None)?.stdio_proxy()?), None),
+            Variant::DirectStdio => {
                 (Some(Process::start(tethered(std::env::current_exe()?)?.arg("stdio-upstream"))?), None)
             }
-            Contender::SluiceOverNats | Contender::FullOverNats => {
+            Variant::SluiceOverNats | Variant::FullOverNats => {
                 let (broker, url) = nats::start(folder).await?;
-                let sluice = match contender {
-                    Contender::FullOverNats => Sluice::in_full(folder, upstream, Some(&url))?,
+                let sluice = match variant {
+                    Variant::FullOverNats => Sluice::in_full(folder, upstream, Some(&url))?,
                     _ => Sluice::configure(folder, Some(upstream), Some(&url))?,
                 };
                 (target.backing, target.nats_url) = (vec![sluice.serve().await?, broker], Some(url));
                 listening(sluice.proxy(FIRST_AGENT).await?)
             }
         };
-        (target.pid, target.former_cores) = match contender {
-            Contender::Other(other) => (Some(other.pid), Some(machine::cores_of(other.pid)?)),
-            Contender::DirectStdio => (None, None),
+        (target.pid, target.former_cores) = match variant {
+            Variant::Other(other) => (Some(other.pid), Some(machine::cores_of(other.pid)?)),
+            Variant::DirectStdio => (None, None),
             _ => (target.process.as_ref().map(Process::pid), None),
         };
         target.pid.map(|pid| machine::pin(pid, &[self.proxy_core])).transpose()?;

@@ -13,7 +13,7 @@ use super::sluice::Sluice;
 use crate::options::Other;
 
 #[derive(Clone)]
-pub(crate) enum Contender {
+pub(crate) enum Variant {
     Direct,
     Nginx,
     Sluice,
@@ -28,9 +28,9 @@ pub(crate) enum Contender {
     StdioToStdio,
 }
 
-/// A contender that is running. Dropping it undoes all that starting it did.
+/// A variant that is running. Dropping it undoes all that starting it did.
 pub(crate) struct Target {
-    pub(super) contender: Contender,
+    pub(super) variant: Variant,
     /// `None` if the agent speaks to `process` on stdio.
     pub(crate) url: Option<Url>,
     /// The proxy's, if there is one.
@@ -45,7 +45,7 @@ pub(crate) struct Target {
     pub(super) folder: TempDir,
 }
 
-impl Contender {
+impl Variant {
     pub(crate) fn name(&self) -> &str {
         match self {
             Self::Direct => "direct",
@@ -109,13 +109,13 @@ impl Drop for Target {
     }
 }
 
-impl AsRef<Contender> for Target {
-    fn as_ref(&self) -> &Contender {
-        &self.contender
+impl AsRef<Variant> for Target {
+    fn as_ref(&self) -> &Variant {
+        &self.variant
     }
 }
 
-impl AsRef<Self> for Contender {
+impl AsRef<Self> for Variant {
     fn as_ref(&self) -> &Self {
         self
     }

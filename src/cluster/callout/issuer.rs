@@ -20,7 +20,7 @@ const SHORTEST_SEED: usize = 32;
 /// The key that the server's `auth_callout.issuer` names.
 pub struct Issuer(KeyPair);
 
-pub(super) struct Grant<'a> {
+pub(super) struct AuthorizedUser<'a> {
     pub(super) name: String,
     pub(super) account: &'a str,
     pub(super) rights: Rights,
@@ -44,22 +44,26 @@ impl Issuer {
         self.0.public_key()
     }
 
-    /// Without a grant, a refusal. Its cause stays in the keeper's log.
-    pub(super) fn respond(&self, knock: &Knock, grant: Option<Grant<'_>>) -> anyhow::Result<String> {
-        let Asked { user_nkey, server_id, .. } = &knock.nats;
-        let mut verdict = json!({"type": "authorization_response", "version": 2});
-        match grant {
-            Some(Grant { name, account, rights, lease }) => {
+    /// Without a user, a refusal. Its cause stays in the keeper's log.
+    pub(super) fn respond(
+        &self,
+        request: &AuthRequest,
+        user: Option<AuthorizedUser<'_>>,
+    ) -> anyhow::Result<String> {
+        let RequestClaims { user_nkey, server_id, .. } = &request.nats;
+        let mut response = json!({"type": "authorization_response", "version": 2});
+        match user {
+            Some(AuthorizedUser { name, account, rights, lease }) => {
                 let Rights { publish, subscribe } = rights;
-                let user = json!({"type": "user", "version": 2, "pub": publish, "sub": subscribe, "subs": -1, "data": -1, "payload": -1});
+                let permissions = json!({"type": "user", "version": 2, "pub": publish, "sub": subscribe, "subs": -1, "data": -1, "payload": -1});
                 let ends = Timestamp::now().checked_add(lease)?.as_second() + 1;
                 let claims =
-                    json!({"sub": user_nkey, "aud": account, "name": name, "exp": ends, "nats": user});
-                verdict["jwt"] = self.sign(claims)?.into();
+                    json!({"sub": user_nkey, "aud": account, "name": name, "exp": ends, "nats": permissions});
+                response["jwt"] = self.sign(claims)?.into();
             }
-            None => verdict["error"] = "refused by Sluice's keeper".into(),
+            None => response["error"] = "refused by Sluice's keeper".into(),
         }
-        self.sign(json!({"sub": user_nkey, "aud": server_id.id, "nats": verdict}))
+        self.sign(json!({"sub": user_nkey, "aud": server_id.id, "nats": response}))
     }
 
     fn sign(&self, mut claims: Value) -> anyhow::Result<String> {
@@ -72,17 +76,17 @@ impl Issuer {
 
 /// A client that wants to connect. It has no `Debug`, since it holds a token.
 #[derive(Deserialize)]
-pub(super) struct Knock {
-    nats: Asked,
+pub(super) struct AuthRequest {
+    nats: RequestClaims,
 }
 
 #[derive(Deserialize)]
-struct Asked {
+struct RequestClaims {
     server_id: Server,
     /// Made for this one attempt, so that a response cannot be replayed.
     user_nkey: String,
-    client_info: Peer,
-    connect_opts: Login,
+    client_info: ClientInfo,
+    connect_opts: ConnectOptions,
 }
 
 #[derive(Deserialize)]
@@ -91,16 +95,16 @@ struct Server {
 }
 
 #[derive(Deserialize)]
-struct Peer {
+struct ClientInfo {
     host: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Login {
+struct ConnectOptions {
     auth_token: Option<String>,
 }
 
-impl Knock {
+impl AuthRequest {
     /// The signature is not checked: a server signs with a key that it made at start-up, and that
     /// only the request itself names.
     pub(super) fn read(jwt: &[u8]) -> Option<Self> {

@@ -12,9 +12,9 @@ use async_nats::{Client, Message};
 use futures::StreamExt;
 
 pub use self::issuer::Issuer;
-use self::issuer::{Grant, Knock};
+use self::issuer::{AuthRequest, AuthorizedUser};
 pub use self::rights::sidecar_rights;
-use self::token_review::Reviewer;
+use self::token_review::TokenReviewer;
 use crate::config::{self, Live};
 
 /// Only the server can publish here, and only in the callout's own account.
@@ -23,7 +23,7 @@ const REVIEWS_AT_ONCE: usize = 64;
 
 pub struct Callout {
     issuer: Issuer,
-    reviewer: Reviewer,
+    reviewer: TokenReviewer,
     account: String,
     lease: Duration,
     config: Live,
@@ -33,7 +33,7 @@ impl Callout {
     pub fn new(settings: &config::Callout, config: Live) -> anyhow::Result<Self> {
         Ok(Self {
             issuer: Issuer::from_file(&settings.seed_file)?,
-            reviewer: Reviewer::new(settings)?,
+            reviewer: TokenReviewer::new(settings)?,
             account: settings.account.clone(),
             lease: settings.lease.0,
             config,
@@ -42,40 +42,40 @@ impl Callout {
 
     /// Subscribes, and returns the work of answering. It needs no store, so keepers on standby share it.
     pub async fn serve(self, client: Client) -> anyhow::Result<impl Future<Output = ()>> {
-        let knocks = client.queue_subscribe(SUBJECT, "sluice".into()).await?;
-        Ok(
-            async move { knocks.for_each_concurrent(REVIEWS_AT_ONCE, |knock| self.answer(&client, knock)).await },
-        )
+        let requests = client.queue_subscribe(SUBJECT, "sluice".into()).await?;
+        Ok(async move {
+            requests.for_each_concurrent(REVIEWS_AT_ONCE, |request| self.answer(&client, request)).await
+        })
     }
 
     async fn answer(&self, client: &Client, message: Message) {
-        let (Some(knock), Some(reply_to)) = (Knock::read(&message.payload), message.reply) else {
+        let (Some(request), Some(reply_to)) = (AuthRequest::read(&message.payload), message.reply) else {
             return tracing::warn!("ignored an auth request that cannot be read; is `xkey` set in NATS?");
         };
-        let grant = self.decide(&knock).await;
-        match &grant {
-            Ok(grant) => {
-                tracing::debug!(agent = grant.name, from = knock.host(), "admitted a sidecar to NATS")
+        let user = self.decide(&request).await;
+        match &user {
+            Ok(user) => {
+                tracing::debug!(agent = user.name, from = request.host(), "admitted a sidecar to NATS")
             }
             Err(cause) => {
                 tracing::warn!(
-                    from = knock.host(),
+                    from = request.host(),
                     cause = format!("{cause:#}"),
                     "refused a connection to NATS"
                 )
             }
         }
-        match self.issuer.respond(&knock, grant.ok()) {
+        match self.issuer.respond(&request, user.ok()) {
             Ok(response) => drop(client.publish(reply_to, response.into()).await),
             Err(error) => tracing::error!(%error, "cannot sign an auth response"),
         }
     }
 
-    async fn decide(&self, knock: &Knock) -> anyhow::Result<Grant<'_>> {
-        let (namespace, agent) = self.reviewer.identify(knock.token().context("it has no token")?).await?;
+    async fn decide(&self, request: &AuthRequest) -> anyhow::Result<AuthorizedUser<'_>> {
+        let (namespace, agent) = self.reviewer.identify(request.token().context("it has no token")?).await?;
         // Any pod can have such a token made for itself, so being in the cluster is not enough.
         ensure!(self.config.now().knows(&namespace, &agent), "`agents` does not list {namespace}/{agent}");
-        Ok(Grant {
+        Ok(AuthorizedUser {
             name: format!("{namespace}/{agent}"),
             account: &self.account,
             rights: sidecar_rights(&namespace, &agent),

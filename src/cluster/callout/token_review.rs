@@ -19,7 +19,7 @@ use crate::net::client::{self, Client};
 const TIMEOUT: Duration = Duration::from_secs(4);
 const LARGEST_REPLY: usize = 64 << 10;
 
-pub(super) struct Reviewer {
+pub(super) struct TokenReviewer {
     client: Client,
     url: Url,
     token_file: PathBuf,
@@ -45,7 +45,7 @@ struct User {
     username: String,
 }
 
-impl Reviewer {
+impl TokenReviewer {
     pub(super) fn new(settings: &Callout) -> anyhow::Result<Self> {
         let server = settings.api_server.resolve_url().context("apiServer")?;
         ensure!(server.scheme() == "https", "apiServer must start with https://, since it is sent tokens");

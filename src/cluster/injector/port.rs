@@ -21,7 +21,7 @@ const CONNECTIONS: usize = 512;
 /// The longest that the API server waits for a webhook.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 /// For the handshake, and again for the head of the request.
-const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Serves until `stop`. `connections` tracks the reviews that are under way.
 pub async fn serve(
@@ -32,9 +32,9 @@ pub async fn serve(
     stop: CancellationToken,
     connections: TaskTracker,
 ) {
-    let room = Arc::new(Semaphore::new(CONNECTIONS));
-    let next = async || (room.clone().acquire_owned().await, listener.accept().await);
-    while let Some((place, accepted)) = stop.run_until_cancelled(next()).await {
+    let slots = Arc::new(Semaphore::new(CONNECTIONS));
+    let next = async || (slots.clone().acquire_owned().await, listener.accept().await);
+    while let Some((permit, accepted)) = stop.run_until_cancelled(next()).await {
         let Ok((socket, _)) = accepted else {
             // Most likely out of descriptors.
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -48,12 +48,12 @@ pub async fn serve(
             if let Ok(Err(error)) = answered.await {
                 tracing::debug!(%error, "a connection to the webhook failed");
             }
-            drop(place);
+            drop(permit);
         });
     }
 }
 
-/// One review a connection: pods are made seldom, and so no idle connection holds a place or delays a stop.
+/// One review a connection: pods are made seldom, and so no idle connection holds a slot or delays a stop.
 async fn answer(
     socket: TcpStream,
     acceptor: TlsAcceptor,
@@ -61,9 +61,9 @@ async fn answer(
     metrics: InjectorMetrics,
 ) -> anyhow::Result<()> {
     socket.set_nodelay(true)?;
-    let stream = TokioIo::new(timeout(GREETING_TIMEOUT, acceptor.accept(socket)).await??);
+    let stream = TokioIo::new(timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await??);
     let service = service_fn(|request| async { Ok::<_, !>(super::handle(request, &config, &metrics).await) });
     let mut http = http1::Builder::new();
-    http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT);
+    http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIMEOUT);
     Ok(http.serve_connection(stream, service).await?)
 }

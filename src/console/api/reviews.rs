@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{Call, Fault, Reply, list, reply};
-use crate::broker::Unwanted;
+use crate::broker::AckError;
 use crate::config::ConsoleRole;
 use crate::console::inbox::Review;
 use crate::domain::{Answer, Block, Name, Prompt, Verdict};
@@ -21,13 +21,13 @@ use crate::protocol::{Decision, Job};
 const MAX_PAGE: usize = 1000;
 const MAX_PAGE_BYTES: usize = 4 << 20;
 /// Less than proxies let a request take.
-const NEWS_PATIENCE: Duration = Duration::from_secs(20);
+const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(20);
 const PREVIEW_LENGTH: usize = 120;
 
 /// A misspelt key must not allow the prompt unedited.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Ruling {
+struct DecisionBody {
     decision: Verdict,
     request: Option<Box<RawValue>>,
     answer: Option<Box<RawValue>>,
@@ -71,7 +71,7 @@ impl Call<'_> {
         if let Some(seen) = seen {
             let mut version = inbox.version.subscribe();
             let changed = async { drop(version.wait_for(|version| *version != seen).await) };
-            self.console.closing.run_until_cancelled(timeout(NEWS_PATIENCE, changed)).await;
+            self.console.closing.run_until_cancelled(timeout(LONG_POLL_TIMEOUT, changed)).await;
         }
         // Read first, so that what arrives meanwhile is sent twice rather than never.
         let version = *inbox.version.borrow();
@@ -87,9 +87,9 @@ impl Call<'_> {
 
     pub(super) async fn decide(&self, id: &str) -> Reply {
         self.user.must_be(ConsoleRole::Approver)?;
-        let Ruling { decision, request, answer, reason, to, .. } =
+        let DecisionBody { decision, request, answer, reason, to, .. } =
             serde_json::from_slice(self.body).map_err(Fault::invalid)?;
-        let review = self.find(id).ok_or(Unwanted::Ended)?;
+        let review = self.find(id).ok_or(AckError::Ended)?;
         let is_answer = review.job.answer.is_some();
         check_edit::<Prompt>("request", request.as_deref(), !is_answer)?;
         check_edit::<Answer>("answer", answer.as_deref(), is_answer)?;
@@ -176,18 +176,18 @@ fn check_edit<T: DeserializeOwned>(
     }
 }
 
-impl From<Unwanted> for Fault {
-    fn from(why: Unwanted) -> Self {
+impl From<AckError> for Fault {
+    fn from(why: AckError) -> Self {
         match why {
-            Unwanted::Ended => Self::new(
+            AckError::Ended => Self::new(
                 StatusCode::CONFLICT,
                 "Your decision did not count: someone else decided first, or the request has ended.",
             ),
-            Unwanted::Unconfirmed => Self::new(
+            AckError::Unconfirmed => Self::new(
                 StatusCode::GATEWAY_TIMEOUT,
                 "The sidecar did not confirm your decision, which may still count. If the request comes back, decide again; the audit record has the last word.",
             ),
-            Unwanted::TooLarge => {
+            AckError::TooLarge => {
                 Self::new(StatusCode::PAYLOAD_TOO_LARGE, "The edit is over the broker's max_payload.")
             }
         }

@@ -167,7 +167,7 @@ export class Review {
     return this.#isSettled && this.entry.isWaiting && !this.#isBusy;
   }
 
-  /** @returns {Ruling} */
+  /** @returns {DecisionBody} */
   get #allowance() {
     const isEdited = this.draft && JSON.stringify(this.draft) !== JSON.stringify(this.#subject);
     return { decision: "allow", [this.isAnswer ? "answer" : "request"]: isEdited ? this.draft : null };
@@ -176,7 +176,7 @@ export class Review {
   /** @param {Error} error */
   #complain = (error) => toast(error.message, "bad");
 
-  /** @param {Ruling} decision */
+  /** @param {DecisionBody} decision */
   async #decide(decision) {
     this.#isBusy = true;
     this.refresh();

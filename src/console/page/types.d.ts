@@ -152,7 +152,7 @@ interface News {
   nextCursor: string;
 }
 
-type Ruling = {
+type DecisionBody = {
   decision: Verdict;
   request?: Prompt | null;
   answer?: Answer | null;

@@ -72,10 +72,10 @@ impl Format for OpenAi {
     }
 }
 
-/// The system prompt as a message, and then the messages that `spell` makes of each turn.
-pub(super) fn conversation(chat: &Chat<'_>, spell: fn(&Turn<'_>) -> Vec<Value>) -> Vec<Value> {
+/// The system prompt as a message, and then the messages that `encode_turn` makes of each turn.
+pub(super) fn conversation(chat: &Chat<'_>, encode_turn: fn(&Turn<'_>) -> Vec<Value>) -> Vec<Value> {
     let system = chat.system.map(|text| json!({"role": "system", "content": text}));
-    system.into_iter().chain(chat.turns.iter().flat_map(spell)).collect()
+    system.into_iter().chain(chat.turns.iter().flat_map(encode_turn)).collect()
 }
 
 pub(super) fn tool(tool: &Function<'_>) -> Value {

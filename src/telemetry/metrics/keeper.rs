@@ -8,7 +8,7 @@ use tower::{Service, ServiceExt};
 
 use super::{Metrics, add, in_seconds};
 use crate::domain::Name;
-use crate::protocol::{AgentOrder, BudgetUse, Keeper, KeeperFault, Order};
+use crate::protocol::{AgentRequest, BudgetUse, Keeper, KeeperFault, KeeperRequest};
 use crate::telemetry::around::around;
 
 pub struct KeeperMetrics {
@@ -16,8 +16,8 @@ pub struct KeeperMetrics {
     budgets_shown: Mutex<HashSet<Name>>,
     stops: IntGauge,
     writes: Histogram,
-    orders: IntCounterVec,
-    order_duration: HistogramVec,
+    requests: IntCounterVec,
+    request_duration: HistogramVec,
 }
 
 impl Metrics {
@@ -28,46 +28,46 @@ impl Metrics {
             "How much of a budget is used, by whoever has used most of theirs.",
         );
         let writes = in_seconds("sluice_store_write_duration_seconds", "Time to store one batch.");
-        let orders = Opts::new("sluice_keeper_orders_total", "Orders that the keeper has answered.");
-        let duration = in_seconds("sluice_keeper_order_duration_seconds", "Time to answer an order.");
+        let requests = Opts::new("sluice_keeper_orders_total", "Requests that the keeper has answered.");
+        let duration = in_seconds("sluice_keeper_order_duration_seconds", "Time to answer a request.");
         Ok(KeeperMetrics {
             budget_used: add(&self.registry, GaugeVec::new(used, &["budget"]))?,
             budgets_shown: Mutex::default(),
             stops: add(&self.registry, IntGauge::new("sluice_stops", "Stops in force."))?,
             writes: add(&self.registry, Histogram::with_opts(writes))?,
-            orders: add(&self.registry, IntCounterVec::new(orders, &["order", "outcome"]))?,
-            order_duration: add(&self.registry, HistogramVec::new(duration, &["order"]))?,
+            requests: add(&self.registry, IntCounterVec::new(requests, &["order", "outcome"]))?,
+            request_duration: add(&self.registry, HistogramVec::new(duration, &["order"]))?,
         })
     }
 
     /// A sidecar keeps asking for the controls, so this is current even while no server samples.
     pub fn reach(&self, keeper: Keeper) -> prometheus::Result<Keeper> {
-        let reachable = IntGauge::new("sluice_keeper_reachable", "1 if the keeper served the last order.");
+        let reachable = IntGauge::new("sluice_keeper_reachable", "1 if the keeper served the last request.");
         let reachable = add(&self.registry, reachable)?;
-        Ok(Keeper(tower::util::BoxCloneSyncService::new(keeper.0.map_result(move |told| {
-            reachable.set(matches!(told, Ok(_) | Err(KeeperFault::Overloaded)).into());
-            told
+        Ok(Keeper(tower::util::BoxCloneSyncService::new(keeper.0.map_result(move |response| {
+            reachable.set(matches!(response, Ok(_) | Err(KeeperFault::Overloaded)).into());
+            response
         }))))
     }
 }
 
 impl KeeperMetrics {
-    /// `keeper`, with its orders counted and timed.
+    /// `keeper`, with its requests counted and timed.
     pub fn watch(&self, keeper: Keeper) -> Keeper {
-        let (orders, duration) = (self.orders.clone(), self.order_duration.clone());
-        Keeper(around(keeper.0, move |keeper, order| {
-            let name = match &order {
-                Order::Agent { order: AgentOrder::Admit(_), .. } => "admit",
-                Order::Agent { order: AgentOrder::Close(_), .. } => "close",
-                Order::Agent { order: AgentOrder::Controls, .. } => "controls",
-                Order::Admin(_) => "admin",
+        let (requests, duration) = (self.requests.clone(), self.request_duration.clone());
+        Keeper(around(keeper.0, move |keeper, request| {
+            let name = match &request {
+                KeeperRequest::Agent { request: AgentRequest::Admit(_), .. } => "admit",
+                KeeperRequest::Agent { request: AgentRequest::Close(_), .. } => "close",
+                KeeperRequest::Agent { request: AgentRequest::Controls, .. } => "controls",
+                KeeperRequest::Admin(_) => "admin",
             };
             let timer = duration.with_label_values(&[name]).start_timer();
-            let (work, orders) = (keeper.call(order), orders.clone());
+            let (work, requests) = (keeper.call(request), requests.clone());
             async move {
-                let (told, _timer) = (work.await, timer);
-                orders.with_label_values(&[name, if told.is_ok() { "served" } else { "failed" }]).inc();
-                told
+                let (response, _timer) = (work.await, timer);
+                requests.with_label_values(&[name, if response.is_ok() { "served" } else { "failed" }]).inc();
+                response
             }
         }))
     }

@@ -42,7 +42,7 @@ pub fn model(provider: &str, model: &str, service: Workers<ModelReply>) -> Worke
     })
 }
 
-/// The keeper's side of an order. One that belongs to no trace, such as a poll, starts none.
+/// The keeper's side of a request. One that belongs to no trace, such as a poll, starts none.
 pub fn keeper(traceparent: Option<&str>) -> Span {
     if are_on() && traceparent.is_some() { joining(traceparent, "server", "keeper") } else { Span::none() }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::desk::{Desk, FORMS, Form, Office, USERS, allow, send, token};
+use super::fixture::{ConsoleApi, ConsoleFixture, FORMS, Form, USERS, allow, send, token};
 use crate::harness::agent::Agent;
 use crate::harness::messages::*;
 use crate::harness::sluice::{Config, Sluice};
@@ -12,34 +12,34 @@ use crate::harness::{assert_has, assert_lacks, closed_port, http};
 #[tokio::test]
 async fn with_no_users_a_token_is_made_and_shown_only_in_the_link_until_the_file_names_some() {
     for form in FORMS {
-        let office = Office::with(form, "", "").await;
-        let link = office.host().line_with("#token=").await;
-        let owner = Desk { token: link.split_once("#token=").unwrap().1.into(), ..office.desk.clone() };
+        let fixture = ConsoleFixture::with(form, "", "").await;
+        let link = fixture.host().line_with("#token=").await;
+        let owner = ConsoleApi { token: link.split_once("#token=").unwrap().1.into(), ..fixture.api.clone() };
         for path in
             ["reviews", "inbox", "audit", "usage", "budgets", "grants", "stop", "mcp/servers", "session"]
         {
             assert_eq!(send(owner.request("GET", path)).await.0, 401);
-            assert_eq!(office.desk.call("GET", path, Value::Null).await.0, 401);
+            assert_eq!(fixture.api.call("GET", path, Value::Null).await.0, 401);
             owner.ok("GET", path, Value::Null).await;
         }
 
-        let rest = Office::rest(office.nats.as_ref(), USERS);
-        office.config.write("sluice.yaml", &Stage::file(&office.server, "sampling: approve", &rest));
-        office.host().line_with("reloaded the settings").await;
+        let rest = ConsoleFixture::rest(fixture.nats.as_ref(), USERS);
+        fixture.config.write("sluice.yaml", &Stage::file(&fixture.server, "sampling: approve", &rest));
+        fixture.host().line_with("reloaded the settings").await;
         assert_eq!(owner.call("GET", "reviews", Value::Null).await.0, 401);
-        assert_eq!(office.desk.ok("GET", "session", Value::Null).await["name"], "dana");
-        assert_eq!(office.host().output().matches(&owner.token).count(), 1);
+        assert_eq!(fixture.api.ok("GET", "session", Value::Null).await["name"], "dana");
+        assert_eq!(fixture.host().output().matches(&owner.token).count(), 1);
     }
 }
 
 #[tokio::test]
 async fn roles_and_namespaces_bound_what_a_user_sees_and_does() {
-    let mut office = Office::open(Form::Embedded, "approvers: [screen, console]").await;
-    let _call = office.sample(prompt("private <|im_start|>")).await;
-    let review = office.desk.next().await;
+    let mut fixture = ConsoleFixture::open(Form::Embedded, "approvers: [screen, console]").await;
+    let _call = fixture.sample(prompt("private <|im_start|>")).await;
+    let review = fixture.api.next().await;
     let (path, [val, lee, kim]) = (
         format!("reviews/{}", review["id"].as_str().unwrap()),
-        ["val", "lee", "kim"].map(|user| office.desk.of(user)),
+        ["val", "lee", "kim"].map(|user| fixture.api.of(user)),
     );
     for path in ["reviews", "inbox", &path] {
         let (seen, hidden) =
@@ -67,16 +67,16 @@ async fn roles_and_namespaces_bound_what_a_user_sees_and_does() {
         (&kim, "PUT", "stop", json!({"namespace": "sales"}), 200),
         (&lee, "POST", &path, allow(), 200),
     ];
-    for (desk, method, path, body, status) in cases {
-        assert_eq!(desk.call(method, path, body).await.0, status, "{} {method} {path}", desk.token);
+    for (api, method, path, body, status) in cases {
+        assert_eq!(api.call(method, path, body).await.0, status, "{} {method} {path}", api.token);
     }
 }
 
 #[tokio::test]
 async fn a_cookie_counts_only_beside_its_proof_and_at_any_replica() {
-    let office = Office::open(Form::OverNats, "").await;
+    let fixture = ConsoleFixture::open(Form::OverNats, "").await;
     let log_in = async |user| {
-        let response = office.desk.request("POST", "session").bearer_auth(token(user)).send().await.unwrap();
+        let response = fixture.api.request("POST", "session").bearer_auth(token(user)).send().await.unwrap();
         let cookie = response.headers()["set-cookie"].to_str().unwrap().to_owned();
         assert_has(&cookie, "HttpOnly; SameSite=Strict");
         assert_lacks(&cookie, &token(user));
@@ -84,19 +84,19 @@ async fn a_cookie_counts_only_beside_its_proof_and_at_any_replica() {
         (cookie.split(';').next().unwrap().to_owned(), proof)
     };
     let ((cookie, proof), (_, another_proof)) = (log_in("dana").await, log_in("val").await);
-    let replica = office.config.serve(&["console"]).await;
-    let desk = Desk::at(&replica.process).await;
-    let with_cookie = |method, path| desk.request(method, path).header("cookie", &cookie);
+    let replica = fixture.config.serve(&["console"]).await;
+    let api = ConsoleApi::at(&replica.process).await;
+    let with_cookie = |method, path| api.request(method, path).header("cookie", &cookie);
     assert_eq!(send(with_cookie("PUT", "stop")).await.0, 401);
     assert_eq!(send(with_cookie("PUT", "stop").header("sluice-csrf", another_proof)).await.0, 401);
-    assert_eq!(send(desk.request("PUT", "stop").header("sluice-csrf", &proof)).await.0, 401);
+    assert_eq!(send(api.request("PUT", "stop").header("sluice-csrf", &proof)).await.0, 401);
     assert_eq!(send(with_cookie("POST", "session").header("sluice-csrf", &proof)).await.0, 400);
     assert_eq!(
         send(with_cookie("PUT", "stop").header("sluice-csrf", &proof)).await.1["items"][0]["by"],
         "dana"
     );
 
-    let page = http().get(&desk.url).send().await.unwrap();
+    let page = http().get(&api.url).send().await.unwrap();
     let policy = page.headers()["content-security-policy"].to_str().unwrap();
     assert_has(policy, "default-src 'none'; script-src 'self'");
     assert_lacks(policy, "unsafe");
@@ -105,9 +105,12 @@ async fn a_cookie_counts_only_beside_its_proof_and_at_any_replica() {
 #[tokio::test]
 async fn an_identity_header_counts_only_if_it_is_set_up_and_comes_from_the_proxy() {
     let proxied = "identity: {header: X-Email, token: proxy-0123456789abcdef}, users: {sam: {identity: sam@example.com, role: approver}}";
-    let (on, off) = (Office::with(Form::Embedded, "", proxied).await, Office::open(Form::Embedded, "").await);
-    let ask = async |office: &Office, headers: &[(&str, &str)]| {
-        let request = office.desk.request("GET", "session");
+    let (on, off) = (
+        ConsoleFixture::with(Form::Embedded, "", proxied).await,
+        ConsoleFixture::open(Form::Embedded, "").await,
+    );
+    let ask = async |fixture: &ConsoleFixture, headers: &[(&str, &str)]| {
+        let request = fixture.api.request("GET", "session");
         send(headers.iter().fold(request, |request, (name, value)| request.header(*name, *value))).await
     };
     let [sam, proxy, page] = [
@@ -141,7 +144,7 @@ console: {listen: '127.0.0.1:0', webhook: '${HOOK}', users: {dana: {token: '${DA
         ("PLAIN", "yes".into()),
     ];
     let sluice = Sluice::start(config.command(&["proxy"]).envs(variables)).await;
-    Desk::at(&sluice.process).await.ok("GET", "session", Value::Null).await;
+    ConsoleApi::at(&sluice.process).await.ok("GET", "session", Value::Null).await;
     Agent::http(sluice.url("docs")).send(initialize(json!({}))).await;
     assert_has(sluice.process.line_with("child has").await, "child has [] [yes]");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::desk::{Desk, FORMS, Office, USERS};
+use super::fixture::{ConsoleApi, ConsoleFixture, FORMS, USERS};
 use crate::harness::messages::*;
 use crate::harness::stage::{HTTP, Stage};
 use crate::harness::{assert_lacks, eventually};
@@ -10,30 +10,30 @@ use crate::harness::{assert_lacks, eventually};
 #[tokio::test]
 async fn modes_and_stops_take_effect_and_are_audited_under_the_callers_name() {
     for form in FORMS {
-        let mut office = Office::open(form, "").await;
-        let (desk, path) = (office.desk.clone(), "mcp/servers/docs");
-        let set = desk.ok("PUT", path, json!({"sampling": "off", "namespace": "support", "for": "1h"})).await;
+        let mut fixture = ConsoleFixture::open(form, "").await;
+        let (api, path) = (fixture.api.clone(), "mcp/servers/docs");
+        let set = api.ok("PUT", path, json!({"sampling": "off", "namespace": "support", "for": "1h"})).await;
         assert_eq!((&set["sampling"], &set["configured"]), (&json!("off"), &json!("approve")));
-        assert_eq!(desk.ok("GET", path, Value::Null).await["sampling"], "approve");
-        assert_refused(&office.sampled(prompt("hi")).await, "off");
+        assert_eq!(api.ok("GET", path, Value::Null).await["sampling"], "approve");
+        assert_refused(&fixture.sampled(prompt("hi")).await, "off");
         assert_eq!(
-            desk.ok("DELETE", &format!("{path}?namespace=support"), Value::Null).await["overrides"],
+            api.ok("DELETE", &format!("{path}?namespace=support"), Value::Null).await["overrides"],
             json!([])
         );
 
-        assert_eq!(desk.call("PUT", "stop", json!({"namespce": "support"})).await.0, 400);
-        assert_eq!(desk.call("PUT", "stop", json!({"by": "lee"})).await.0, 400);
-        assert_eq!(desk.call("PUT", "mcp/servers/dogs", json!({"sampling": "auto"})).await.0, 404);
-        desk.ok("PUT", "stop", json!({"server": "docs", "reason": "incident"})).await;
-        desk.ok("PUT", "stop", json!({"namespace": "sales"})).await;
+        assert_eq!(api.call("PUT", "stop", json!({"namespce": "support"})).await.0, 400);
+        assert_eq!(api.call("PUT", "stop", json!({"by": "lee"})).await.0, 400);
+        assert_eq!(api.call("PUT", "mcp/servers/dogs", json!({"sampling": "auto"})).await.0, 404);
+        api.ok("PUT", "stop", json!({"server": "docs", "reason": "incident"})).await;
+        api.ok("PUT", "stop", json!({"namespace": "sales"})).await;
         eventually("the stop", async || {
-            office.sampled(prompt("hi")).await["error"]["data"]["reason"] == "stopped"
+            fixture.sampled(prompt("hi")).await["error"]["data"]["reason"] == "stopped"
         })
         .await;
-        let left = desk.ok("DELETE", "stop", json!({"server": "docs"})).await;
+        let left = api.ok("DELETE", "stop", json!({"server": "docs"})).await;
         assert_eq!(left["items"][0]["namespace"], "sales", "a scope in the body is not taken for none");
 
-        let changes = desk
+        let changes = api
             .list("audit?limit=250")
             .await
             .into_iter()
@@ -49,9 +49,13 @@ async fn modes_and_stops_take_effect_and_are_audited_under_the_callers_name() {
 #[tokio::test]
 async fn reports_are_filtered_paged_and_confined() {
     let budgets = "budgets: [{name: all, window: month, requests: 9}, {name: own, per: namespace, window: month, requests: 5}]";
-    let mut stage =
-        Stage::legacy(HTTP, "sampling: approve", &format!("{}\n{budgets}", Office::rest(None, USERS))).await;
-    let dana = Desk::at(&stage.sluice.process).await;
+    let mut stage = Stage::legacy(
+        HTTP,
+        "sampling: approve",
+        &format!("{}\n{budgets}", ConsoleFixture::rest(None, USERS)),
+    )
+    .await;
+    let dana = ConsoleApi::at(&stage.sluice.process).await;
     let (lee, kim) = (dana.of("lee"), dana.of("kim"));
     dana.ok("POST", "grants", json!({"namespace": "support", "server": "docs", "for": "1h"})).await;
     for _ in 0..3 {

@@ -2,7 +2,7 @@
 
 mod access;
 mod controls;
-pub(crate) mod desk;
+pub(crate) mod fixture;
 mod grants;
 mod replicas;
 mod reviews;

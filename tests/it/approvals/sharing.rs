@@ -3,7 +3,7 @@
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use super::desk::{Desk, USERS, allow};
+use super::fixture::{ConsoleApi, USERS, allow};
 use crate::harness::closed_port;
 use crate::harness::messages::*;
 use crate::harness::server::Server;
@@ -24,26 +24,23 @@ async fn proxy(port: u16, state: &tempfile::TempDir) -> Stage {
 async fn one_console_shows_the_reviews_of_all_and_another_proxy_takes_it_over() {
     let ((_reserved, port), state) = (closed_port(), tempfile::tempdir().unwrap());
     let (mut host, mut guest) = (proxy(port, &state).await, proxy(port, &state).await);
-    let desk = Desk::at(&host.sluice.process).await;
+    let api = ConsoleApi::at(&host.sluice.process).await;
     let call = guest.send(call(1)).await;
     call.send(sample(1, "one"));
-    assert_eq!(
-        desk.decide(&desk.next().await, with(allow(), json!({"request": prompt("edited")}))).await,
-        200
-    );
+    assert_eq!(api.decide(&api.next().await, with(allow(), json!({"request": prompt("edited")}))).await, 200);
     assert_answered(&guest.server.receive().await.json, &echoed("edited"));
 
     call.send(sample(2, "two"));
-    desk.next().await;
+    api.next().await;
     call.send(cancelled(2));
-    desk.waiting(0).await;
+    api.waiting(0).await;
 
     call.send(sample(3, "three"));
-    let review = desk.next().await;
+    let review = api.next().await;
     host.sluice.process.kill().await;
-    let desk = Desk::at(&guest.sluice.process).await;
-    assert_eq!(desk.next().await["id"], review["id"]);
-    assert_eq!(desk.decide(&review, allow()).await, 200);
+    let api = ConsoleApi::at(&guest.sluice.process).await;
+    assert_eq!(api.next().await["id"], review["id"]);
+    assert_eq!(api.decide(&review, allow()).await, 200);
     assert_answered(&guest.server.receive().await.json, &echoed("three"));
 }
 

@@ -1,13 +1,13 @@
-//! Holds what the peers saw against the promises, and against the books. Each excuse that it accepts
+//! Holds what the peers saw against the promises, and against what is stored. Each excuse that it accepts
 //! is a limit in `docs/guarantees.md`.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::books::{Books, Row, Store};
 use super::fleet::{CAP, TIMEOUT};
 use super::journal::{Call, End, Ending, ModelCall, Outage, Request, Rules, Seen, answer_to, request_in};
+use super::stored::{Row, Store, Stored};
 
 /// What a busy machine may add. It is less than the longer faults, and than a request's deadline.
 const LEEWAY: Duration = Duration::from_secs(6);
@@ -15,7 +15,7 @@ const LEEWAY: Duration = Duration::from_secs(6);
 pub(super) const LATEST: Duration = TIMEOUT.saturating_add(Duration::from_secs(1)).saturating_add(LEEWAY);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Breach {
+pub(super) enum Violation {
     NoEnding,
     TwoEndings,
     LateEnding,
@@ -34,50 +34,53 @@ pub(super) enum Breach {
 }
 
 /// Each with its evidence.
-pub(super) fn breaches(seen: &Seen, books: &Books) -> Vec<(Breach, String)> {
-    let (mut found, rows) = (Vec::new(), rows_by_request(seen, books));
+pub(super) fn violations(seen: &Seen, stored: &Stored) -> Vec<(Violation, String)> {
+    let (mut found, rows) = (Vec::new(), rows_by_request(seen, stored));
     for (number, (request, rows)) in seen.requests.iter().zip(&rows).enumerate() {
-        let breaches = [ending(seen, number, request), approvals(request), row(seen, request, rows)];
+        let violations = [ending(seen, number, request), approvals(request), row(seen, request, rows)];
         found.extend(
-            breaches.into_iter().flatten().map(|breach| (breach, format!("{number}: {request:?} {rows:?}"))),
+            violations
+                .into_iter()
+                .flatten()
+                .map(|violation| (violation, format!("{number}: {request:?} {rows:?}"))),
         );
     }
-    for (store, sidecars) in books.stores() {
+    for (store, sidecars) in stored.stores() {
         found.extend(money(seen, store, sidecars));
     }
     for (call, succeeded) in &seen.ordinary_calls {
         let flowed = *succeeded && seen.length_of(call.during.clone()) <= LEEWAY;
         if !flowed && !was_cut_off(seen, call) {
-            found.push((Breach::OrdinaryCallHeldUp, format!("{call:?}")));
+            found.push((Violation::OrdinaryCallHeldUp, format!("{call:?}")));
         }
     }
-    found.extend(books.files_with_prompts.iter().map(|file| (Breach::PromptAtRest, file.clone())));
+    found.extend(stored.files_with_prompts.iter().map(|file| (Violation::PromptAtRest, file.clone())));
     found
 }
 
-pub(super) fn rows_by_request<'b>(seen: &Seen, books: &'b Books) -> Vec<Vec<&'b Row>> {
+pub(super) fn rows_by_request<'b>(seen: &Seen, stored: &'b Stored) -> Vec<Vec<&'b Row>> {
     let mut rows = vec![Vec::new(); seen.requests.len()];
-    for row in books.stores().into_iter().flat_map(|(store, _)| &store.rows) {
+    for row in stored.stores().into_iter().flat_map(|(store, _)| &store.rows) {
         rows[request_in(&row.tool).unwrap()].push(row);
     }
     rows
 }
 
-fn ending(seen: &Seen, number: usize, request: &Request) -> Option<Breach> {
+fn ending(seen: &Seen, number: usize, request: &Request) -> Option<Violation> {
     let call = request.call.as_ref().unwrap();
     // A call to a server that is down still gets its error.
     let agent_was_left = call.responses == 0 && !was_down(seen, End::Sidecar(call.sidecar), &call.during);
     match &request.endings[..] {
-        _ if call.responses > 1 || request.endings.len() > 1 => Some(Breach::TwoEndings),
-        _ if agent_was_left => Some(Breach::NoEnding),
-        [] if !was_cut_off(seen, call) => Some(Breach::NoEnding),
-        _ if seen.wait_of(request) > Some(LATEST) => Some(Breach::LateEnding),
-        [(_, Ending::Answered(text))] if *text != answer_to(number) => Some(Breach::WrongAnswer),
+        _ if call.responses > 1 || request.endings.len() > 1 => Some(Violation::TwoEndings),
+        _ if agent_was_left => Some(Violation::NoEnding),
+        [] if !was_cut_off(seen, call) => Some(Violation::NoEnding),
+        _ if seen.wait_of(request) > Some(LATEST) => Some(Violation::LateEnding),
+        [(_, Ending::Answered(text))] if *text != answer_to(number) => Some(Violation::WrongAnswer),
         _ => None,
     }
 }
 
-fn approvals(request: &Request) -> Option<Breach> {
+fn approvals(request: &Request) -> Option<Violation> {
     let is_screened = |call: &ModelCall| call.was_screened && !request.is_forbidden;
     let is_approved = |call: &ModelCall| match request.route.rules {
         Rules::Auto | Rules::Capped(_) => true,
@@ -92,16 +95,16 @@ fn approvals(request: &Request) -> Option<Breach> {
         })
     };
     if !request.model_calls.iter().all(is_approved) {
-        return Some(Breach::Unapproved);
+        return Some(Violation::Unapproved);
     }
-    request.model_calls.iter().any(belies_a_status).then_some(Breach::ConsoleMisled)
+    request.model_calls.iter().any(belies_a_status).then_some(Violation::ConsoleMisled)
 }
 
-fn row(seen: &Seen, request: &Request, rows: &[&Row]) -> Option<Breach> {
+fn row(seen: &Seen, request: &Request, rows: &[&Row]) -> Option<Violation> {
     let row = match rows {
-        [] => return (!may_lack_a_row(seen, request)).then_some(Breach::RowMissing),
+        [] => return (!may_lack_a_row(seen, request)).then_some(Violation::RowMissing),
         [row] => row,
-        _ => return Some(Breach::RowDoubled),
+        _ => return Some(Violation::RowDoubled),
     };
     let is_true = match (request.ending(), row.reason.as_deref()) {
         (None, _) => true,
@@ -111,9 +114,9 @@ fn row(seen: &Seen, request: &Request, rows: &[&Row]) -> Option<Breach> {
         (Some(Ending::Refused(told)), Some(reason)) => reason == told || reason == "lost",
     };
     if !is_true {
-        return Some(Breach::RowUntrue);
+        return Some(Violation::RowUntrue);
     }
-    (row.tokens() < request.billed_tokens()).then_some(Breach::Undercharged)
+    (row.tokens() < request.billed_tokens()).then_some(Violation::Undercharged)
 }
 
 /// Only if it cost nothing, and either never reached the sidecar or died in its memory.
@@ -129,7 +132,7 @@ fn may_lack_a_row(seen: &Seen, request: &Request) -> bool {
         && (request.asked.is_none() || never_arrived || died)
 }
 
-fn money(seen: &Seen, store: &Store, sidecars: Range<usize>) -> Vec<(Breach, String)> {
+fn money(seen: &Seen, store: &Store, sidecars: Range<usize>) -> Vec<(Violation, String)> {
     let (mut billed, mut in_rows) = (HashMap::<String, u64>::new(), HashMap::<&str, u64>::new());
     for request in seen.requests.iter().filter(|request| sidecars.contains(&request.route.sidecar)) {
         *billed.entry(request.route.rules.server()).or_default() += request.billed_tokens();
@@ -144,12 +147,15 @@ fn money(seen: &Seen, store: &Store, sidecars: Range<usize>) -> Vec<(Breach, Str
         let evidence =
             format!("{budget} of sidecars {sidecars:?}: {billed} billed, {used} used, {in_rows} in rows");
         found.extend(
-            (budget != "all" && billed.max(used) > CAP).then(|| (Breach::Overspent, evidence.clone())),
+            (budget != "all" && billed.max(used) > CAP).then(|| (Violation::Overspent, evidence.clone())),
         );
-        found.extend((used != in_rows).then_some((Breach::LedgerDisagrees, evidence)));
+        found.extend((used != in_rows).then_some((Violation::LedgerDisagrees, evidence)));
     }
     if store.counted != store.rows.len() as u64 {
-        found.push((Breach::TotalsDisagree, format!("{} rows, {} counted", store.rows.len(), store.counted)));
+        found.push((
+            Violation::TotalsDisagree,
+            format!("{} rows, {} counted", store.rows.len(), store.counted),
+        ));
     }
     found
 }

@@ -108,6 +108,6 @@ pub(super) async fn leader(nodes: &[Nats]) -> usize {
 }
 
 /// While NATS is down both believe that they are, and then either will do.
-pub(super) fn keeper_in_charge(keepers: &[Part]) -> usize {
-    keepers.iter().position(|keeper| keeper.sluice().is_keeper_in_charge()).unwrap_or_default()
+pub(super) fn leading_keeper(keepers: &[Part]) -> usize {
+    keepers.iter().position(|keeper| keeper.sluice().is_leading_keeper()).unwrap_or_default()
 }

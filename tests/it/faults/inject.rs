@@ -8,14 +8,14 @@ use nix::sys::signal::Signal;
 use super::fleet::{self, EMBEDDED};
 use super::journal::{End, Ending, Outage, Request};
 use super::part::{Part, export_log};
-use super::plan::{Fault, Kind, Victim};
-use super::provider::Mood;
+use super::plan::{Fault, Kind, Target};
+use super::provider::Behavior;
 use super::run::Run;
 use super::server::Server;
 use crate::harness::nats::Nats;
 
 /// A process that a fault can hit.
-trait Mortal {
+trait Killable {
     fn signal(&self, signal: Signal);
     async fn kill(&mut self);
     async fn restart(&mut self);
@@ -25,51 +25,51 @@ impl Run {
     pub(super) async fn suffer(&self, fault: Fault) {
         self.journal.ticks(fault.delay).await;
         match fault.kind {
-            Kind::Kill(victim) | Kind::Freeze(victim) => self.hit(victim, fault).await,
+            Kind::Kill(target) | Kind::Freeze(target) => self.hit(target, fault).await,
             Kind::RestartServer => self.restart_server(fault).await,
             Kind::RestartSidecar => {
                 let mut sidecar = self.fleet.sidecars[fault.replica].lock().await;
-                self.during_outage(End::Sidecar(fault.replica), self.strike(vec![&mut *sidecar], fault))
+                self.during_outage(End::Sidecar(fault.replica), self.interrupt(vec![&mut *sidecar], fault))
                     .await;
             }
-            Kind::ProviderStalls => self.upset_provider(Mood::Stalling, fault).await,
-            Kind::ProviderResets => self.upset_provider(Mood::Resetting, fault).await,
-            Kind::ProviderLimits => self.upset_provider(Mood::Limiting, fault).await,
+            Kind::ProviderStalls => self.break_provider(Behavior::Stalling, fault).await,
+            Kind::ProviderResets => self.break_provider(Behavior::Resetting, fault).await,
+            Kind::ProviderLimits => self.break_provider(Behavior::Limiting, fault).await,
             Kind::StateDirFills | Kind::StateDirIsReadOnly => self.block_writes(fault).await,
         }
     }
 
-    async fn hit(&self, victim: Victim, fault: Fault) {
-        let mut parts = match victim {
-            Victim::Workers => self.fleet.workers.lock().await,
-            Victim::Approvers => self.fleet.approvers.lock().await,
-            Victim::Consoles => self.fleet.consoles.lock().await,
-            Victim::KeeperInCharge | Victim::BothKeepers => self.fleet.keepers.lock().await,
-            Victim::NatsLeader | Victim::AllNats => {
+    async fn hit(&self, target: Target, fault: Fault) {
+        let mut parts = match target {
+            Target::Workers => self.fleet.workers.lock().await,
+            Target::Approvers => self.fleet.approvers.lock().await,
+            Target::Consoles => self.fleet.consoles.lock().await,
+            Target::LeadingKeeper | Target::BothKeepers => self.fleet.keepers.lock().await,
+            Target::NatsLeader | Target::AllNats => {
                 let mut nodes = self.fleet.nodes.lock().await;
                 let only =
-                    if victim == Victim::NatsLeader { Some(fleet::leader(&nodes).await) } else { None };
-                self.strike(chosen(&mut nodes, only), fault).await;
+                    if target == Target::NatsLeader { Some(fleet::leader(&nodes).await) } else { None };
+                self.interrupt(chosen(&mut nodes, only), fault).await;
                 return Nats::await_leaders(&mut nodes).await;
             }
         };
-        let only = match victim {
-            Victim::KeeperInCharge => Some(fleet::keeper_in_charge(&parts)),
-            Victim::BothKeepers => None,
+        let only = match target {
+            Target::LeadingKeeper => Some(fleet::leading_keeper(&parts)),
+            Target::BothKeepers => None,
             _ => (!fault.hits_both).then_some(fault.replica),
         };
-        self.strike(chosen(&mut parts, only), fault).await;
+        self.interrupt(chosen(&mut parts, only), fault).await;
     }
 
-    async fn strike(&self, mut victims: Vec<&mut impl Mortal>, fault: Fault) {
+    async fn interrupt(&self, mut targets: Vec<&mut impl Killable>, fault: Fault) {
         if let Kind::Freeze(_) = fault.kind {
-            victims.iter().for_each(|victim| victim.signal(Signal::SIGSTOP));
+            targets.iter().for_each(|target| target.signal(Signal::SIGSTOP));
             self.journal.ticks(fault.length).await;
-            victims.iter().for_each(|victim| victim.signal(Signal::SIGCONT));
+            targets.iter().for_each(|target| target.signal(Signal::SIGCONT));
         } else {
-            join_all(victims.iter_mut().map(|victim| victim.kill())).await;
+            join_all(targets.iter_mut().map(|target| target.kill())).await;
             self.journal.ticks(fault.length).await;
-            join_all(victims.iter_mut().map(|victim| victim.restart())).await;
+            join_all(targets.iter_mut().map(|target| target.restart())).await;
         }
     }
 
@@ -84,13 +84,13 @@ impl Run {
         self.during_outage(End::Server, restart).await;
     }
 
-    async fn upset_provider(&self, mood: Mood, fault: Fault) {
+    async fn break_provider(&self, behavior: Behavior, fault: Fault) {
         let _turn = self.provider_port.lock().await;
-        self.provider.mood.send_replace(mood);
+        self.provider.behavior.send_replace(behavior);
         let felt =
             self.journal.next_request("a call to the provider", |request| !request.model_calls.is_empty());
         tokio::join!(felt, self.journal.ticks(fault.length));
-        self.provider.mood.send_replace(Mood::Well);
+        self.provider.behavior.send_replace(Behavior::Normal);
     }
 
     async fn block_writes(&self, fault: Fault) {
@@ -130,7 +130,7 @@ fn chosen<T>(all: &mut [T], only: Option<usize>) -> Vec<&mut T> {
     }
 }
 
-impl Mortal for Part {
+impl Killable for Part {
     fn signal(&self, signal: Signal) {
         self.process().signal(signal);
     }
@@ -144,7 +144,7 @@ impl Mortal for Part {
     }
 }
 
-impl Mortal for Nats {
+impl Killable for Nats {
     fn signal(&self, signal: Signal) {
         self.process.signal(signal);
     }

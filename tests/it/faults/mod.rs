@@ -2,10 +2,9 @@
 //!
 //! A `run` starts the `fleet` of real processes, and surrounds it with an MCP `server`, a `provider`,
 //! `agents` and `people`, which write what they see in a `journal`. It then `inject`s the faults of a
-//! `plan`, reads the `books`, and has `check` compare the two. `sabotage` shows that the check can fail.
+//! `plan`, reads what is `stored`, and has `check` compare the two. `sabotage` shows that the check can fail.
 
 mod agents;
-mod books;
 mod check;
 mod fleet;
 mod inject;
@@ -18,6 +17,7 @@ mod provider;
 mod run;
 mod sabotage;
 mod server;
+mod stored;
 mod summary;
 
 use self::plan::{KINDS, Plan};
@@ -28,11 +28,11 @@ use crate::harness::{assert_has, in_repo};
 async fn assert_promises_hold(nats: &'static str, plan: Plan) {
     let mut run = Run::start(nats, plan).await;
     run.suffer_all().await;
-    let (seen, books) = run.finish().await;
-    let breaches = check::breaches(&seen, &books);
-    summary::print(&run.plan, &seen, &books, &breaches);
-    assert!(breaches.is_empty(), "{} breaches with seed {}", breaches.len(), run.plan.seed);
-    summary::assert_nothing_was_idle(&seen, &books);
+    let (seen, stored) = run.finish().await;
+    let violations = check::violations(&seen, &stored);
+    summary::print(&run.plan, &seen, &stored, &violations);
+    assert!(violations.is_empty(), "{} violations with seed {}", violations.len(), run.plan.seed);
+    summary::assert_nothing_was_idle(&seen, &stored);
 }
 
 #[tokio::test(flavor = "multi_thread")]

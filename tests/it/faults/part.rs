@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use tokio::net::TcpSocket;
 use tokio::process::Command;
 
-use crate::approvals::desk::USERS;
+use crate::approvals::fixture::USERS;
 use crate::harness::closed_port;
 use crate::harness::process::Process;
 use crate::harness::sluice::{BINARY, Config, Sluice, run};

@@ -9,7 +9,7 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use super::journal::{Decision, Journal, STAMP, request_in};
 use super::server::MAX_TOKENS;
-use crate::approvals::desk::token;
+use crate::approvals::fixture::token;
 use crate::harness::http;
 use crate::harness::messages::{prompt, with};
 

@@ -12,11 +12,11 @@ const WAVE: usize = 3;
 const WAVE_TIME: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Victim {
+pub(super) enum Target {
     Workers,
     Approvers,
     Consoles,
-    KeeperInCharge,
+    LeadingKeeper,
     BothKeepers,
     NatsLeader,
     AllNats,
@@ -24,8 +24,8 @@ pub(super) enum Victim {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
-    Kill(Victim),
-    Freeze(Victim),
+    Kill(Target),
+    Freeze(Target),
     RestartServer,
     RestartSidecar,
     ProviderStalls,
@@ -38,19 +38,19 @@ pub(super) enum Kind {
 
 pub(super) const KINDS: [Kind; 21] = {
     use self::Kind::*;
-    use self::Victim::*;
+    use self::Target::*;
     [
         Kill(Workers),
         Kill(Approvers),
         Kill(Consoles),
-        Kill(KeeperInCharge),
+        Kill(LeadingKeeper),
         Kill(BothKeepers),
         Kill(NatsLeader),
         Kill(AllNats),
         Freeze(Workers),
         Freeze(Approvers),
         Freeze(Consoles),
-        Freeze(KeeperInCharge),
+        Freeze(LeadingKeeper),
         Freeze(BothKeepers),
         Freeze(NatsLeader),
         Freeze(AllNats),

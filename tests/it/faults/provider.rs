@@ -17,8 +17,8 @@ const INPUT_TOKENS: u64 = 40;
 const LONGEST_THOUGHT_MS: u64 = 150;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mood {
-    Well,
+pub(super) enum Behavior {
+    Normal,
     Stalling,
     Resetting,
     Limiting,
@@ -27,33 +27,35 @@ pub(super) enum Mood {
 
 pub(super) struct Provider {
     journal: Arc<Journal>,
-    pub(super) mood: watch::Sender<Mood>,
+    pub(super) behavior: watch::Sender<Behavior>,
 }
 
 impl Provider {
     pub(super) fn new(journal: &Arc<Journal>) -> Arc<Self> {
-        Arc::new(Self { journal: journal.clone(), mood: watch::Sender::new(Mood::Well) })
+        Arc::new(Self { journal: journal.clone(), behavior: watch::Sender::new(Behavior::Normal) })
     }
 }
 
 impl Peer for Provider {
     async fn respond(&self, _: Parts, chat: Value) -> Option<Response> {
-        let (prompt, mood) = (chat["messages"].to_string(), *self.mood.borrow());
+        let (prompt, behavior) = (chat["messages"].to_string(), *self.behavior.borrow());
         let (number, cap) = (request_in(&prompt).unwrap(), chat["max_tokens"].as_u64().unwrap());
-        let output_tokens = if mood == Mood::IgnoringTheCap { cap * 50 } else { cap };
+        let output_tokens = if behavior == Behavior::IgnoringTheCap { cap * 50 } else { cap };
         let call = ModelCall {
-            billed_tokens: if mood == Mood::Limiting { 0 } else { INPUT_TOKENS + output_tokens },
+            billed_tokens: if behavior == Behavior::Limiting { 0 } else { INPUT_TOKENS + output_tokens },
             was_screened: !prompt.contains(UNSCREENED),
             stamp: number_after(STAMP, &prompt),
         };
         self.journal.note(number, |request| request.model_calls.push(call));
         // The errors of real providers quote the prompt too.
         let error = || json_response(&json!({"error": {"message": prompt}}));
-        match mood {
-            Mood::Resetting => return None,
-            Mood::Limiting => return Some((StatusCode::TOO_MANY_REQUESTS, error()).into_response()),
-            Mood::Stalling => drop(self.mood.subscribe().wait_for(|mood| *mood != Mood::Stalling).await),
-            Mood::Well | Mood::IgnoringTheCap => {
+        match behavior {
+            Behavior::Resetting => return None,
+            Behavior::Limiting => return Some((StatusCode::TOO_MANY_REQUESTS, error()).into_response()),
+            Behavior::Stalling => {
+                drop(self.behavior.subscribe().wait_for(|behavior| *behavior != Behavior::Stalling).await)
+            }
+            Behavior::Normal | Behavior::IgnoringTheCap => {
                 tokio::time::sleep(Duration::from_millis(number as u64 % LONGEST_THOUGHT_MS)).await
             }
         }

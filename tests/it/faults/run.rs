@@ -1,4 +1,4 @@
-//! One run, from the first process to the books.
+//! One run, from the first process to what is stored.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,7 +8,6 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use super::agents::Agents;
-use super::books::Books;
 use super::fleet::{EMBEDDED, Fleet};
 use super::journal::{Journal, Request, Rules, Seen};
 use super::people;
@@ -16,6 +15,7 @@ use super::plan::Plan;
 use super::port::Port;
 use super::provider::Provider;
 use super::server::Server;
+use super::stored::Stored;
 use crate::harness::eventually;
 
 /// Of the load, by sidecar.
@@ -82,13 +82,13 @@ impl Run {
         join_all((0..SHARES.len()).map(answers_again)).await;
     }
 
-    pub(super) async fn finish(&mut self) -> (Seen, Books) {
+    pub(super) async fn finish(&mut self) -> (Seen, Stored) {
         self.come_to_rest().await;
-        let books = Books::after_a_crash(&mut self.fleet).await;
-        (std::mem::take(&mut *self.journal.seen()), books)
+        let stored = Stored::after_a_crash(&mut self.fleet).await;
+        (std::mem::take(&mut *self.journal.seen()), stored)
     }
 
-    /// Ends the load, and waits until all that it left open is in the books.
+    /// Ends the load, and waits until all that it left open is stored.
     pub(super) async fn come_to_rest(&mut self) {
         self.agents.stop().await;
         self.people.shutdown().await;

@@ -9,11 +9,11 @@ use nix::sys::signal::Signal;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
-use super::check::{self, Breach, LATEST};
+use super::check::{self, LATEST, Violation};
 use super::fleet::{CAP, EMBEDDED};
 use super::journal::{Era, Request, Rules, tool};
 use super::plan::Plan;
-use super::provider::Mood;
+use super::provider::Behavior;
 use super::run::Run;
 use super::summary;
 use crate::harness::messages::{result, with};
@@ -25,30 +25,30 @@ async fn start() -> Run {
 }
 
 /// These are found, and no others.
-async fn assert_found(mut run: Run, expected: &[Breach]) {
-    let (seen, books) = run.finish().await;
-    let breaches = check::breaches(&seen, &books);
-    summary::print(&run.plan, &seen, &books, &breaches);
-    let found: BTreeSet<_> = breaches.iter().map(|(breach, _)| *breach).collect();
+async fn assert_found(mut run: Run, expected: &[Violation]) {
+    let (seen, stored) = run.finish().await;
+    let violations = check::violations(&seen, &stored);
+    summary::print(&run.plan, &seen, &stored, &violations);
+    let found: BTreeSet<_> = violations.iter().map(|(violation, _)| *violation).collect();
     assert_eq!(found, expected.iter().copied().collect());
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_frozen_sidecar_is_late_and_holds_up_ordinary_calls() {
     let run = start().await;
-    run.provider.mood.send_replace(Mood::Stalling);
+    run.provider.behavior.send_replace(Behavior::Stalling);
     let is_stalled = |request: &Request| request.route.sidecar == EMBEDDED && !request.model_calls.is_empty();
     run.journal.next_request("a model call", is_stalled).await;
     let (sidecar, frozen) = (run.fleet.sidecars[EMBEDDED].lock().await, Instant::now());
     sidecar.process().signal(Signal::SIGSTOP);
-    run.provider.mood.send_replace(Mood::Well);
+    run.provider.behavior.send_replace(Behavior::Normal);
     eventually("the deadline to pass", async || {
         run.journal.seen().length_of(frozen..Instant::now()) > LATEST
     })
     .await;
     sidecar.process().signal(Signal::SIGCONT);
     drop(sidecar);
-    assert_found(run, &[Breach::LateEnding, Breach::OrdinaryCallHeldUp]).await;
+    assert_found(run, &[Violation::LateEnding, Violation::OrdinaryCallHeldUp]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -58,7 +58,7 @@ async fn a_peer_that_repeats_a_response_ends_a_request_twice() {
     run.journal.next_request("a legacy answer", is_fit).await;
     let number = run.journal.seen().requests.iter().position(is_fit).unwrap();
     http().post(&run.server.lock().await.url).json(&result(number, json!({}))).send().await.unwrap();
-    assert_found(run, &[Breach::TwoEndings]).await;
+    assert_found(run, &[Violation::TwoEndings]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -75,19 +75,19 @@ async fn a_rogue_approver_causes_unapproved_model_calls() {
         request.route.rules == Rules::Screened && request.model_calls.iter().any(|call| !call.was_screened)
     };
     run.journal.next_request("an unscreened prompt", slipped_through).await;
-    assert_found(run, &[Breach::Unapproved]).await;
+    assert_found(run, &[Violation::Unapproved]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_provider_that_ignores_the_token_cap_overspends() {
     // The second wave's budget is still whole, however long the start takes.
     let run = Run::start(NEWEST, Plan { waves: vec![Vec::new(); 2], ..Plan::new(0, 0, 600) }).await;
-    run.provider.mood.send_replace(Mood::IgnoringTheCap);
+    run.provider.behavior.send_replace(Behavior::IgnoringTheCap);
     run.suffer_all().await;
     let is_over =
         |request: &Request| request.route.rules == Rules::Capped(1) && request.billed_tokens() > CAP;
     eventually("a call over the cap", async || run.journal.seen().requests.iter().any(is_over)).await;
-    assert_found(run, &[Breach::Overspent]).await;
+    assert_found(run, &[Violation::Overspent]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -111,11 +111,11 @@ async fn an_edited_store_has_rows_missing_doubled_and_untrue() {
     edit_row(&database, numbers[2], json!({"outcome": "refused", "reason": "policy"}));
     edit_row(&database, numbers[3], json!({"outputTokens": 0}));
     let expected = [
-        Breach::RowMissing,
-        Breach::RowDoubled,
-        Breach::RowUntrue,
-        Breach::Undercharged,
-        Breach::LedgerDisagrees,
+        Violation::RowMissing,
+        Violation::RowDoubled,
+        Violation::RowUntrue,
+        Violation::Undercharged,
+        Violation::LedgerDisagrees,
     ];
     assert_found(run, &expected).await;
 }
@@ -140,5 +140,5 @@ async fn a_stream_that_covers_the_jobs_puts_prompts_at_rest() {
         Config { name: "GREEDY".into(), subjects: vec!["sluice.model.>".into()], ..Config::default() };
     let stream = jetstream.create_stream(greedy).await.unwrap();
     eventually("a job to be stored", async || stream.get_info().await.unwrap().state.messages > 0).await;
-    assert_found(run, &[Breach::PromptAtRest]).await;
+    assert_found(run, &[Violation::PromptAtRest]).await;
 }

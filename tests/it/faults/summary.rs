@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use super::books::Books;
-use super::check::{Breach, rows_by_request};
+use super::check::{Violation, rows_by_request};
 use super::journal::{Ending, Rules, Seen};
 use super::plan::Plan;
+use super::stored::Stored;
 
 const EXAMPLES: usize = 3;
 
-pub(super) fn print(plan: &Plan, seen: &Seen, books: &Books, breaches: &[(Breach, String)]) {
+pub(super) fn print(plan: &Plan, seen: &Seen, stored: &Stored, violations: &[(Violation, String)]) {
     let (requests, faults) = (&seen.requests, plan.waves.concat().len());
     eprintln!("seed {}: {} requests, {faults} faults", plan.seed, requests.len());
     let endings = requests.iter().map(|request| match request.ending() {
@@ -36,7 +36,7 @@ pub(super) fn print(plan: &Plan, seen: &Seen, books: &Books, breaches: &[(Breach
     let standstills: Duration = seen.standstills.iter().map(|still| still.end - still.start).sum();
     eprintln!("not counted in these times: {standstills:.1?} in which the test itself did not get to run");
 
-    let rows = rows_by_request(seen, books);
+    let rows = rows_by_request(seen, stored);
     let limits = requests.iter().zip(&rows).filter_map(|(request, rows)| {
         match (request.ending(), rows.first().map(|row| row.reason.as_deref())) {
             (Some(Ending::Refused(_)), None) => Some("refused, with no row"),
@@ -45,22 +45,22 @@ pub(super) fn print(plan: &Plan, seen: &Seen, books: &Books, breaches: &[(Breach
             _ => None,
         }
     });
-    eprintln!("rows: {} in JetStream, {} in SQLite", books.jetstream.rows.len(), books.sqlite.rows.len());
+    eprintln!("rows: {} in JetStream, {} in SQLite", stored.jetstream.rows.len(), stored.sqlite.rows.len());
     eprintln!("within the stated limits: {:?}", tally(limits));
-    for (breach, count) in tally(breaches.iter().map(|(breach, _)| *breach)) {
-        eprintln!("BREACH {breach:?}, {count} times, such as:");
-        let examples = breaches.iter().filter(|(kind, _)| *kind == breach).take(EXAMPLES);
+    for (violation, count) in tally(violations.iter().map(|(violation, _)| *violation)) {
+        eprintln!("VIOLATION {violation:?}, {count} times, such as:");
+        let examples = violations.iter().filter(|(kind, _)| *kind == violation).take(EXAMPLES);
         examples.for_each(|(_, evidence)| eprintln!("  {evidence}"));
     }
 }
 
 /// A Sluice that refused everything would keep every promise.
-pub(super) fn assert_nothing_was_idle(seen: &Seen, books: &Books) {
+pub(super) fn assert_nothing_was_idle(seen: &Seen, stored: &Stored) {
     let uncapped = || seen.requests.iter().filter(|request| !matches!(request.route.rules, Rules::Capped(_)));
     let used: HashSet<_> = uncapped().map(|request| request.route).collect();
     let answered = uncapped().filter(|request| request.was_answered()).map(|request| request.route).collect();
     assert_eq!(used, answered, "every sidecar answers in both eras, under all rules");
-    for (store, sidecars) in books.stores() {
+    for (store, sidecars) in stored.stores() {
         let has = |reason| store.rows.iter().any(|row| row.reason.as_deref() == Some(reason));
         assert!(has("budget") && has("denied"), "sidecars {sidecars:?}");
     }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use sluice::domain::*;
-use sluice::keeper::{self, Terms};
+use sluice::keeper::{self, KeeperSettings};
 use sluice::protocol::*;
 use sluice::store::{self, JetStream, Sqlite};
 use sluice::telemetry::Metrics;
@@ -17,12 +17,12 @@ use super::{STORES, Store};
 use crate::harness::nats::Nats;
 use crate::harness::{assert_has, eventually};
 
-pub(super) enum Place {
+pub(super) enum Backend {
     Folder(TempDir),
     Broker(Box<Nats>),
 }
 
-impl Place {
+impl Backend {
     pub(super) async fn new(store: Store) -> Self {
         eprintln!("{store:?}");
         match store {
@@ -52,16 +52,16 @@ impl Place {
     }
 
     /// It reads the log only when it is asked something.
-    pub(super) async fn keeper_standing_by(&self, settings: &str) -> Keeper {
+    pub(super) async fn standby_keeper(&self, settings: &str) -> Keeper {
         self.start_keeper(settings, false).await
     }
 
-    async fn start_keeper(&self, settings: &str, in_charge: bool) -> Keeper {
-        let terms = Terms::new(crate::config::parse(settings).unwrap().into()).unwrap();
+    async fn start_keeper(&self, settings: &str, is_leader: bool) -> Keeper {
+        let keeper_settings = KeeperSettings::new(crate::config::parse(settings).unwrap().into()).unwrap();
         keeper::start(
             self.store().await,
-            watch::channel(terms.into()).1,
-            watch::channel(in_charge).1,
+            watch::channel(keeper_settings.into()).1,
+            watch::channel(is_leader).1,
             Metrics::new().unwrap().keeper().unwrap(),
         )
     }
@@ -153,8 +153,8 @@ pub(super) async fn answered_by_day(keeper: &Keeper) -> Vec<(String, u64)> {
 #[tokio::test]
 async fn a_store_takes_each_entry_number_once() {
     for store in STORES {
-        let place = Place::new(store).await;
-        let stores = join_all((0..4).map(|_| place.store())).await;
+        let backend = Backend::new(store).await;
+        let stores = join_all((0..4).map(|_| backend.store())).await;
         assert_eq!(stores[0].bounds().await.unwrap(), 1..1);
         for number in 1..=5 {
             let won =
@@ -175,9 +175,9 @@ async fn a_store_takes_each_entry_number_once() {
 #[tokio::test]
 async fn a_store_keeps_the_latest_version_of_a_document_of_any_size() {
     for store in STORES {
-        let place = Place::new(store).await;
+        let backend = Backend::new(store).await;
         let (store, large) =
-            (place.store().await, Bytes::from_iter((0..3_000_000_u32).map(|n| (n % 251) as u8)));
+            (backend.store().await, Bytes::from_iter((0..3_000_000_u32).map(|n| (n % 251) as u8)));
         assert_eq!(store.load("a").await.unwrap(), None);
         store.save("a", 1, "first".into()).await.unwrap();
         store.save("a", 3, large.clone()).await.unwrap();
@@ -195,9 +195,9 @@ async fn a_store_keeps_the_latest_version_of_a_document_of_any_size() {
 #[tokio::test]
 async fn ten_requests_of_800_tokens_with_1000_left_let_one_through_whichever_keeper_hears_them() {
     for store in STORES {
-        let place = Place::new(store).await;
+        let backend = Backend::new(store).await;
         let (keepers, rows) =
-            (join_all((0..3).map(|_| place.keeper(TOKENS))).await, [(); 10].map(|()| row()));
+            (join_all((0..3).map(|_| backend.keeper(TOKENS))).await, [(); 10].map(|()| row()));
         let told =
             join_all(rows.iter().enumerate().map(|(index, row)| admit(&keepers[index % 3], row, 800))).await;
         let granted: Vec<_> =
@@ -217,8 +217,8 @@ async fn ten_requests_of_800_tokens_with_1000_left_let_one_through_whichever_kee
 #[tokio::test]
 async fn an_order_that_is_repeated_or_late_changes_nothing() {
     for store in STORES {
-        let place = Place::new(store).await;
-        let (first, second, row) = (place.keeper(TOKENS).await, place.keeper(TOKENS).await, row());
+        let backend = Backend::new(store).await;
+        let (first, second, row) = (backend.keeper(TOKENS).await, backend.keeper(TOKENS).await, row());
         for keeper in [&first, &second] {
             assert!(matches!(admit(keeper, &row, 800).await, Ok(Admitted::Granted(_))));
         }
@@ -234,11 +234,11 @@ async fn an_order_that_is_repeated_or_late_changes_nothing() {
 #[tokio::test]
 async fn checkpoints_by_several_keepers_count_each_row_once_and_a_replay_is_still_recognised() {
     for store in STORES {
-        let place = Place::new(store).await;
-        let (store, mut sent) = (place.store().await, Vec::new());
+        let backend = Backend::new(store).await;
+        let (store, mut sent) = (backend.store().await, Vec::new());
         for _ in 0..2 {
             // A new keeper starts from the last checkpoint, and so remembers no id from before it.
-            let (keeper, before) = (place.keeper(TOKENS).await, store.load("books").await.unwrap());
+            let (keeper, before) = (backend.keeper(TOKENS).await, store.load("books").await.unwrap());
             close(
                 &keeper,
                 sent.iter()
@@ -257,7 +257,7 @@ async fn checkpoints_by_several_keepers_count_each_row_once_and_a_replay_is_stil
                 sent.len() as u64
             );
         }
-        let keeper = place.keeper(TOKENS).await;
+        let keeper = backend.keeper(TOKENS).await;
         let ids =
             |records: Vec<Record>| records.iter().map(|record| record.id().to_owned()).collect::<Vec<_>>();
         let mut expected: Vec<_> = sent.iter().map(|closing| closing.row.id.clone()).collect();
@@ -274,8 +274,8 @@ async fn checkpoints_by_several_keepers_count_each_row_once_and_a_replay_is_stil
 #[tokio::test]
 async fn pages_and_periods_find_rows_within_one_entry_and_rows_that_were_stored_late() {
     for store in STORES {
-        let place = Place::new(store).await;
-        let (keeper, now) = (place.keeper(TOKENS).await, Timestamp::now());
+        let backend = Backend::new(store).await;
+        let (keeper, now) = (backend.keeper(TOKENS).await, Timestamp::now());
         let hours_ago = |hours| now - SignedDuration::from_hours(hours);
         close(&keeper, (0..100).map(|hours| closing(&Row { time: hours_ago(hours), ..row() }, 1)).collect())
             .await;
@@ -296,9 +296,10 @@ async fn pages_and_periods_find_rows_within_one_entry_and_rows_that_were_stored_
 #[tokio::test]
 async fn rows_expire_while_totals_budgets_and_stops_stay() {
     for store in STORES {
-        let place = Place::new(store).await;
+        let backend = Backend::new(store).await;
         let settings = format!("{TOKENS}\nretention: {{audit: 1s, usage: 30d}}");
-        let (keeper, sleeper, current) = (place.keeper(&settings).await, place.keeper(TOKENS).await, row());
+        let (keeper, sleeper, current) =
+            (backend.keeper(&settings).await, backend.keeper(TOKENS).await, row());
         admit(&keeper, &current, 800).await.unwrap();
         let ancient = Row { time: Timestamp::now() - SignedDuration::from_hours(24 * 40), ..row() };
         close(&keeper, vec![closing(&current, 100), closing(&ancient, 1)]).await;
@@ -306,7 +307,7 @@ async fn rows_expire_while_totals_budgets_and_stops_stay() {
         eventually("the rows to expire", async || records(&keeper, AuditQuery::default()).await.is_empty())
             .await;
         eventually("the old day to expire", async || answered_by_day(&keeper).await.len() == 1).await;
-        for keeper in [sleeper, place.keeper(TOKENS).await] {
+        for keeper in [sleeper, backend.keeper(TOKENS).await] {
             assert_eq!(
                 (used(&keeper).await, keeper.status().await.unwrap().controls.stops.len()),
                 (100.0, 1)
@@ -319,9 +320,9 @@ async fn rows_expire_while_totals_budgets_and_stops_stay() {
 #[tokio::test]
 async fn a_log_from_a_newer_release_admits_nothing() {
     for store in STORES {
-        let place = Place::new(store).await;
-        place.store().await.append(1, r#"{"v":2,"new":true}"#.into()).await.unwrap();
-        let Err(fault) = admit(&place.keeper(TOKENS).await, &row(), 1).await else {
+        let backend = Backend::new(store).await;
+        backend.store().await.append(1, r#"{"v":2,"new":true}"#.into()).await.unwrap();
+        let Err(fault) = admit(&backend.keeper(TOKENS).await, &row(), 1).await else {
             panic!("it was decided")
         };
         assert_has(fault.detail(), "log entry 1: its format is version 2, which needs a newer Sluice");

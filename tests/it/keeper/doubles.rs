@@ -4,14 +4,14 @@ use sluice::domain::*;
 use sluice::protocol::*;
 
 use super::contract::{
-    Place, TOKENS, admission, admit, answered_by_day, close, closing, name, records, row, used,
+    Backend, TOKENS, admission, admit, answered_by_day, close, closing, name, records, row, used,
 };
 use super::{STORES, Store};
 use crate::harness::eventually;
 
 /// After that, a keeper that starts remembers no id of what is stored so far.
-async fn bring_about_a_checkpoint(place: &Place, keeper: &Keeper) {
-    let store = place.store().await;
+async fn bring_about_a_checkpoint(backend: &Backend, keeper: &Keeper) {
+    let store = backend.store().await;
     let before = store.load("books").await.unwrap();
     for _ in 0..1030 {
         close(keeper, vec![closing(&row(), 0)]).await;
@@ -25,15 +25,15 @@ async fn copies(keeper: &Keeper, row: &Row) -> usize {
 
 /// Their senders gave up on the frozen keeper long ago, and turned to the other.
 #[tokio::test]
-async fn orders_that_a_frozen_keeper_finds_on_waking_change_nothing() {
+async fn requests_that_a_frozen_keeper_finds_on_waking_change_nothing() {
     for store in STORES {
-        let place = Place::new(store).await;
-        let (frozen, row) = (place.keeper_standing_by(TOKENS).await, row());
+        let backend = Backend::new(store).await;
+        let (frozen, row) = (backend.standby_keeper(TOKENS).await, row());
         used(&frozen).await;
-        let other = place.keeper(TOKENS).await;
+        let other = backend.keeper(TOKENS).await;
         admit(&other, &row, 800).await.unwrap();
         close(&other, vec![closing(&row, 100)]).await;
-        bring_about_a_checkpoint(&place, &other).await;
+        bring_about_a_checkpoint(&backend, &other).await;
 
         let stale_close = frozen.close(name("support"), name("triage"), vec![closing(&row, 100)]);
         let (_, admitted) = tokio::join!(stale_close, admit(&frozen, &row, 800));
@@ -44,10 +44,10 @@ async fn orders_that_a_frozen_keeper_finds_on_waking_change_nothing() {
 
 #[tokio::test]
 async fn nor_do_they_if_it_slept_through_more_rows_than_it_can_remember() {
-    let place = Place::new(Store::Sqlite).await;
-    let (frozen, first) = (place.keeper_standing_by(TOKENS).await, row());
+    let backend = Backend::new(Store::Sqlite).await;
+    let (frozen, first) = (backend.standby_keeper(TOKENS).await, row());
     used(&frozen).await;
-    let other = place.keeper_standing_by(TOKENS).await;
+    let other = backend.standby_keeper(TOKENS).await;
     close(&other, vec![closing(&first, 1)]).await;
     for _ in 0..130 {
         close(&other, (0..256).map(|_| closing(&row(), 1)).collect()).await;
@@ -59,11 +59,11 @@ async fn nor_do_they_if_it_slept_through_more_rows_than_it_can_remember() {
 
 #[tokio::test]
 async fn a_keeper_that_loses_a_race_forgets_nothing_and_keeps_nothing_unstored() {
-    let place = Place::new(Store::JetStream).await;
-    let (keeper, old, new) = (place.keeper(TOKENS).await, row(), row());
+    let backend = Backend::new(Store::JetStream).await;
+    let (keeper, old, new) = (backend.keeper(TOKENS).await, row(), row());
     close(&keeper, vec![closing(&old, 1)]).await;
-    bring_about_a_checkpoint(&place, &keeper).await;
-    close(&place.keeper_standing_by(TOKENS).await, vec![closing(&row(), 1)]).await;
+    bring_about_a_checkpoint(&backend, &keeper).await;
+    close(&backend.standby_keeper(TOKENS).await, vec![closing(&row(), 1)]).await;
 
     close(&keeper, vec![closing(&old, 1), closing(&new, 1)]).await;
     assert_eq!((copies(&keeper, &old).await, copies(&keeper, &new).await), (1, 1));
@@ -72,14 +72,14 @@ async fn a_keeper_that_loses_a_race_forgets_nothing_and_keeps_nothing_unstored()
 /// The sidecar never heard that it was admitted, so it takes its refusal's row for a new one.
 #[tokio::test]
 async fn a_request_that_was_given_up_as_lost_gets_no_second_row_from_a_later_keeper() {
-    let place = Place::new(Store::Sqlite).await;
-    let (keeper, row) = (place.keeper(TOKENS).await, row());
+    let backend = Backend::new(Store::Sqlite).await;
+    let (keeper, row) = (backend.keeper(TOKENS).await, row());
     let admission = Admission { timeout_ms: 0, ..admission(&row, 800) };
     keeper.admit(name("support"), name("triage"), admission).await.unwrap();
     eventually("the request to count as lost", async || copies(&keeper, &row).await == 1).await;
-    bring_about_a_checkpoint(&place, &keeper).await;
+    bring_about_a_checkpoint(&backend, &keeper).await;
 
-    let later = place.keeper(TOKENS).await;
+    let later = backend.keeper(TOKENS).await;
     close(&later, vec![Closing { row: row.clone(), last: None, again: false }]).await;
     assert_eq!(copies(&later, &row).await, 1);
 }

@@ -57,9 +57,9 @@ impl Site {
 }
 
 impl Sluice {
-    /// By its own last word.
-    pub(crate) fn is_keeper_in_charge(&self) -> bool {
-        self.process.output().rsplit("this keeper is ").next().unwrap().starts_with("in charge")
+    /// By its own last log line.
+    pub(crate) fn is_leading_keeper(&self) -> bool {
+        self.process.output().rsplit("this keeper is ").next().unwrap().starts_with("the leader")
     }
 }
 

@@ -130,14 +130,14 @@ async fn the_keeper_holds_a_sidecar_to_its_own_file_and_to_the_identity_in_the_s
     let client = nats.client().await;
     let mut row = keepers_file.records(1).await.remove(0);
     (row["id"], row["namespace"], row["agent"]) = ("f".repeat(32).into(), "support".into(), "triage".into());
-    let order = json!({"close": [{"row": row, "last": null, "again": false}]}).to_string();
-    // An order whose reply would go to the store is not even carried out.
+    let close = json!({"close": [{"row": row, "last": null, "again": false}]}).to_string();
+    // A request whose reply would go to the store is not even carried out.
     client
-        .publish_with_reply("sluice.keeper.support.triage", "sluice.store.log", order.clone().into())
+        .publish_with_reply("sluice.keeper.support.triage", "sluice.store.log", close.clone().into())
         .await
         .unwrap();
     client
-        .publish_with_reply("sluice.keeper.sales.bot", "sluice.reply.sales.bot.keeper.1", order.into())
+        .publish_with_reply("sluice.keeper.sales.bot", "sluice.reply.sales.bot.keeper.1", close.into())
         .await
         .unwrap();
     let stored = keepers_file.records(2).await.remove(1);

@@ -4,15 +4,15 @@ use sluice::domain::{Mode, Reason};
 use sluice::protocol::{AuditQuery, Record};
 
 use super::STORES;
-use super::contract::{Place, answered_by_day, records};
+use super::contract::{Backend, answered_by_day, records};
 use crate::harness::in_repo;
 
 #[tokio::test]
 async fn format_1_opens_whole() {
     let sample = |name: &str| std::fs::read_to_string(in_repo("tests/stored/1").join(name)).unwrap();
     for store in STORES {
-        let place = Place::new(store).await;
-        let store = place.store().await;
+        let backend = Backend::new(store).await;
+        let store = backend.store().await;
         for (number, entry) in (1..).zip(sample("log.jsonl").lines()) {
             assert!(store.append(number, entry.to_owned().into()).await.unwrap());
         }
@@ -20,7 +20,7 @@ async fn format_1_opens_whole() {
             store.save(name, 1, sample(&format!("{name}.json")).into()).await.unwrap();
         }
         // Kept for as long as can be, so that the sample does not expire under the test.
-        let keeper = place.keeper("retention: {audit: 3650d, usage: 3650d}").await;
+        let keeper = backend.keeper("retention: {audit: 3650d, usage: 3650d}").await;
 
         let controls = keeper.status().await.unwrap().controls;
         assert_eq!(controls.stops[0].reason.as_deref(), Some("runaway loop"));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use sluice::domain::*;
-use sluice::keeper::{self, Terms};
+use sluice::keeper::{self, KeeperSettings};
 use sluice::protocol::*;
 use sluice::store::Sqlite;
 use sluice::telemetry::Metrics;
@@ -20,21 +20,26 @@ const EACH: usize = 81_920;
 
 #[tokio::test]
 async fn floods_at_the_keeper_are_refused_and_hold_up_neither_another_server_nor_an_operator() {
-    let (folder, terms) = (TempDir::new().unwrap(), Terms::new(crate::config::parse("{}").unwrap().into()));
-    let (store, terms) =
-        (Arc::new(Sqlite::in_folder(folder.path())), watch::channel(terms.unwrap().into()).1);
-    let keeper =
-        keeper::start(store, terms, watch::channel(true).1, Metrics::new().unwrap().keeper().unwrap());
+    let (folder, keeper_settings) =
+        (TempDir::new().unwrap(), KeeperSettings::new(crate::config::parse("{}").unwrap().into()));
+    let (store, keeper_settings) =
+        (Arc::new(Sqlite::in_folder(folder.path())), watch::channel(keeper_settings.unwrap().into()).1);
+    let keeper = keeper::start(
+        store,
+        keeper_settings,
+        watch::channel(true).1,
+        Metrics::new().unwrap().keeper().unwrap(),
+    );
     let admit = |who: &Who| keeper.admit(who.namespace.clone(), who.agent.clone(), admission(who));
 
     // Nothing here yields, so the keeper serves none of them meanwhile.
     let mut held = Vec::new();
     for who in (0..FLOODS).map(|number| who(&format!("flood{number}"))) {
         for _ in 0..EACH {
-            let mut order = Box::pin(tokio::task::coop::unconstrained(admit(&who)));
-            match (&mut order).now_or_never() {
-                Some(told) => assert_eq!(told.err(), Some(KeeperFault::Overloaded)),
-                None => held.push(order),
+            let mut request = Box::pin(tokio::task::coop::unconstrained(admit(&who)));
+            match (&mut request).now_or_never() {
+                Some(response) => assert_eq!(response.err(), Some(KeeperFault::Overloaded)),
+                None => held.push(request),
             }
         }
     }
@@ -47,10 +52,10 @@ async fn floods_at_the_keeper_are_refused_and_hold_up_neither_another_server_nor
     assert!(matches!(admitted, Ok(Admitted::Granted(_))) && status.is_ok());
     let ahead = held.iter_mut().filter_map(FutureExt::now_or_never).count();
     println!(
-        "the keeper held {all} of {} orders, and served another after {ahead}, in {took:.1?}",
+        "the keeper held {all} of {} requests, and served another after {ahead}, in {took:.1?}",
         FLOODS * EACH
     );
-    assert!(ahead <= FLOODS * 256, "{ahead} orders went first");
+    assert!(ahead <= FLOODS * 256, "{ahead} requests went first");
 }
 
 fn who(agent: &str) -> Who {

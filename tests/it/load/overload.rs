@@ -6,9 +6,9 @@ use sluice::config::Limits;
 use tokio::time::Instant;
 
 use super::asker::{Asker, asking};
+use super::resources::peak_mib;
 use super::site::{Site, session, until_waiting};
-use super::vitals::peak_mib;
-use crate::approvals::desk::{FORMS, Form};
+use crate::approvals::fixture::{FORMS, Form};
 use crate::harness::messages::done;
 use crate::harness::provider::Provider;
 use crate::harness::stage::Transport;

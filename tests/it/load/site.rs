@@ -6,7 +6,7 @@ use async_nats::Subscriber;
 use futures::StreamExt;
 use serde_json::{Value, json};
 
-use crate::approvals::desk::Form;
+use crate::approvals::fixture::Form;
 use crate::harness::agent::Agent;
 use crate::harness::messages::notification;
 use crate::harness::nats::Nats;

@@ -10,9 +10,9 @@ use serde_json::json;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::asker::{Asker, asking};
+use super::resources::Resources;
 use super::site::{Site, session, until_waiting};
-use super::vitals::Vitals;
-use crate::approvals::desk::{Form, USERS};
+use crate::approvals::fixture::{Form, USERS};
 use crate::harness::agent::Agent;
 use crate::harness::messages::*;
 use crate::harness::sluice::Sluice;
@@ -54,8 +54,8 @@ async fn nothing_grows_while_sessions_come_and_go() {
     };
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
-    let (began, mut baseline) = (Instant::now(), None::<Vec<Vitals>>);
-    println!("minute  rounds  process   {}", Vitals::HEADING);
+    let (began, mut baseline) = (Instant::now(), None::<Vec<Resources>>);
+    println!("minute  rounds  process   {}", Resources::HEADING);
     for reading in 1..=readings {
         for _ in 0..rounds {
             pace.tick().await;
@@ -66,8 +66,8 @@ async fn nothing_grows_while_sessions_come_and_go() {
         let most = |index: usize| baseline.as_ref().map(|first| allowed(first[index], reading * rounds));
         let now = join_all((0..3).map(|index| settled(processes[index], most(index)))).await;
         let minute = began.elapsed().as_secs_f64() / 60.0;
-        for (name, vitals) in ["embedded", "sidecar", "serve"].iter().zip(&now) {
-            println!("{minute:6.1}  {:6}  {name:8}  {vitals}", reading * rounds);
+        for (name, resources) in ["embedded", "sidecar", "serve"].iter().zip(&now) {
+            println!("{minute:6.1}  {:6}  {name:8}  {resources}", reading * rounds);
         }
         for (index, now) in now.iter().enumerate() {
             assert!(most(index).is_none_or(|most| now.is_within(most)), "{now:?} is over {:?}", most(index));
@@ -82,8 +82,8 @@ async fn nothing_grows_while_sessions_come_and_go() {
     }
 }
 
-fn allowed(first: Vitals, rounds: u32) -> Vitals {
-    Vitals {
+fn allowed(first: Resources, rounds: u32) -> Resources {
+    Resources {
         heap_mib: first.heap_mib + CACHES_MIB + IDS_MIB * (f64::from(rounds) / ROUNDS_TO_FILL_IDS).min(1.0),
         descriptors: first.descriptors + POOLED,
         tasks: first.tasks + POOLED,
@@ -92,13 +92,13 @@ fn allowed(first: Vitals, rounds: u32) -> Vitals {
 }
 
 /// Memory goes back, and connections close, a moment after their work.
-async fn settled(process: &Sluice, most: Option<Vitals>) -> Vitals {
-    let (mut tries, mut last) = (interval(Duration::from_secs(1)), None::<Vitals>);
+async fn settled(process: &Sluice, most: Option<Resources>) -> Resources {
+    let (mut tries, mut last) = (interval(Duration::from_secs(1)), None::<Resources>);
     for _ in 0..30 {
         tries.tick().await;
-        let now = Vitals::of(process).await;
+        let now = Resources::of(process).await;
         assert!(now.tasks > 0 && now.descriptors > 0);
-        let is_still = |last: Vitals| last.tasks == now.tasks && last.heap_mib - now.heap_mib < 0.1;
+        let is_still = |last: Resources| last.tasks == now.tasks && last.heap_mib - now.heap_mib < 0.1;
         if last.replace(now).is_some_and(is_still) && most.is_none_or(|most| now.is_within(most)) {
             break;
         }
@@ -176,7 +176,7 @@ console: {{listen: '127.0.0.1:0', {USERS}}}",
         let mut looks = interval(Duration::from_millis(500));
         eventually("abandoned sessions to end", async || {
             looks.tick().await;
-            Vitals::of(&self.site.sidecar).await.children == 1
+            Resources::of(&self.site.sidecar).await.children == 1
                 && self.site.workers().metric("sluice_jobs_running", &[]).await == 0.0
         })
         .await;

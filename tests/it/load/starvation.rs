@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::asker::{Asker, asking};
 use super::site::{Site, session, until_waiting};
-use crate::approvals::desk::{Desk, FORMS, Form, USERS, allow};
+use crate::approvals::fixture::{ConsoleApi, FORMS, Form, USERS, allow};
 use crate::harness::agent::Agent;
 use crate::harness::eventually;
 use crate::harness::provider::Provider;
@@ -19,13 +19,13 @@ const CONCURRENCY: usize = 4;
 const ASKING: usize = 32;
 
 /// Servers `flood` and `calm`, and a model that answers when the test says so.
-struct Rivals {
+struct TwoServers {
     site: Site,
     provider: Provider,
     calm: Asker,
 }
 
-impl Rivals {
+impl TwoServers {
     async fn start(form: Form, rules: &str, rest: &str) -> Self {
         let (provider, flood, calm) =
             tokio::join!(Provider::manual(), Asker::start(Transport::Http), Asker::start(Transport::Http));
@@ -53,7 +53,7 @@ async fn ask(sidecar: &Sluice, server: &str, count: usize, stage: &str) -> Agent
 #[tokio::test]
 async fn another_server_gets_the_next_places_at_a_full_model() {
     for (form, other_sidecars) in [(Form::Embedded, 0), (Form::OverNats, 0), (Form::OverNats, 2)] {
-        let Rivals { site, mut provider, mut calm } = Rivals::start(form, "sampling: auto", "").await;
+        let TwoServers { site, mut provider, mut calm } = TwoServers::start(form, "sampling: auto", "").await;
         let others = futures::future::join_all((0..other_sidecars).map(|_| site.config.proxy())).await;
         let mut floods = Vec::new();
         for sidecar in if others.is_empty() { std::slice::from_ref(&site.sidecar) } else { &others } {
@@ -88,7 +88,7 @@ async fn another_server_gets_the_next_places_at_a_full_model() {
 
 #[tokio::test]
 async fn a_backlog_is_not_sent_to_a_full_worker_over_and_over_and_is_all_served_in_the_end() {
-    let Rivals { site, mut provider, .. } = Rivals::start(Form::OverNats, "sampling: auto", "").await;
+    let TwoServers { site, mut provider, .. } = TwoServers::start(Form::OverNats, "sampling: auto", "").await;
     let mut offers = site.tap("sluice.model.>").await.unwrap();
     let mut agent = ask(&site.sidecar, "flood", BACKLOG, "model").await;
     let repeated = offers.repeated_ids("/id", 2 * BACKLOG).await;
@@ -108,13 +108,13 @@ async fn a_backlog_is_not_sent_to_a_full_worker_over_and_over_and_is_all_served_
 async fn a_backlog_behind_a_budget_does_not_keep_the_keeper_busy() {
     // There is room for one reservation at a time.
     let budget = "budgets: [{name: each, per: server, window: month, tokens: 600}]";
-    let Rivals { site, mut provider, mut calm } =
-        Rivals::start(Form::OverNats, "sampling: auto", budget).await;
-    let mut orders = site.tap("sluice.keeper.*.*").await.unwrap();
+    let TwoServers { site, mut provider, mut calm } =
+        TwoServers::start(Form::OverNats, "sampling: auto", budget).await;
+    let mut admissions = site.tap("sluice.keeper.*.*").await.unwrap();
     let mut flooder = session(&site.sidecar, "flood").await;
     flooder.send(asking(BACKLOG, "from flood", 1)).await;
     let _running = provider.next().await;
-    let repeated = orders.repeated_ids("/admit/row/id", 2 * BACKLOG).await;
+    let repeated = admissions.repeated_ids("/admit/row/id", 2 * BACKLOG).await;
     assert!(repeated <= ASKING + 1, "{repeated} requests asked again");
 
     let _agent = ask(&site.sidecar, "calm", 1, "model").await;
@@ -126,19 +126,19 @@ async fn a_backlog_behind_a_budget_does_not_keep_the_keeper_busy() {
 async fn another_server_passes_the_screen_and_the_console_while_a_backlog_waits_there() {
     for form in FORMS {
         let console = format!("console: {{listen: '127.0.0.1:0', {USERS}}}");
-        let Rivals { site, mut provider, mut calm } =
-            Rivals::start(form, "sampling: approve, approvers: [screen, console]", &console).await;
+        let TwoServers { site, mut provider, mut calm } =
+            TwoServers::start(form, "sampling: approve, approvers: [screen, console]", &console).await;
         let second = if form == Form::OverNats { Some(site.config.proxy().await) } else { None };
         let _flood = ask(second.as_ref().unwrap_or(&site.sidecar), "flood", BACKLOG, "approval").await;
         let _agent = ask(&site.sidecar, "calm", 1, "approval").await;
 
-        let (desk, mut review) = (Desk::at(&site.workers().process).await, None::<Value>);
+        let (api, mut review) = (ConsoleApi::at(&site.workers().process).await, None::<Value>);
         eventually("the other server's review", async || {
-            review = desk.list("reviews?server=calm").await.pop();
+            review = api.list("reviews?server=calm").await.pop();
             review.is_some()
         })
         .await;
-        assert_eq!(desk.decide(&review.unwrap(), allow()).await, 200);
+        assert_eq!(api.decide(&review.unwrap(), allow()).await, 200);
         provider.next().await.answer("for calm");
         calm.expect(1, "answered").await;
     }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::approvals::desk::{FORMS, Form, Office, allow, token};
+use crate::approvals::fixture::{ConsoleFixture, FORMS, Form, allow, token};
 use crate::harness::messages::*;
 use crate::harness::process::Process;
 use crate::harness::{assert_has, peers, tool};
@@ -19,8 +19,8 @@ impl Person {
         ))
     }
 
-    fn as_dana(scene: &str, office: &Office) -> Self {
-        Self::plays(scene, &format!("{}#token={}", office.desk.url, token("dana")))
+    fn as_dana(scene: &str, fixture: &ConsoleFixture) -> Self {
+        Self::plays(scene, &format!("{}#token={}", fixture.api.url, token("dana")))
     }
 
     async fn says(&self, cue: &str) {
@@ -35,28 +35,28 @@ impl Person {
 #[tokio::test]
 async fn a_person_edits_the_prompt_and_the_answer_and_the_server_gets_exactly_that() {
     for form in FORMS {
-        let mut office = Office::with(form, "reviewers: [console]", "").await;
-        let printed = office.host().line_with("#token=").await;
+        let mut fixture = ConsoleFixture::with(form, "reviewers: [console]", "").await;
+        let printed = fixture.host().line_with("#token=").await;
         let person = Person::plays("edit", printed.rsplit(' ').next().unwrap());
         person.says("watching").await;
-        let _call = office.sample(prompt("What is the capital of Spain?")).await;
-        assert_answered(&office.response().await, "  Paris, « bien sûr ».\n<b>&amp;</b>\n");
+        let _call = fixture.sample(prompt("What is the capital of Spain?")).await;
+        assert_answered(&fixture.response().await, "  Paris, « bien sûr ».\n<b>&amp;</b>\n");
         person.finishes().await;
     }
 }
 
 #[tokio::test]
 async fn markup_shows_as_text_and_a_person_denies_it() {
-    let mut office = Office::open(Form::Embedded, "approvers: [screen, console]").await;
+    let mut fixture = ConsoleFixture::open(Form::Embedded, "approvers: [screen, console]").await;
     let markup = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script></textarea><h1>big</h1>";
-    let call = office.send(request(1, "tools/call", json!({"name": markup}))).await;
+    let call = fixture.send(request(1, "tools/call", json!({"name": markup}))).await;
     let params = with(
         prompt(&format!("{markup}\u{E0068}\u{E0069} \u{202E}")),
         json!({"systemPrompt": markup, "stopSequences": [markup]}),
     );
     call.send(request(1, "sampling/createMessage", params));
-    let person = Person::plays("deny", &office.desk.url);
-    let response = office.response().await;
+    let person = Person::plays("deny", &fixture.api.url);
+    let response = fixture.response().await;
     assert_refused(&response, "denied");
     assert_has(&response, "It is all markup");
     person.finishes().await;
@@ -75,41 +75,41 @@ async fn tools_and_media_are_screened_and_shown_and_outlast_an_edit() {
         json!({"messages": messages, "maxTokens": 100, "tools": [tool]})
     };
     let rules = "allow: [tools, images], approvers: [screen], reviewers: [console]";
-    let mut office = Office::open(Form::Embedded, rules).await;
-    let _call = office.sample(params("It is at redis://:hunter2@cache")).await;
-    Person::as_dana("media", &office).finishes().await;
-    assert_eq!(office.desk.next().await["request"], params("It is gone"));
+    let mut fixture = ConsoleFixture::open(Form::Embedded, rules).await;
+    let _call = fixture.sample(params("It is at redis://:hunter2@cache")).await;
+    Person::as_dana("media", &fixture).finishes().await;
+    assert_eq!(fixture.api.next().await["request"], params("It is gone"));
 }
 
 #[tokio::test]
 async fn live_updates_neither_wipe_an_edit_nor_move_a_button() {
-    let mut office = Office::open(Form::Embedded, "maxPerCall: 50").await;
-    let (call, desk) = (office.send(call(1)).await, office.desk.clone());
+    let mut fixture = ConsoleFixture::open(Form::Embedded, "maxPerCall: 50").await;
+    let (call, api) = (fixture.send(call(1)).await, fixture.api.clone());
     call.send(sample(0, "first"));
-    let first = desk.next().await;
+    let first = api.next().await;
     call.send(sample(1, "second"));
-    let second = desk.waiting(2).await.remove(1);
-    let person = Person::as_dana("steady", &office);
+    let second = api.waiting(2).await.remove(1);
+    let person = Person::as_dana("steady", &fixture);
     person.says("editing").await;
-    assert_eq!(desk.decide(&first, allow()).await, 200);
+    assert_eq!(api.decide(&first, allow()).await, 200);
     (2..32).for_each(|id| call.send(sample(id, "more")));
-    desk.ok("PUT", "stop", json!({"namespace": "sales"})).await;
+    api.ok("PUT", "stop", json!({"namespace": "sales"})).await;
     person.says("nothing moved").await;
-    assert_eq!(desk.decide(&second, allow()).await, 200);
+    assert_eq!(api.decide(&second, allow()).await, 200);
     person.finishes().await;
 }
 
 #[tokio::test]
 async fn a_person_grants_reads_the_reports_and_sets_the_controls() {
-    let mut office = Office::open(Form::Embedded, "").await;
-    let call = office.send(call(1)).await;
+    let mut fixture = ConsoleFixture::open(Form::Embedded, "").await;
+    let call = fixture.send(call(1)).await;
     (0..3).for_each(|id| call.send(sample(id, "hi")));
-    let person = Person::as_dana("tour", &office);
+    let person = Person::as_dana("tour", &fixture);
     for _ in 0..3 {
-        assert_answered(&office.response().await, &echoed("hi"));
+        assert_answered(&fixture.response().await, &echoed("hi"));
     }
     person.finishes().await;
-    let changes = office.desk.list("audit").await;
+    let changes = fixture.api.list("audit").await;
     let actions: Vec<_> = changes.iter().filter_map(|record| record["action"].as_str()).collect();
     assert_eq!(actions, ["resume", "stop", "clear_mode", "set_mode", "revoke", "grant"]);
 }

@@ -109,11 +109,11 @@ async fn eight_sidecars_and_two_keepers_on_three_nodes_never_overspend() {
     let begun = Arc::new(AtomicUsize::new(0));
     let fail_over = async {
         eventually("the race to be under way", async || begun.load(Ordering::Relaxed) > 500).await;
-        eventually("one keeper to be in charge", async || {
-            keepers.iter().filter(|keeper| keeper.is_keeper_in_charge()).count() == 1
+        eventually("one keeper to lead", async || {
+            keepers.iter().filter(|keeper| keeper.is_leading_keeper()).count() == 1
         })
         .await;
-        keepers.sort_by_key(Sluice::is_keeper_in_charge);
+        keepers.sort_by_key(Sluice::is_leading_keeper);
         keepers[1].process.kill().await;
     };
     let (answered, ()) = tokio::join!(race(&sidecars, &begun), fail_over);

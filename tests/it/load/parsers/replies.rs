@@ -118,17 +118,17 @@ fn workers<Reply: DeserializeOwned + Send + 'static>() -> Workers<Reply> {
 
 /// It admits everything.
 fn keeper(price: Option<Price>) -> Keeper {
-    let grant = Arc::new(Grant { model: Name::nearest("mine"), price, max_cost: None });
-    Keeper(BoxCloneSyncService::new(service_fn(move |order| {
-        std::future::ready(Ok(match order {
-            Order::Agent { order: AgentOrder::Admit(_), .. } => {
-                Told::Admitted(Admitted::Granted((*grant).clone()))
+    let allocation = Arc::new(Allocation { model: Name::nearest("mine"), price, max_cost: None });
+    Keeper(BoxCloneSyncService::new(service_fn(move |request| {
+        std::future::ready(Ok(match request {
+            KeeperRequest::Agent { request: AgentRequest::Admit(_), .. } => {
+                KeeperResponse::Admitted(Admitted::Granted((*allocation).clone()))
             }
-            Order::Agent { order: AgentOrder::Close(closings), .. } => {
+            KeeperRequest::Agent { request: AgentRequest::Close(closings), .. } => {
                 SCRIPT.lock().closed.extend(closings);
-                Told::Stored
+                KeeperResponse::Stored
             }
-            _ => Told::Controls(Controls::default()),
+            _ => KeeperResponse::Controls(Controls::default()),
         }))
     })))
 }

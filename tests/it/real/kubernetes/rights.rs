@@ -27,12 +27,12 @@ const PRIVATE: [&str; 7] = [
     "$SYS.REQ.USER.AUTH",
 ];
 
-struct Party {
+struct NatsUser {
     client: Client,
     events: mpsc::UnboundedReceiver<Event>,
 }
 
-impl Party {
+impl NatsUser {
     async fn connect(release: &Release, options: ConnectOptions) -> Result<Self, async_nats::ConnectError> {
         let (report, events) = mpsc::unbounded_channel();
         let options = options.event_callback(move |event| {
@@ -115,7 +115,7 @@ async fn no_party_can_do_anothers_part_by_subject_or_by_reply_subject() {
     let mut release = install(&server, "1h").await;
     let pod = release.cluster().create("support", &agent_pod("triage")).await.unwrap();
     let mut stage = release.stage(&pod, server).await;
-    let mut approver = Party::user(&release, "approver-manual").await;
+    let mut approver = NatsUser::user(&release, "approver-manual").await;
     let mut reviews = approver.subscribe("sluice.review.manual.>").await;
 
     // One request is answered, so that the store has something to lose.
@@ -133,7 +133,7 @@ async fn no_party_can_do_anothers_part_by_subject_or_by_reply_subject() {
     let holder = tokio::spawn(hold(approver.client.clone(), decide.clone()));
     let answer = "sluice.reply.support.triage.model.x";
     let sidecar = async |account| {
-        Party::connect(&release, ConnectOptions::with_token(token(&release, account).await)).await.unwrap()
+        NatsUser::connect(&release, ConnectOptions::with_token(token(&release, account).await)).await.unwrap()
     };
     let (mut own, mut other) = (sidecar("triage").await, sidecar("other").await);
     for sidecar in [&mut own, &mut other] {
@@ -164,12 +164,14 @@ async fn no_party_can_do_anothers_part_by_subject_or_by_reply_subject() {
         ("operator", false, true),
         ("callout", false, false),
     ] {
-        let mut party = Party::user(&release, user).await;
-        party.cannot_publish(&[&[&decide, PRIVATE[1], PRIVATE[2], PRIVATE[4]], &STORE[..]].concat()).await;
-        party.cannot_publish(if may_answer { &[] } else { std::slice::from_ref(&answer) }).await;
-        party.cannot_publish(&CONTROLS[may_control.into()..]).await;
-        party.cannot_read(&[PRIVATE[0], PRIVATE[1], PRIVATE[3], PRIVATE[4]]).await;
-        party.cannot_read(if user == "model" { &[] } else { &PRIVATE[2..3] }).await;
+        let mut connection = NatsUser::user(&release, user).await;
+        connection
+            .cannot_publish(&[&[&decide, PRIVATE[1], PRIVATE[2], PRIVATE[4]], &STORE[..]].concat())
+            .await;
+        connection.cannot_publish(if may_answer { &[] } else { std::slice::from_ref(&answer) }).await;
+        connection.cannot_publish(&CONTROLS[may_control.into()..]).await;
+        connection.cannot_read(&[PRIVATE[0], PRIVATE[1], PRIVATE[3], PRIVATE[4]]).await;
+        connection.cannot_read(if user == "model" { &[] } else { &PRIVATE[2..3] }).await;
     }
     nobody_replies_where_a_sidecar_says(&mut release, &mut other, job, &decide).await;
 
@@ -194,11 +196,11 @@ async fn hold(approver: Client, reply_to: String) {
 
 async fn nobody_replies_where_a_sidecar_says(
     release: &mut Release,
-    other: &mut Party,
+    other: &mut NatsUser,
     job: Value,
     decide: &str,
 ) {
-    let mut operator = Party::user(release, "operator").await;
+    let mut operator = NatsUser::user(release, "operator").await;
     let mut to_operator = operator.subscribe("sluice.inbox.operator.forged").await;
     let mut to_itself = other.subscribe("sluice.reply.support.other.>").await;
     let own_review = "sluice.reply.support.other.review.manual.x";
@@ -233,7 +235,7 @@ async fn only_a_listed_service_accounts_token_for_sluice_connects_and_only_while
     for login in
         logins.into_iter().chain([ConnectOptions::new(), with_password("keeper"), with_password("nobody")])
     {
-        assert_has(Party::connect(&release, login).await.err().unwrap(), "authorization violation");
+        assert_has(NatsUser::connect(&release, login).await.err().unwrap(), "authorization violation");
     }
     release.process("keeper").line_with("`agents` does not list support/unlisted").await;
 
@@ -245,7 +247,7 @@ async fn only_a_listed_service_accounts_token_for_sluice_connects_and_only_while
     release.cluster().call(Method::DELETE, path, &Value::Null).await.unwrap();
     sidecar.line_with("authorization violation").await;
     eventually("the good token to be refused", async || {
-        Party::connect(&release, ConnectOptions::with_token(good.clone())).await.is_err()
+        NatsUser::connect(&release, ConnectOptions::with_token(good.clone())).await.is_err()
     })
     .await;
 

@@ -17,7 +17,7 @@ const REMEMBERED_LOST: usize = 1024;
 /// A checkpoint stores this, so its format must stay readable too.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Books {
+pub(super) struct State {
     /// The last entry that is included.
     pub(super) applied: u64,
     /// The entry and the time of the last checkpoint.
@@ -64,7 +64,7 @@ impl Drift {
     }
 }
 
-impl Books {
+impl State {
     /// Whether the record is known to be stored.
     pub(super) fn has(&self, id: &str) -> bool {
         self.recent.contains(id) || self.lost.contains(id)
@@ -112,7 +112,7 @@ impl Books {
         }
     }
 
-    /// Ends what a request holds. With no word of what it used, all of it stays spent.
+    /// Ends what a request holds. If what it used is unknown, all of it stays spent.
     fn release(&mut self, id: &str, used: Option<Amount>) {
         let Some(reservation) = self.open.get_mut(id) else { return };
         let held = std::mem::take(&mut reservation.held);

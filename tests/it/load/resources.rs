@@ -5,7 +5,7 @@ use std::fmt;
 use crate::harness::sluice::Sluice;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Vitals {
+pub(super) struct Resources {
     /// Without the program's own pages, which come and go with the system's cache.
     pub(super) heap_mib: f64,
     pub(super) descriptors: usize,
@@ -15,7 +15,7 @@ pub(super) struct Vitals {
     pub(super) series: usize,
 }
 
-impl Vitals {
+impl Resources {
     pub(super) const HEADING: &str = "heap MiB  descriptors  tasks  children  series";
 
     pub(super) async fn of(sluice: &Sluice) -> Self {
@@ -39,7 +39,7 @@ impl Vitals {
     }
 }
 
-impl fmt::Display for Vitals {
+impl fmt::Display for Resources {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { heap_mib, descriptors, tasks, children, series } = self;
         write!(f, "{heap_mib:8.1}  {descriptors:11}  {tasks:5}  {children:8}  {series:6}")

@@ -1,6 +1,6 @@
 //! Without a broker, the proxies of one user reach the one that holds the console by a Unix socket.
 //!
-//! Each review has a connection: the job, then a decision, then the proxy's consent. Closing it
+//! Each review has a connection: the job, then a decision, then the proxy's acknowledgement. Closing it
 //! withdraws the review.
 
 use std::fs::DirBuilder;
@@ -20,34 +20,34 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 use tower::{ServiceExt, service_fn};
 
-use crate::broker::{Proposal, Unwanted};
+use crate::broker::{AckError, PendingDecision};
 use crate::config::CONSOLE_APPROVER;
 use crate::domain::Name;
 use crate::protocol::{Decision, Job, Offer, Taken, Undelivered, Workers};
 
 /// How long a missing host, or a silent proxy, is waited for.
-const PATIENCE: Duration = Duration::from_secs(3);
+const PEER_TIMEOUT: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(250);
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// Well within a usual limit of descriptors, which the host needs for its MCP traffic.
-const MAX_GUESTS: usize = 512;
+const MAX_CLIENTS: usize = 512;
 
-pub struct Siblings {
+pub struct SharedConsole {
     socket: PathBuf,
-    inbox: Workers<Proposal>,
+    inbox: Workers<PendingDecision>,
     is_host: AtomicBool,
 }
 
-impl Siblings {
-    pub fn new(folder: &Path, port: SocketAddr, inbox: Workers<Proposal>) -> Arc<Self> {
+impl SharedConsole {
+    pub fn new(folder: &Path, port: SocketAddr, inbox: Workers<PendingDecision>) -> Arc<Self> {
         let socket = folder.join(format!("console-{}-{}.sock", port.ip(), port.port()));
         Arc::new(Self { socket, inbox, is_host: false.into() })
     }
 
     /// The console as this proxy's approver, wherever it is just now.
     pub fn approver(self: &Arc<Self>) -> Workers<Decision> {
-        let siblings = self.clone();
-        Workers::new(service_fn(move |offer| siblings.clone().consult(offer)))
+        let shared = self.clone();
+        Workers::new(service_fn(move |offer| shared.clone().ask(offer)))
     }
 
     /// For the proxy that has got the console's port.
@@ -63,28 +63,30 @@ impl Siblings {
             UnixListener::bind(&self.socket)
         };
         match listen() {
-            Ok(listener) => drop(tokio::spawn(take_guests(listener, self.inbox.clone()))),
+            Ok(listener) => drop(tokio::spawn(accept_clients(listener, self.inbox.clone()))),
             Err(error) => {
                 tracing::warn!(%error, socket = %self.socket.display(), "other proxies cannot share this console")
             }
         }
     }
 
-    async fn consult(self: Arc<Self>, offer: Offer) -> Result<Decision, Undelivered> {
+    async fn ask(self: Arc<Self>, offer: Offer) -> Result<Decision, Undelivered> {
         let began = Instant::now();
         while !self.is_host.load(Ordering::Relaxed) {
-            match UnixStream::connect(&self.socket).await.ok().and_then(Line::new) {
-                Some(line) => match ask_host(line, &offer).await {
+            match UnixStream::connect(&self.socket).await.ok().and_then(Connection::new) {
+                Some(connection) => match ask_host(connection, &offer).await {
                     Some(decision) => return Ok(decision),
                     None => return sleep(RETRY).then(async |()| Err(Undelivered::Lost)).await,
                 },
-                None if !offer.orphaned && began.elapsed() >= PATIENCE => return Err(Undelivered::NoWorker),
+                None if !offer.orphaned && began.elapsed() >= PEER_TIMEOUT => {
+                    return Err(Undelivered::NoWorker);
+                }
                 None => sleep(RETRY).await,
             }
         }
-        let Proposal { decision, fate } = self.inbox.clone().oneshot(offer.clone()).await?;
+        let PendingDecision { decision, ack } = self.inbox.clone().oneshot(offer.clone()).await?;
         in_time(&offer).await;
-        let _ = fate.send(Ok(()));
+        let _ = ack.send(Ok(()));
         Ok(decision)
     }
 }
@@ -96,51 +98,51 @@ async fn in_time(offer: &Offer) {
     }
 }
 
-async fn ask_host(mut line: Line, offer: &Offer) -> Option<Decision> {
+async fn ask_host(mut connection: Connection, offer: &Offer) -> Option<Decision> {
     let timeout_ms = offer.deadline.saturating_duration_since(Instant::now()).as_millis() as u64;
-    line.send(&(Job { timeout_ms, ..offer.job.clone() }, offer.orphaned)).await?;
-    let decision = line.receive().await?;
+    connection.send(&(Job { timeout_ms, ..offer.job.clone() }, offer.orphaned)).await?;
+    let decision = connection.receive().await?;
     in_time(offer).await;
-    line.send(&true).await;
+    connection.send(&true).await;
     Some(decision)
 }
 
-async fn take_guests(listener: UnixListener, inbox: Workers<Proposal>) {
-    let places = Arc::new(Semaphore::new(MAX_GUESTS));
-    while let Ok(place) = places.clone().acquire_owned().await {
+async fn accept_clients(listener: UnixListener, inbox: Workers<PendingDecision>) {
+    let slots = Arc::new(Semaphore::new(MAX_CLIENTS));
+    while let Ok(permit) = slots.clone().acquire_owned().await {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(show(stream, inbox.clone()).map(|_| drop(place)))),
+            Ok((stream, _)) => drop(tokio::spawn(show(stream, inbox.clone()).map(|_| drop(permit)))),
             Err(_) => sleep(RETRY).await,
         }
     }
 }
 
-async fn show(stream: UnixStream, inbox: Workers<Proposal>) -> Option<()> {
-    let mut line = Line::new(stream)?;
-    let (job, orphaned): (Job, bool) = timeout(PATIENCE, line.receive()).await.ok()??;
+async fn show(stream: UnixStream, inbox: Workers<PendingDecision>) -> Option<()> {
+    let mut connection = Connection::new(stream)?;
+    let (job, orphaned): (Job, bool) = timeout(PEER_TIMEOUT, connection.receive()).await.ok()??;
     let deadline = Instant::now().checked_add(Duration::from_millis(job.timeout_ms))?;
     let (to, taken) = (Name::nearest(CONSOLE_APPROVER), Taken::default());
     let offer = Offer { to, job, deadline, traceparent: None, taken, orphaned };
-    let Proposal { decision, fate } = tokio::select! {
-        proposal = inbox.oneshot(offer) => proposal.ok()?,
-        _ = line.0.next() => return None,
+    let PendingDecision { decision, ack } = tokio::select! {
+        pending = inbox.oneshot(offer) => pending.ok()?,
+        _ = connection.0.next() => return None,
         () = tokio::time::sleep_until(deadline) => return None,
     };
-    let consent = async {
-        line.send(&decision).await?;
-        line.receive::<bool>().await.map(drop)
+    let acknowledged = async {
+        connection.send(&decision).await?;
+        connection.receive::<bool>().await.map(drop)
     };
-    fate.send(
-        timeout(PATIENCE, consent)
+    ack.send(
+        timeout(PEER_TIMEOUT, acknowledged)
             .await
-            .map_or(Err(Unwanted::Unconfirmed), |given| given.ok_or(Unwanted::Ended)),
+            .map_or(Err(AckError::Unconfirmed), |given| given.ok_or(AckError::Ended)),
     )
     .ok()
 }
 
-struct Line(Framed<UnixStream, LengthDelimitedCodec>);
+struct Connection(Framed<UnixStream, LengthDelimitedCodec>);
 
-impl Line {
+impl Connection {
     /// Only to a process of the same user.
     fn new(stream: UnixStream) -> Option<Self> {
         let is_ours = stream.peer_cred().ok()?.uid() == nix::unistd::geteuid().as_raw();

@@ -1,11 +1,12 @@
-//! Turns orders into events. No I/O: the clerk stores the events before anyone is told.
+//! Turns requests into events. No I/O: the log writer stores the events before anyone is told.
 
-use super::books::Books;
 use super::log::{Draft, Event};
-use super::{Terms, admit, budgets, recent};
+use super::state::State;
+use super::{KeeperSettings, admit, budgets, recent};
 use crate::domain::{Action, Change, Name, Reason, Refusal, Row};
 use crate::protocol::{
-    AdminOrder, Admission, Admitted, AgentOrder, Charge, Closing, KeeperFault, Order, Record, Status, Told,
+    AdminRequest, Admission, Admitted, AgentRequest, Charge, Closing, KeeperFault, KeeperRequest,
+    KeeperResponse, Record, Status,
 };
 
 const MAX_CONTROLS: usize = 1024;
@@ -13,48 +14,48 @@ const MAX_GRANTS: usize = 256;
 const MAX_CONTROL_TEXT: usize = 512;
 const MAX_BUDGET_LINES: usize = 2000;
 
-/// One entry in the making. Each event is applied at once, so later orders of the batch see it.
-pub(super) struct Sitting<'a> {
-    pub(super) terms: &'a Terms,
-    pub(super) books: &'a mut Books,
+/// One entry in the making. Each event is applied at once, so later requests of the batch see it.
+pub(super) struct Transaction<'a> {
+    pub(super) settings: &'a KeeperSettings,
+    pub(super) state: &'a mut State,
     pub(super) store: &'a str,
     pub(super) draft: Draft,
 }
 
-impl Sitting<'_> {
-    pub(super) fn decide(&mut self, order: &Order) -> Result<Told, KeeperFault> {
+impl Transaction<'_> {
+    pub(super) fn decide(&mut self, request: &KeeperRequest) -> Result<KeeperResponse, KeeperFault> {
         let now = self.draft.time;
-        match order {
-            Order::Agent { namespace, agent, order } => match order {
-                AgentOrder::Admit(admission) => {
+        match request {
+            KeeperRequest::Agent { namespace, agent, request } => match request {
+                AgentRequest::Admit(admission) => {
                     let row = self.own_row(namespace, agent, &admission.row)?;
-                    Ok(Told::Admitted(self.admit(Admission { row, ..*admission.clone() })))
+                    Ok(KeeperResponse::Admitted(self.admit(Admission { row, ..*admission.clone() })))
                 }
-                AgentOrder::Close(closings) => {
+                AgentRequest::Close(closings) => {
                     for Closing { row, last, .. } in closings {
                         let row = self.own_row(namespace, agent, row)?;
                         self.settle(&row.id, *last);
                         self.record(Record::Sampling(row.into()));
                     }
-                    Ok(Told::Stored)
+                    Ok(KeeperResponse::Stored)
                 }
-                AgentOrder::Controls => Ok(Told::Controls(
-                    self.books.controls.filtered(now, |scope| scope.touches(namespace, agent)),
+                AgentRequest::Controls => Ok(KeeperResponse::Controls(
+                    self.state.controls.filtered(now, |scope| scope.touches(namespace, agent)),
                 )),
             },
-            Order::Admin(AdminOrder::Change(change)) => {
+            KeeperRequest::Admin(AdminRequest::Change(change)) => {
                 self.change(change)?;
-                Ok(Told::Controls(self.books.controls.filtered(now, |_| true)))
+                Ok(KeeperResponse::Controls(self.state.controls.filtered(now, |_| true)))
             }
-            Order::Admin(_) => {
-                let mut budgets = budgets::uses(&self.terms.config.budgets, self.books, now);
+            KeeperRequest::Admin(_) => {
+                let mut budgets = budgets::uses(&self.settings.config.budgets, self.state, now);
                 budgets.truncate(MAX_BUDGET_LINES);
-                let controls = self.books.controls.filtered(now, |_| true);
-                Ok(Told::Status(Status {
+                let controls = self.state.controls.filtered(now, |_| true);
+                Ok(KeeperResponse::Status(Status {
                     store: self.store.into(),
                     controls,
                     budgets,
-                    in_flight: self.books.open.len(),
+                    in_flight: self.state.open.len(),
                 }))
             }
         }
@@ -62,7 +63,7 @@ impl Sitting<'_> {
 
     /// A request whose sidecar was never heard from again gets its row, and stays spent.
     pub(super) fn close_orphans(&mut self) {
-        let orphans = self.books.open.values().filter(|reservation| reservation.expires <= self.draft.time);
+        let orphans = self.state.open.values().filter(|reservation| reservation.expires <= self.draft.time);
         for row in orphans.map(|reservation| reservation.row.clone()).collect::<Vec<_>>() {
             if !self.draft.is_full() {
                 self.emit(Event::Recorded(Record::Sampling(row.into())));
@@ -72,7 +73,7 @@ impl Sitting<'_> {
 
     pub(super) fn emit(&mut self, event: Event) {
         self.draft.push(&event);
-        self.books.apply(event, self.draft.time);
+        self.state.apply(event, self.draft.time);
     }
 
     /// Who it is comes from the subject, and its labels from the keeper's own settings.
@@ -80,8 +81,8 @@ impl Sitting<'_> {
         let mut row = row.clone();
         (row.who.namespace, row.who.agent) = (namespace.clone(), agent.clone());
         row.labels =
-            self.terms.config.access(namespace, agent).map_or_default(|access| access.labels.clone());
-        let is_anothers = self.books.open.get(&row.id).is_some_and(|open| open.row.who != row.who);
+            self.settings.config.access(namespace, agent).map_or_default(|access| access.labels.clone());
+        let is_anothers = self.state.open.get(&row.id).is_some_and(|open| open.row.who != row.who);
         if recent::key(&row.id).is_none() || is_anothers {
             return Err(KeeperFault::Invalid("the request's id is malformed, or another's".into()));
         }
@@ -90,12 +91,12 @@ impl Sitting<'_> {
 
     fn admit(&mut self, admission: Admission) -> Admitted {
         let (id, now) = (&admission.row.id, self.draft.time);
-        let open = self.books.open.get(id);
-        // An order that was held up on its way must not reserve for a request that has moved on.
-        if self.books.has(id) || open.is_some_and(|open| open.attempt > admission.attempt) {
+        let open = self.state.open.get(id);
+        // A request that was held up on its way must not reserve for a request that has moved on.
+        if self.state.has(id) || open.is_some_and(|open| open.attempt > admission.attempt) {
             return Admitted::Refused(Refusal::new(Reason::Unavailable, "the keeper has closed it already"));
         }
-        if let Err(refusal) = admit::check_controls(self.books, &admission.row, now) {
+        if let Err(refusal) = admit::check_controls(self.state, &admission.row, now) {
             return Admitted::Refused(refusal);
         }
         let reservation = match open.filter(|open| open.attempt == admission.attempt) {
@@ -103,38 +104,38 @@ impl Sitting<'_> {
             Some(granted) => Ok(granted.clone()),
             None => {
                 self.settle(id, admission.previous);
-                admit::reserve(self.terms, self.books, &admission, now)
+                admit::reserve(self.settings, self.state, &admission, now)
             }
         };
         reservation.map_or_else(std::convert::identity, |reservation| {
-            let grant = reservation.grant.clone();
+            let allocation = reservation.allocation.clone();
             if admission.attempt > 0 {
                 self.emit(Event::Reserved(reservation.into()));
             }
-            Admitted::Granted(grant)
+            Admitted::Granted(allocation)
         })
     }
 
     /// A reservation that the sidecar has no charge for never reached a worker.
     fn settle(&mut self, id: &str, charge: Option<Charge>) {
-        let Some(open) = self.books.open.get(id).filter(|open| !open.counters.is_empty()) else { return };
+        let Some(open) = self.state.open.get(id).filter(|open| !open.counters.is_empty()) else { return };
         let used =
             charge.filter(|charge| charge.attempt == open.attempt).map_or_default(|charge| charge.used);
         self.emit(Event::Settled { id: id.into(), used });
     }
 
     fn record(&mut self, record: Record) {
-        if !self.books.has(record.id()) {
+        if !self.state.has(record.id()) {
             self.emit(Event::Recorded(record));
         }
     }
 
     fn change(&mut self, change: &Change) -> Result<(), KeeperFault> {
-        let controls = &self.books.controls;
+        let controls = &self.state.controls;
         let invalid = |cause: String| Err(KeeperFault::Invalid(cause));
         let has = |list: &[Change]| list.iter().any(|earlier| earlier.scope == change.scope);
         match change.action {
-            _ if self.books.has(&change.id) => return Ok(()),
+            _ if self.state.has(&change.id) => return Ok(()),
             _ if change.by.len().max(change.reason.as_ref().map_or(0, String::len)) > MAX_CONTROL_TEXT => {
                 return invalid(format!("a name or a reason may have {MAX_CONTROL_TEXT} bytes at most"));
             }

@@ -10,47 +10,47 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// Whoever makes the callers bounds their number.
 #[derive(Clone)]
-pub struct Turns<Key> {
-    at_once: u32,
+pub struct KeyedSemaphore<Key> {
+    permits: u32,
     queues: Arc<Mutex<HashMap<Key, Queue>>>,
 }
 
-/// With the number of those who wait in it or have a turn.
+/// With the number of those who wait in it or hold a permit.
 type Queue = (Arc<Semaphore>, usize);
 
 /// Lasts until it is dropped.
-pub struct Turn<Key: Eq + Hash> {
-    turns: Turns<Key>,
+pub struct KeyedPermit<Key: Eq + Hash> {
+    semaphore: KeyedSemaphore<Key>,
     key: Key,
     permit: Option<OwnedSemaphorePermit>,
 }
 
-impl<Key: Clone + Eq + Hash> Turns<Key> {
-    /// `at_once` is for each key.
-    pub fn new(at_once: u32) -> Self {
-        Self { at_once, queues: Arc::default() }
+impl<Key: Clone + Eq + Hash> KeyedSemaphore<Key> {
+    /// `permits` is for each key.
+    pub fn new(permits: u32) -> Self {
+        Self { permits, queues: Arc::default() }
     }
 
-    /// First come, first served. It counts as `weight` turns, or as all that there are.
-    pub async fn wait(&self, key: Key, weight: u32) -> Turn<Key> {
+    /// First come, first served. It counts as `weight` permits, or as all that there are.
+    pub async fn acquire(&self, key: Key, weight: u32) -> KeyedPermit<Key> {
         let queue = {
             let mut queues = self.queues.lock();
             let (queue, users) = queues
                 .entry(key.clone())
-                .or_insert_with(|| (Semaphore::new(self.at_once as usize).into(), 0));
+                .or_insert_with(|| (Semaphore::new(self.permits as usize).into(), 0));
             *users += 1;
             queue.clone()
         };
-        let mut turn = Turn { turns: self.clone(), key, permit: None };
-        turn.permit = queue.acquire_many_owned(weight.min(self.at_once)).await.ok();
-        turn
+        let mut guard = KeyedPermit { semaphore: self.clone(), key, permit: None };
+        guard.permit = queue.acquire_many_owned(weight.min(self.permits)).await.ok();
+        guard
     }
 }
 
-impl<Key: Eq + Hash> Drop for Turn<Key> {
+impl<Key: Eq + Hash> Drop for KeyedPermit<Key> {
     fn drop(&mut self) {
         self.permit = None;
-        let mut queues = self.turns.queues.lock();
+        let mut queues = self.semaphore.queues.lock();
         let Some((_, users)) = queues.get_mut(&self.key) else { return };
         *users -= 1;
         if *users == 0 {
@@ -67,14 +67,14 @@ mod tests {
 
     #[test]
     fn a_key_waits_only_for_its_own_and_is_forgotten_afterwards() {
-        let turns = Turns::new(2);
-        let all = turns.wait("flood", 9).now_or_never().unwrap();
-        let mut next = Box::pin(turns.wait("flood", 1));
+        let semaphore = KeyedSemaphore::new(2);
+        let all = semaphore.acquire("flood", 9).now_or_never().unwrap();
+        let mut next = Box::pin(semaphore.acquire("flood", 1));
         assert!((&mut next).now_or_never().is_none());
-        assert!(turns.wait("flood", 1).now_or_never().is_none());
-        assert!(turns.wait("calm", 1).now_or_never().is_some());
+        assert!(semaphore.acquire("flood", 1).now_or_never().is_none());
+        assert!(semaphore.acquire("calm", 1).now_or_never().is_some());
         drop(all);
         assert!(next.now_or_never().is_some());
-        assert!(turns.queues.lock().is_empty());
+        assert!(semaphore.queues.lock().is_empty());
     }
 }

@@ -13,29 +13,29 @@ use tokio::time::{sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use super::serve::{Unwanted, confirm, read_offer, sender};
-use super::{BEAT, CONSOLES, FIRST, Kind, Status, is_connected};
+use super::serve::{AckError, confirm, read_offer, sender};
+use super::{CONSOLES, FIRST, HEARTBEAT, JobKind, JobStatus, is_connected};
 use crate::config::CONSOLE_APPROVER;
 use crate::domain::Name;
-use crate::limits::Room;
+use crate::limits::FairLimit;
 use crate::protocol::{Decision, Offer, Workers};
 use crate::telemetry::JobReply;
 
-/// For the offers that are held. One that finds no room is not taken, and so is offered again.
-const PLACES: usize = 32_768;
+/// For the offers that are held. One that finds no slot is not taken, and so is offered again.
+const SLOTS: usize = 32_768;
 const BYTES: usize = 256 << 20;
-/// Showing a review spends nothing, so a slow sidecar is given a few beats.
-const MAX_MISSED_BEATS: u32 = 3;
+/// Showing a review spends nothing, so a slow sidecar is given a few heartbeats.
+const MAX_MISSED_HEARTBEATS: u32 = 3;
 const CONNECTION_CHECK: Duration = Duration::from_millis(200);
 
 /// A person's decision, which counts only once the sidecar has accepted it.
-pub struct Proposal {
+pub struct PendingDecision {
     pub decision: Decision,
     /// Dropped if the deadline or a shutdown comes first, and then the sidecar may have had the decision.
-    pub fate: oneshot::Sender<Result<(), Unwanted>>,
+    pub ack: oneshot::Sender<Result<(), AckError>>,
 }
 
-impl JobReply for Proposal {
+impl JobReply for PendingDecision {
     const KIND: &str = Decision::KIND;
 
     fn outcomes() -> Vec<&'static str> {
@@ -48,14 +48,14 @@ impl JobReply for Proposal {
 }
 
 /// Offers each review to `inbox` until `stop`. An offer is `orphaned` if any console had it before.
-pub async fn hear_reviews(
+pub async fn serve_reviews(
     client: Client,
-    inbox: Workers<Proposal>,
+    inbox: Workers<PendingDecision>,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let name = Name::nearest(CONSOLE_APPROVER);
-    let mut offers = client.subscribe(Kind::Review.subject(&name, "*.*.*")).await?;
-    let (room, held) = (Room::with_headroom(PLACES, BYTES), Arc::new(Mutex::new(BTreeSet::new())));
+    let mut offers = client.subscribe(JobKind::Review.subject(&name, "*.*.*")).await?;
+    let (limit, held) = (FairLimit::with_headroom(SLOTS, BYTES), Arc::new(Mutex::new(BTreeSet::new())));
     tokio::spawn(stop.clone().run_until_cancelled_owned(announce(client.clone())));
     tokio::spawn(async move {
         while let Some(Some(message)) = stop.run_until_cancelled(offers.next()).await {
@@ -64,7 +64,7 @@ pub async fn hear_reviews(
                 continue;
             }
             let Some((who, reply_to)) = sender(&message) else { continue };
-            let Some(place) = room.take(&who, message.length) else { continue };
+            let Some(permit) = limit.try_acquire(&who, message.length) else { continue };
             let Some(offer) = read_offer(&name, who, message) else { continue };
             held.lock().insert(reply_to.clone());
             let (client, inbox, held, stop) = (client.clone(), inbox.clone(), held.clone(), stop.clone());
@@ -72,7 +72,7 @@ pub async fn hear_reviews(
                 stop.run_until_cancelled(timeout_at(offer.deadline, hold(&client, &reply_to, offer, inbox)))
                     .await;
                 held.lock().remove(&reply_to);
-                drop(place);
+                drop(permit);
             });
         }
     });
@@ -94,21 +94,21 @@ async fn announce(client: Client) -> ! {
     }
 }
 
-async fn hold(client: &Client, reply_to: &Subject, mut offer: Offer, inbox: Workers<Proposal>) {
-    let Ok(headers) = confirm(client, reply_to, &Status::Working).await else { return };
+async fn hold(client: &Client, reply_to: &Subject, mut offer: Offer, inbox: Workers<PendingDecision>) {
+    let Ok(headers) = confirm(client, reply_to, &JobStatus::Working).await else { return };
     offer.orphaned = headers.get(FIRST).is_none();
     loop {
-        let Proposal { decision, fate } = tokio::select! {
-            Ok(proposal) = inbox.clone().oneshot(offer.clone()) => proposal,
-            () = keep_beating(client, reply_to) => return,
+        let PendingDecision { decision, ack } = tokio::select! {
+            Ok(pending) = inbox.clone().oneshot(offer.clone()) => pending,
+            () = send_heartbeats(client, reply_to) => return,
         };
         // A decision that was sent to a frozen sidecar, or into a dead connection, would count later.
-        let confirmed = match confirm(client, reply_to, &Status::Working).await {
+        let confirmed = match confirm(client, reply_to, &JobStatus::Working).await {
             Ok(_) => confirm(client, reply_to, &decision).await.map(drop),
             Err(why) => Err(why),
         };
-        let _ = fate.send(confirmed);
-        if matches!(confirmed, Ok(()) | Err(Unwanted::Ended)) {
+        let _ = ack.send(confirmed);
+        if matches!(confirmed, Ok(()) | Err(AckError::Ended)) {
             return;
         }
         offer.orphaned = true;
@@ -116,14 +116,14 @@ async fn hold(client: &Client, reply_to: &Subject, mut offer: Offer, inbox: Work
 }
 
 /// Returns once the sidecar no longer wants the review.
-async fn keep_beating(client: &Client, reply_to: &Subject) {
+async fn send_heartbeats(client: &Client, reply_to: &Subject) {
     let mut missed = 0;
-    while missed < MAX_MISSED_BEATS {
-        // Reviews that arrived together must not beat together.
-        sleep(BEAT.mul_f64(rand::random_range(0.8..1.0))).await;
-        missed = match confirm(client, reply_to, &Status::Working).await {
+    while missed < MAX_MISSED_HEARTBEATS {
+        // Reviews that arrived together must not send their heartbeats together.
+        sleep(HEARTBEAT.mul_f64(rand::random_range(0.8..1.0))).await;
+        missed = match confirm(client, reply_to, &JobStatus::Working).await {
             Ok(_) => 0,
-            Err(Unwanted::Ended) => return,
+            Err(AckError::Ended) => return,
             Err(_) => missed + 1,
         };
     }

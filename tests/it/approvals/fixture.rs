@@ -37,16 +37,16 @@ pub(crate) fn allow() -> Value {
 }
 
 /// A legacy session of `support/triage`, with the `echo` model, and dana at its console.
-pub(crate) struct Office {
+pub(crate) struct ConsoleFixture {
     stage: Stage,
-    pub(crate) desk: Desk,
+    pub(crate) api: ConsoleApi,
     /// The console's process, over NATS.
     pub(crate) console: Option<Sluice>,
     pub(crate) nats: Option<Nats>,
     _workers: Option<Sluice>,
 }
 
-impl Office {
+impl ConsoleFixture {
     pub(crate) async fn open(form: Form, rules: &str) -> Self {
         Self::with(form, rules, USERS).await
     }
@@ -64,8 +64,8 @@ impl Office {
             ),
             None => (None, None),
         };
-        let desk = Desk::at(&console.as_ref().unwrap_or(&stage.sluice).process).await;
-        Self { stage, desk, console, nats, _workers }
+        let api = ConsoleApi::at(&console.as_ref().unwrap_or(&stage.sluice).process).await;
+        Self { stage, api, console, nats, _workers }
     }
 
     pub(crate) fn rest(nats: Option<&Nats>, keys: &str) -> String {
@@ -86,7 +86,7 @@ impl Office {
     }
 }
 
-impl Deref for Office {
+impl Deref for ConsoleFixture {
     type Target = Stage;
 
     fn deref(&self) -> &Stage {
@@ -94,19 +94,19 @@ impl Deref for Office {
     }
 }
 
-impl DerefMut for Office {
+impl DerefMut for ConsoleFixture {
     fn deref_mut(&mut self) -> &mut Stage {
         &mut self.stage
     }
 }
 
 #[derive(Clone)]
-pub(crate) struct Desk {
+pub(crate) struct ConsoleApi {
     pub(crate) url: String,
     pub(crate) token: String,
 }
 
-impl Desk {
+impl ConsoleApi {
     pub(crate) async fn at(process: &Process) -> Self {
         let opened: Value = serde_json::from_str(&process.line_with("the console is open").await).unwrap();
         Self { url: opened["url"].as_str().unwrap().into(), token: token("dana") }

@@ -14,9 +14,9 @@ use crate::harness::nats::Nats;
 use crate::harness::sluice::{Config, run};
 
 /// For the whole record of the long run.
-const EXPORT_PATIENCE: Duration = Duration::from_mins(10);
+const EXPORT_TIMEOUT: Duration = Duration::from_mins(10);
 
-pub(super) struct Books {
+pub(super) struct Stored {
     pub(super) jetstream: Store,
     pub(super) sqlite: Store,
     pub(super) files_with_prompts: Vec<String>,
@@ -41,7 +41,7 @@ pub(super) struct Row {
     output_tokens: Option<u64>,
 }
 
-impl Books {
+impl Stored {
     /// Kills every process first, so that only what was stored counts.
     pub(super) async fn after_a_crash(fleet: &mut Fleet) -> Self {
         for part in fleet.parts() {
@@ -69,7 +69,7 @@ impl Store {
     async fn read(config: &Config) -> Self {
         let mut export = config.command(&["audit", "--json"]);
         let export =
-            tokio::time::timeout(EXPORT_PATIENCE, export.kill_on_drop(true).output()).await.unwrap().unwrap();
+            tokio::time::timeout(EXPORT_TIMEOUT, export.kill_on_drop(true).output()).await.unwrap().unwrap();
         assert!(export.status.success(), "{}", String::from_utf8_lossy(&export.stderr));
         let rows =
             serde_json::Deserializer::from_slice(&export.stdout).into_iter().map(Result::unwrap).collect();

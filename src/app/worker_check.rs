@@ -10,19 +10,19 @@ use tokio::time::Instant;
 
 use super::Operator;
 use super::check::Finding;
-use crate::broker::{self, Kind};
+use crate::broker::{self, JobKind};
 use crate::config::{CONSOLE_APPROVER, Provider, Rules, SCREEN_APPROVER, Template, USER_APPROVER};
 use crate::domain::{Content, Message, Mode, Name, Prompt, Role, Stage, Who};
 use crate::protocol::Offer;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Operator {
     pub async fn workers(&self) -> Vec<Finding> {
         let mut needs = BTreeMap::new();
         for server in self.config.servers.values() {
             for (kind, name) in needed_by(&server.rules) {
-                let role = if kind == Kind::Model { "model" } else { "approver" };
+                let role = if kind == JobKind::Model { "model" } else { "approver" };
                 needs.insert(format!("{role} {name}"), self.find(kind, name, &server.name));
             }
         }
@@ -30,9 +30,9 @@ impl Operator {
     }
 
     /// Offers a job, and never confirms it.
-    async fn find(&self, kind: Kind, name: &Name, server: &Name) -> anyhow::Result<String> {
+    async fn find(&self, kind: JobKind, name: &Name, server: &Name) -> anyhow::Result<String> {
         let provider =
-            self.config.models.get(name).filter(|_| kind == Kind::Model).map(|model| model.provider);
+            self.config.models.get(name).filter(|_| kind == JobKind::Model).map(|model| model.provider);
         if provider.and_then(Provider::ask_kind).is_some() {
             return Ok("needs no worker".into());
         }
@@ -45,8 +45,8 @@ impl Operator {
         };
         let messages = vec![Message { role: Role::User, content: Content::from_text("sluice check") }];
         let prompt = Arc::new(Prompt { messages, max_tokens: 1, ..Prompt::default() });
-        let mut offer = Offer::new(name.clone(), who, name.clone(), prompt, Instant::now() + PATIENCE);
-        offer.job.stage = (kind == Kind::Review).then_some(Stage::Prompt);
+        let mut offer = Offer::new(name.clone(), who, name.clone(), prompt, Instant::now() + TIMEOUT);
+        offer.job.stage = (kind == JobKind::Review).then_some(Stage::Prompt);
         let is_served = broker::is_served(client, kind, offer).await;
         ensure!(
             is_served.ok().context("the broker did not take the job")?,
@@ -57,11 +57,11 @@ impl Operator {
     }
 }
 
-fn needed_by(rules: &Rules) -> impl Iterator<Item = (Kind, &Name)> {
+fn needed_by(rules: &Rules) -> impl Iterator<Item = (JobKind, &Name)> {
     let approvers =
         rules.approvers.iter().filter(|name| rules.mode == Mode::Approve && ***name != *USER_APPROVER);
-    let reviews = approvers.chain(&rules.reviewers).map(|name| (Kind::Review, name));
-    reviews.chain(rules.models.iter().map(|name| (Kind::Model, name))).filter(|_| rules.mode != Mode::Off)
+    let reviews = approvers.chain(&rules.reviewers).map(|name| (JobKind::Review, name));
+    reviews.chain(rules.models.iter().map(|name| (JobKind::Model, name))).filter(|_| rules.mode != Mode::Off)
 }
 
 /// An approver has no `provider`.
