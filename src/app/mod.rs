@@ -2,6 +2,7 @@
 
 pub mod check;
 mod console;
+mod embedded_keeper;
 mod kubernetes;
 mod models;
 mod operator;

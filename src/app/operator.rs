@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceExt, service_fn};
 
-use super::sidecar::embedded_keeper;
+use super::embedded_keeper;
 use crate::broker::{self, ClientRole};
 use crate::config::Config;
 use crate::keeper::KeeperSettings;
@@ -39,7 +39,7 @@ impl Operator {
                 watch::channel(Arc::new(KeeperSettings { config: config.clone(), policy: None })).1;
             let reached = Sqlite::in_folder(&config.state_dir()?).describe();
             return Ok(Self {
-                keeper: embedded_keeper(keeper_settings, false, &Metrics::new()?)?,
+                keeper: embedded_keeper::start(keeper_settings, false, &Metrics::new()?)?,
                 reached,
                 config,
                 client: None,

@@ -9,15 +9,14 @@ use futures::{StreamExt, stream};
 use tokio::sync::watch;
 
 use super::models::{Models, in_process};
-use super::{console, screen};
+use super::{console, embedded_keeper, screen};
 use crate::broker::{self, ClientRole, JobKind};
 use crate::config::{CONSOLE_APPROVER, Config, Live, SCREEN_APPROVER};
 use crate::console::Console;
 use crate::domain::Name;
 use crate::gate::{ControlsView, Gate, Spool, Waiting};
-use crate::keeper::{self, KeeperSettings};
-use crate::protocol::{Decision, Keeper, Workers};
-use crate::store::Sqlite;
+use crate::keeper::KeeperSettings;
+use crate::protocol::{Decision, Workers};
 use crate::telemetry::{Metrics, spans};
 
 /// Over NATS a change is broadcast, and this only covers one that was missed.
@@ -94,7 +93,7 @@ impl Sidecar {
                 (
                     approvers,
                     models,
-                    embedded_keeper(services.keeper_settings.subscribe(), true, metrics)?,
+                    embedded_keeper::start(services.keeper_settings.subscribe(), true, metrics)?,
                     stream::pending().boxed(),
                     CONTROLS_EMBEDDED,
                 )
@@ -144,14 +143,4 @@ impl Embedded {
         let in_use = |name: &Name| config.servers.values().any(|server| server.rules.uses(name));
         Ok((old.updated(config, metrics, in_use)?, KeeperSettings::new(config.clone())?.into()))
     }
-}
-
-/// Each process that shares the SQLite file has a keeper of its own.
-pub(super) fn embedded_keeper(
-    keeper_settings: watch::Receiver<Arc<KeeperSettings>>,
-    is_leader: bool,
-    metrics: &Metrics,
-) -> anyhow::Result<Keeper> {
-    let store = Sqlite::in_folder(&keeper_settings.borrow().config.state_dir()?);
-    Ok(keeper::start(Arc::new(store), keeper_settings, watch::channel(is_leader).1, metrics.keeper()?))
 }

@@ -9,7 +9,6 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::Operator;
-use super::check::Finding;
 use crate::broker::{self, JobKind};
 use crate::config::{CONSOLE_APPROVER, Provider, Rules, SCREEN_APPROVER, Template, USER_APPROVER};
 use crate::domain::{Content, Message, Mode, Name, Prompt, Role, Stage, Who};
@@ -18,7 +17,8 @@ use crate::protocol::Offer;
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Operator {
-    pub async fn workers(&self) -> Vec<Finding> {
+    /// Each worker that is needed, with what came of looking for it.
+    pub async fn workers(&self) -> Vec<(String, anyhow::Result<String>)> {
         let mut needs = BTreeMap::new();
         for server in self.config.servers.values() {
             for (kind, name) in needed_by(&server.rules) {

@@ -6,11 +6,12 @@ use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
 use clap_complete::Shell;
 
 use super::audit::Audit;
+use super::scope::ScopeArgs;
 use super::usage::Usage;
-use super::{examples, process};
+use super::{examples, log_filter};
 use crate::app::serve::Role;
 use crate::config::{Address, Flags, Period, Protocol, Source};
-use crate::domain::{Mode, Name, Scope};
+use crate::domain::{Mode, Name};
 
 /// Answers and governs the model requests of MCP servers.
 #[derive(Parser)]
@@ -19,7 +20,7 @@ pub(super) struct Cli {
     #[command(subcommand)]
     pub(super) command: Command,
     /// error, warn, info, debug or trace. Default: RUST_LOG, or else info
-    #[arg(long, global = true, env = "SLUICE_LOG", value_name = "LEVEL", value_parser = process::parse_log_filter)]
+    #[arg(long, global = true, env = "SLUICE_LOG", value_name = "LEVEL", value_parser = log_filter::parse)]
     pub(super) log: Option<String>,
 }
 
@@ -139,20 +140,6 @@ pub(super) enum Command {
     },
 }
 
-/// These have no variables, since the `SLUICE_AGENT` of a sidecar's shell must not narrow a stop.
-#[derive(Args)]
-pub(super) struct ScopeArgs {
-    /// Only this namespace
-    #[arg(long, value_name = "NAME")]
-    namespace: Option<Name>,
-    /// Only the agent of this name
-    #[arg(long, value_name = "NAME")]
-    agent: Option<Name>,
-    /// Only this server
-    #[arg(long, value_name = "NAME")]
-    server: Option<Name>,
-}
-
 #[derive(Args)]
 #[command(group = ArgGroup::new("scope").args(["all", "namespace", "agent", "server"]).multiple(true).required(true))]
 pub(super) struct Switch {
@@ -269,12 +256,6 @@ impl From<ProxySettings> for Source {
                 ..flags
             },
         }
-    }
-}
-
-impl From<ScopeArgs> for Scope {
-    fn from(ScopeArgs { namespace, agent, server }: ScopeArgs) -> Self {
-        Self { namespace, agent, server }
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
 
-use super::args::ScopeArgs;
+use super::scope::ScopeArgs;
 use super::table::{self, Table};
 use super::time::parse_time;
 use crate::domain::{Action, Ending, Name, Reason};

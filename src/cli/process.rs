@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
-use tracing_subscriber::filter::{LevelFilter, Targets};
 
 use super::args::{Cli, Command};
+use super::log_filter;
 use crate::net::client;
 use crate::telemetry::{Exporter, logs};
 
@@ -28,31 +28,13 @@ pub(super) fn start_telemetry(cli: &Cli) -> anyhow::Result<Option<Exporter>> {
     let is_service = matches!(cli.command, Command::Proxy { .. } | Command::Serve { .. });
     let exporter = if is_service { Exporter::from_environment(client::for_url) } else { Ok(None) };
     let filter =
-        cli.log.clone().unwrap_or_else(|| inherited_log_filter(if is_service { "info" } else { "off" }));
+        cli.log.clone().unwrap_or_else(|| log_filter::inherited(if is_service { "info" } else { "off" }));
     logs::init(&filter, exporter.as_ref().ok().and_then(Option::as_ref))?;
     // The variables may be meant for the agent that started this process, so they must not stop it.
     Ok(exporter.unwrap_or_else(|error| {
         tracing::warn!(cause = format!("{error:#}"), "no spans will be exported");
         None
     }))
-}
-
-/// RUST_LOG may be meant for the agent or the server too, so what it says of other programs changes nothing.
-fn inherited_log_filter(default: &str) -> String {
-    let inherited = std::env::var("RUST_LOG").unwrap_or_default();
-    let ours = inherited.split(',').filter(|directive| parse_log_filter(directive).is_ok());
-    std::iter::once(default).chain(ours).collect::<Vec<_>>().join(",")
-}
-
-/// The library takes any other word for a module, and would then log nothing at all.
-pub(super) fn parse_log_filter(text: &str) -> Result<String, &'static str> {
-    let is_level = |directive: &str| !directive.is_empty() && directive.parse::<LevelFilter>().is_ok();
-    let is_known =
-        |directive: &str| is_level(directive) || directive.contains('=') || directive.starts_with("sluice");
-    match text.split(',').all(is_known) && text.parse::<Targets>().is_ok() {
-        true => Ok(text.into()),
-        false => Err("the levels are off, error, warn, info, debug and trace"),
-    }
 }
 
 pub(super) fn runtime(command: &Command) -> std::io::Result<Runtime> {

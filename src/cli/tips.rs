@@ -3,10 +3,12 @@
 use std::env::{args_os, var_os};
 
 use clap::error::{ContextKind, ContextValue, Error, ErrorKind};
-use clap::{Arg, Command};
+use clap::{Arg, Command, CommandFactory};
+
+use super::args::Cli;
 
 pub(super) fn add(mut error: Error) -> Error {
-    let mut sluice = super::command();
+    let mut sluice = Cli::command();
     sluice.build();
     let used = args_os().skip(1).find_map(|word| sluice.find_subcommand(word)).unwrap_or(&sluice);
     let tip = match error.kind() {

@@ -9,7 +9,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 
-use super::args::ScopeArgs;
+use super::scope::ScopeArgs;
 use super::table::{self, Table};
 use super::time::parse_time;
 use crate::protocol::{Dimension, Keeper, Totals, UsageQuery};

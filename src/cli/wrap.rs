@@ -6,10 +6,11 @@ use std::io::{Write, stdout};
 use std::path::{Path, absolute};
 
 use anyhow::{Context, Result, ensure};
-use clap::ArgMatches;
 use clap::parser::ValueSource;
+use clap::{ArgMatches, CommandFactory};
 use serde_json::{Map, json};
 
+use super::args::Cli;
 use super::check::describe_server;
 use crate::app;
 use crate::config::{Config, Endpoint, KEY_VARIABLE, Server, Source};
@@ -54,7 +55,7 @@ pub(super) fn run(source: &Source, matches: &ArgMatches) -> Result<()> {
 /// The flags that were given, and the variables that stood for one and may hold a secret.
 fn flags(source: &Source, matches: &ArgMatches) -> Result<(Vec<String>, Vec<String>)> {
     let (mut flags, mut secret) = (Vec::new(), Vec::new());
-    let mut sluice = super::command();
+    let mut sluice = Cli::command();
     sluice.build();
     for arg in sluice.find_subcommand("wrap").into_iter().flat_map(clap::Command::get_arguments) {
         let id = arg.get_id().as_str();

@@ -6,10 +6,9 @@ use anyhow::Error;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::file::File;
+use super::fault_list::FaultList;
 use super::hints::suggest;
-use super::{Config, Faults};
-use crate::domain::{Name, Who};
+use crate::domain::Name;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
@@ -28,47 +27,17 @@ pub fn identity(namespace: &str, account: &str) -> anyhow::Result<(Name, Name)> 
     Ok((namespace.parse().map_err(Error::msg)?, account.replace('.', "_").parse().map_err(Error::msg)?))
 }
 
-impl Config {
-    pub fn access(&self, namespace: &Name, agent: &Name) -> Option<&Access> {
-        self.agents.as_ref()?.get(&format!("{namespace}/{agent}"))
-    }
-
-    /// Whether `agents` lets this agent use this server.
-    pub fn allows(&self, who: &Who) -> bool {
-        self.agents.is_none()
-            || self
-                .access(&who.namespace, &who.agent)
-                .is_some_and(|access| access.servers.contains(&who.server))
-    }
-
-    /// Whether `agents` lists this agent, or is absent.
-    pub fn knows(&self, namespace: &Name, agent: &Name) -> bool {
-        self.agents.is_none() || self.access(namespace, agent).is_some()
-    }
-
-    /// The servers that this agent may use.
-    pub fn servers_of(&self, namespace: &Name, agent: &Name) -> Vec<Name> {
-        let who = |server: &Name| Who {
-            namespace: namespace.clone(),
-            agent: agent.clone(),
-            server: server.clone(),
-        };
-        self.servers.keys().filter(|server| self.allows(&who(server))).cloned().collect()
-    }
-}
-
-impl File {
-    pub(super) fn check_agents(&self, faults: &mut Faults) {
-        for (agent, access) in self.agents.iter().flatten() {
-            let key = format!("agents.{agent}");
-            if split(agent).is_none() {
-                faults.add(&key, "must be two names with a slash between them, as in support/triage");
-            }
-            for server in &access.servers {
-                if !self.servers.contains_key(server) && !faults.was_written(&format!("servers.{server}")) {
-                    let hint = suggest(server, self.servers.keys().map(|name| &**name));
-                    faults.add(&format!("{key}.servers"), format!("no server is named `{server}`; {hint}"));
-                }
+impl Access {
+    /// `agent` is its key, and `servers` are those of the file.
+    pub(super) fn check(&self, agent: &str, servers: &[&str], faults: &mut FaultList) {
+        let key = format!("agents.{agent}");
+        if split(agent).is_none() {
+            faults.add(&key, "must be two names with a slash between them, as in support/triage");
+        }
+        for server in &self.servers {
+            if !servers.contains(&&**server) && !faults.was_written(&format!("servers.{server}")) {
+                let hint = suggest(server, servers.iter().copied());
+                faults.add(&format!("{key}.servers"), format!("no server is named `{server}`; {hint}"));
             }
         }
     }

@@ -3,8 +3,8 @@ use jiff::{Timestamp, ToSpan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Faults;
-use super::file::File;
+use super::declared::Declared;
+use super::fault_list::FaultList;
 use crate::domain::{Measure, Name, Scope, Usd, Who};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -91,18 +91,19 @@ impl Budget {
         }
     }
 
-    pub(super) fn check(&self, index: usize, file: &File, faults: &mut Faults) {
-        let key = format!("budgets.{index}");
+    /// `earlier` are the budgets above it in the file, with a gap for each that has a fault.
+    pub(super) fn check(&self, earlier: &[Option<Self>], declared: &Declared<'_>, faults: &mut FaultList) {
+        let key = format!("budgets.{}", earlier.len());
         let is_written = |name: &&str| faults.was_written(&format!("{key}.{name}"));
         let has_usd = is_written(&"usd");
         if !["requests", "tokens", "usd"].iter().any(is_written) {
             faults.add(&key, "needs a limit: `requests`, `tokens` or `usd`");
         }
-        if file.budgets.iter().take(index).flatten().any(|earlier| earlier.name == self.name) {
+        if earlier.iter().flatten().any(|earlier| earlier.name == self.name) {
             faults.add(&key, format!("an earlier budget is named `{}` too", self.name));
         }
         if let Some(fallback) = &self.fallback {
-            file.check_model_name(&format!("{key}.fallback"), fallback, faults);
+            declared.check_model_name(&format!("{key}.fallback"), fallback, faults);
             if !has_usd {
                 faults.add(
                     &format!("{key}.fallback"),

@@ -3,8 +3,9 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::fault_list::FaultList;
 use super::values::within;
-use super::{Faults, Nats, Period, Template};
+use super::{Nats, Period, Template};
 
 /// How the keeper admits sidecars to NATS by their Kubernetes service account. The chart writes this.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -41,7 +42,7 @@ impl Callout {
         [&self.user, &self.password]
     }
 
-    pub(super) fn resolve(mut self, folder: &Path, faults: &mut Faults) -> Self {
+    pub(super) fn resolve(mut self, folder: &Path, faults: &mut FaultList) -> Self {
         if let Some(fault) = self.api_server.fault(Template::resolve_url) {
             faults.add("callout.apiServer", fault);
         }

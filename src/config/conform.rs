@@ -4,14 +4,15 @@
 use serde_json::{Map, Value as Json};
 use serde_saphyr::Spanned;
 
+use super::fault_list::FaultList;
 use super::yaml::{self, Node, Value};
-use super::{Faults, hints, values};
+use super::{hints, values};
 
 pub(super) struct Conform<'a> {
     pub(super) source: &'a str,
     /// The schema of the whole file.
     pub(super) root: &'a Json,
-    pub(super) faults: &'a mut Faults,
+    pub(super) faults: &'a mut FaultList,
 }
 
 impl Conform<'_> {

@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Faults, Template};
+use super::fault_list::FaultList;
+use super::{Address, Template};
 use crate::domain::Name;
 
 const MIN_TOKEN_LENGTH: usize = 16;
@@ -82,7 +83,7 @@ impl Console {
         of_users.chain(self.identity.iter().map(|identity| &identity.token)).chain(&self.webhook)
     }
 
-    pub(super) fn check(&self, faults: &mut Faults) {
+    pub(super) fn check(&self, faults: &mut FaultList) {
         for (key, url) in [("console.url", &self.url), ("console.webhook", &self.webhook)] {
             if let Some(fault) = url.as_ref().and_then(|url| url.fault(Template::resolve_url)) {
                 faults.add(key, fault);

@@ -9,14 +9,15 @@ use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 
 use super::conform::Conform;
-use super::hints::suggest;
+use super::declared::Declared;
+use super::fault_list::FaultList;
 use super::rules::RuleKeys;
 use super::screen::ScreenKeys;
 use super::server::ServerKeys;
 use super::values::{Address, within};
 use super::{
-    Access, Budget, Callout, Config, Console, Faults, Injector, Limits, Model, Nats, Provider, Retention,
-    Template, yaml,
+    Access, Budget, Callout, Config, Console, Injector, Limits, Model, Nats, Provider, Retention, Template,
+    yaml,
 };
 use crate::domain::Name;
 
@@ -52,17 +53,17 @@ pub(super) struct File {
     /// The models that may answer, by name.
     pub(super) models: IndexMap<Name, Model>,
     /// By namespace/agent. When this is present, an agent gets only the servers listed for it.
-    pub(super) agents: Option<IndexMap<String, Access>>,
+    agents: Option<IndexMap<String, Access>>,
     /// Limits on what servers may use. A request must fit in every one that matches it.
     #[schemars(with = "Vec<Budget>")]
-    pub(super) budgets: Vec<Option<Budget>>,
+    budgets: Vec<Option<Budget>>,
     /// Cedar policies for `call_model`. Without a file, every request is permitted.
     policy_file: Option<PathBuf>,
     retention: Retention,
     /// What the `screen` approver looks for. It needs no settings.
     screen: ScreenKeys,
     /// The web page and API where people review requests. `console: {}` is enough.
-    pub(super) console: Option<Console>,
+    console: Option<Console>,
     callout: Option<Callout>,
     injector: Option<Injector>,
     #[serde(skip)]
@@ -77,7 +78,7 @@ pub fn schema() -> serde_json::Value {
 
 impl File {
     /// The values that have no fault of their own; `None` if the text is not YAML.
-    pub(super) fn read(source: &str, faults: &mut Faults) -> Option<Self> {
+    pub(super) fn read(source: &str, faults: &mut FaultList) -> Option<Self> {
         let source = source.trim_start_matches('\u{feff}');
         if source.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
             return Some(Self::default());
@@ -91,7 +92,7 @@ impl File {
         Some(Self { written: clean, ..file })
     }
 
-    pub(super) fn resolve(mut self, folder: &Path, faults: &mut Faults) -> Config {
+    pub(super) fn resolve(mut self, folder: &Path, faults: &mut FaultList) -> Config {
         for provider in Provider::BUILT_IN {
             self.models
                 .entry(Name::nearest(&provider.to_string()))
@@ -100,18 +101,26 @@ impl File {
         for (name, model) in &self.models {
             model.check(&format!("models.{name}"), self.nats.is_some(), faults);
         }
-        self.defaults.check("defaults", &self, faults);
+        let declared = Declared {
+            models: &self.models,
+            has_nats: self.nats.is_some(),
+            has_console: self.console.is_some(),
+        };
+        self.defaults.check("defaults", &self.defaults, &declared, faults);
         for (index, budget) in self.budgets.iter().enumerate() {
-            budget.iter().for_each(|budget| budget.check(index, &self, faults));
+            budget.iter().for_each(|budget| budget.check(&self.budgets[..index], &declared, faults));
         }
-        self.check_agents(faults);
+        let server_names: Vec<_> = self.servers.keys().map(|name| &**name).collect();
+        for (agent, access) in self.agents.iter().flatten() {
+            access.check(agent, &server_names, faults);
+        }
         self.console.iter().for_each(|console| console.check(faults));
         let server = |(name, keys): (&Name, &ServerKeys)| {
-            Some((name.clone(), Arc::new(keys.resolve(name, &self, folder, faults)?)))
+            Some((name.clone(), Arc::new(keys.resolve(name, &self.defaults, &declared, folder, faults)?)))
         };
         let servers = self.servers.iter().filter_map(server).collect();
         Config {
-            screen: self.screen.resolve(&self, faults),
+            screen: self.screen.resolve(&declared, faults),
             namespace: identity("namespace", self.namespace, faults),
             agent: identity("agent", self.agent, faults),
             listen: self.listen.map_or(([127, 0, 0, 1], 8642).into(), |address| address.0),
@@ -132,21 +141,9 @@ impl File {
             injector: self.injector.map(|injector| injector.resolve(self.written, folder)),
         }
     }
-
-    pub(super) fn check_model_name(&self, key: &str, model: &Name, faults: &mut Faults) {
-        if !self.models.contains_key(model) && !faults.was_written(&format!("models.{model}")) {
-            faults.add(
-                key,
-                format!(
-                    "no model is named `{model}`; {}",
-                    suggest(model, self.models.keys().map(|name| &**name))
-                ),
-            );
-        }
-    }
 }
 
-fn identity(key: &str, written: Option<Template>, faults: &mut Faults) -> Template {
+fn identity(key: &str, written: Option<Template>, faults: &mut FaultList) -> Template {
     let name = written.unwrap_or_else(|| Template::literal("default"));
     if let Some(fault) = name.fault(Template::resolve_name) {
         faults.add(key, fault);

@@ -2,9 +2,10 @@
 
 use strum::VariantNames;
 
+use super::fault_list::FaultList;
 use super::file::File;
 use super::server::ServerKeys;
-use super::{Address, Faults, Model, Nats, Protocol, Provider, Template};
+use super::{Address, Model, Nats, Protocol, Provider, Template};
 use crate::domain::{Mode, Name};
 
 /// The key for a model that `--model` describes. It has no flag, which `ps` would show.
@@ -29,7 +30,7 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub(super) fn apply(&self, file: &mut File, faults: &mut Faults) {
+    pub(super) fn apply(&self, file: &mut File, faults: &mut FaultList) {
         file.namespace = self.namespace.as_deref().map(Template::literal).or(file.namespace.take());
         file.agent = self.agent.as_deref().map(Template::literal).or(file.agent.take());
         file.listen = self.listen.or(file.listen);

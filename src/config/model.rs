@@ -2,7 +2,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Allow, Faults, Template};
+use super::Template;
+use super::fault_list::FaultList;
 use crate::domain::{AskKind, Price};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -44,6 +45,15 @@ pub struct Model {
     #[serde(default = "default_concurrency")]
     #[schemars(range(min = 1))]
     pub concurrency: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Allow {
+    Tools,
+    Images,
+    Audio,
 }
 
 /// From 0 to 1, where more is better. Default: 0.5.
@@ -137,7 +147,7 @@ impl Model {
         self.api_key.iter().chain(&self.base_url).chain(self.headers.values())
     }
 
-    pub(super) fn check(&self, key: &str, has_nats: bool, faults: &mut Faults) {
+    pub(super) fn check(&self, key: &str, has_nats: bool, faults: &mut FaultList) {
         match self.provider {
             Provider::External if !has_nats && !faults.was_written("nats") => {
                 faults.add(&format!("{key}.provider"), "an `external` model's worker needs `nats`");

@@ -5,8 +5,9 @@ use async_nats::ServerAddr;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Template;
+use super::fault_list::FaultList;
 use super::values::within;
-use super::{Faults, Template};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -53,7 +54,7 @@ impl Nats {
         self.user.iter().chain(&self.password).chain([&self.url])
     }
 
-    pub(super) fn resolve(mut self, folder: &Path, faults: &mut Faults) -> Self {
+    pub(super) fn resolve(mut self, folder: &Path, faults: &mut FaultList) -> Self {
         if let Some(fault) = self.url.fault(addresses) {
             faults.add("nats.url", fault);
         }

@@ -2,20 +2,15 @@
 
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Faults;
-use super::file::File;
+use super::declared::Declared;
+use super::fault_list::FaultList;
 use super::values::Period;
+use super::{Allow, USER_APPROVER};
 use crate::domain::{Mode, Name};
-
-/// The approver that is the agent's own user, asked with a form.
-pub const USER_APPROVER: &str = "user";
-/// The approver that applies patterns.
-pub const SCREEN_APPROVER: &str = "screen";
-/// The approver that is a person at the console.
-pub const CONSOLE_APPROVER: &str = "console";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
@@ -33,18 +28,11 @@ pub struct Rules {
     pub protocol: Protocol,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Allow {
-    Tools,
-    Images,
-    Audio,
-}
-
 impl Default for Rules {
     fn default() -> Self {
-        RuleKeys::default().resolve("", &File::default(), &mut Faults::default())
+        let (unset, models) = (RuleKeys::default(), IndexMap::new());
+        let declared = Declared { models: &models, has_nats: false, has_console: false };
+        unset.resolve("", &unset, &declared, &mut FaultList::default())
     }
 }
 
@@ -101,11 +89,11 @@ pub(super) struct RuleKeys {
 
 impl RuleKeys {
     /// Checks the keys that are written at `key`.
-    pub(super) fn check(&self, key: &str, file: &File, faults: &mut Faults) {
+    pub(super) fn check(&self, key: &str, defaults: &Self, declared: &Declared<'_>, faults: &mut FaultList) {
         for model in self.models.iter().flatten() {
-            file.check_model_name(&format!("{key}.models"), model, faults);
+            declared.check_model_name(&format!("{key}.models"), model, faults);
         }
-        let mode = self.sampling.or(file.defaults.sampling);
+        let mode = self.sampling.or(defaults.sampling);
         if mode == Some(Mode::Auto) && self.approvers.as_ref().is_some_and(|approvers| !approvers.is_empty())
         {
             faults.add(
@@ -118,7 +106,7 @@ impl RuleKeys {
                 if &**name == USER_APPROVER && list == "reviewers" {
                     faults.add(&format!("{key}.{list}"), "`user` is shown no answer, so cannot review one");
                 }
-                file.check_approver(&format!("{key}.{list}"), name, faults);
+                declared.check_approver(&format!("{key}.{list}"), name, faults);
             }
         }
         for root in self.roots.iter().flatten().filter(|root| !root.starts_with("file://")) {
@@ -127,23 +115,32 @@ impl RuleKeys {
     }
 
     /// A server's own keys, over the defaults.
-    pub(super) fn resolve(&self, key: &str, file: &File, faults: &mut Faults) -> Rules {
-        self.check(key, file, faults);
+    pub(super) fn resolve(
+        &self,
+        key: &str,
+        defaults: &Self,
+        declared: &Declared<'_>,
+        faults: &mut FaultList,
+    ) -> Rules {
+        self.check(key, defaults, declared, faults);
         macro_rules! set {
             ($field:ident) => {
-                self.$field.as_ref().or(file.defaults.$field.as_ref()).cloned()
+                self.$field.as_ref().or(defaults.$field.as_ref()).cloned()
             };
         }
         // A peer's own model shares the agent's context, so it is never a default.
-        let first_model =
-            file.models.iter().find(|(_, model)| model.provider.ask_kind().is_none()).map(|(name, _)| name);
+        let first_model = declared
+            .models
+            .iter()
+            .find(|(_, model)| model.provider.ask_kind().is_none())
+            .map(|(name, _)| name);
         let rules = Rules {
             mode: set!(sampling).unwrap_or_default(),
             max_tokens: set!(max_tokens).unwrap_or(1024),
             max_per_call: set!(max_per_call).unwrap_or(5),
             timeout: set!(timeout).map_or(Duration::from_mins(5), |period| period.0),
             models: set!(models).unwrap_or_else(|| first_model.cloned().into_iter().collect()),
-            approvers: set!(approvers).unwrap_or_else(|| vec![file.default_approver()]),
+            approvers: set!(approvers).unwrap_or_else(|| vec![declared.default_approver()]),
             reviewers: set!(reviewers).unwrap_or_default(),
             allow: set!(allow).unwrap_or_default(),
             elicitation: set!(elicitation).unwrap_or(Elicitation::Pass),
@@ -163,21 +160,5 @@ impl RuleKeys {
             faults.add(&format!("{key}.approvers"), "`sampling: approve` needs at least one approver");
         }
         rules
-    }
-}
-
-impl File {
-    pub(super) fn default_approver(&self) -> Name {
-        Name::nearest(if self.console.is_some() { CONSOLE_APPROVER } else { USER_APPROVER })
-    }
-
-    pub(super) fn check_approver(&self, key: &str, name: &Name, faults: &mut Faults) {
-        match &**name {
-            _ if self.nats.is_some() || faults.was_written("nats") => {}
-            USER_APPROVER | SCREEN_APPROVER => {}
-            CONSOLE_APPROVER if faults.was_written("console") => {}
-            CONSOLE_APPROVER => faults.add(key, "no console is set up; add `console: {}` to the file"),
-            _ => faults.add(key, format!("`{name}` is not built in, so its worker needs `nats`")),
-        }
     }
 }

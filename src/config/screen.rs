@@ -8,10 +8,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::{IntoEnumIterator, VariantNames};
 
-use super::Faults;
-use super::file::File;
+use super::SCREEN_APPROVER;
+use super::declared::Declared;
+use super::fault_list::FaultList;
 use super::hints::suggest;
-use super::rules::SCREEN_APPROVER;
 use crate::domain::{Name, Stage};
 
 #[derive(Debug, PartialEq)]
@@ -94,9 +94,9 @@ enum Only {
 }
 
 impl ScreenKeys {
-    pub(super) fn resolve(&self, file: &File, faults: &mut Faults) -> Screen {
-        let escalate_to = self.escalate_to.clone().unwrap_or_else(|| file.default_approver());
-        file.check_approver("screen.escalateTo", &escalate_to, faults);
+    pub(super) fn resolve(&self, declared: &Declared<'_>, faults: &mut FaultList) -> Screen {
+        let escalate_to = self.escalate_to.clone().unwrap_or_else(|| declared.default_approver());
+        declared.check_approver("screen.escalateTo", &escalate_to, faults);
         if &*escalate_to == SCREEN_APPROVER {
             faults.add("screen.escalateTo", "`screen` cannot escalate to itself");
         }

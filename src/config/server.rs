@@ -6,10 +6,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::file::File;
+use super::declared::Declared;
+use super::fault_list::FaultList;
 use super::rules::RuleKeys;
 use super::values::within;
-use super::{Faults, Rules, Template};
+use super::{Rules, Template};
 use crate::domain::Name;
 
 #[derive(Debug, PartialEq)]
@@ -106,12 +107,13 @@ impl ServerKeys {
     pub(super) fn resolve(
         &self,
         name: &Name,
-        file: &File,
+        defaults: &RuleKeys,
+        declared: &Declared<'_>,
         folder: &Path,
-        faults: &mut Faults,
+        faults: &mut FaultList,
     ) -> Option<Server> {
         let key = format!("servers.{name}");
-        let rules = self.rules.resolve(&key, file, faults);
+        let rules = self.rules.resolve(&key, defaults, declared, faults);
         let endpoint = self.endpoint(&key, folder, faults)?;
         let direct = match &self.direct {
             DirectKey::Switch(is_on) => is_on.then(Direct::default),
@@ -126,9 +128,9 @@ impl ServerKeys {
         Some(Server { name: name.clone(), endpoint, rules, direct })
     }
 
-    fn endpoint(&self, key: &str, folder: &Path, faults: &mut Faults) -> Option<Endpoint> {
+    fn endpoint(&self, key: &str, folder: &Path, faults: &mut FaultList) -> Option<Endpoint> {
         let path = |path: &Option<PathBuf>| path.as_ref().map(|path| within(folder, path));
-        let written = |faults: &Faults, name: &str| faults.was_written(&format!("{key}.{name}"));
+        let written = |faults: &FaultList, name: &str| faults.was_written(&format!("{key}.{name}"));
         if self.transport.as_ref().is_some_and(|transport| transport.eq_ignore_ascii_case("sse")) {
             faults.add(
                 &format!("{key}.type"),

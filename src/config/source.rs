@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::fault_list::FaultList;
+use super::file::File;
 use super::values::within;
 use super::{Config, Faults, Flags};
 
@@ -24,11 +26,24 @@ impl Source {
     pub fn text(&self) -> Result<String, Faults> {
         let Some(path) = &self.file else { return Ok(String::new()) };
         // In full, because an agent's working directory is seldom the one that its user expects.
-        let fault =
-            |cause| Faults::in_file(Some(&std::path::absolute(path).unwrap_or(path.clone()))).with(cause);
+        let fault = |cause| {
+            let path = std::path::absolute(path).unwrap_or(path.clone());
+            Faults::new(FaultList::in_file(Some(&path)).with(cause), None)
+        };
         let text =
             std::fs::read_to_string(path).map_err(|error| fault(format!("cannot be read: {error}")))?;
         // As a failed export leaves it. Taken for settings, it would mean no budgets and no policy.
         if text.trim().is_empty() { Err(fault("is empty".into())) } else { Ok(text) }
+    }
+}
+
+impl Config {
+    /// Reports every fault in one go. Relative paths in `text` start from the folder of `path`.
+    pub fn parse(text: &str, path: Option<&Path>, flags: &Flags) -> Result<Self, Faults> {
+        let mut faults = FaultList::in_file(path);
+        let Some(mut file) = File::read(text, &mut faults) else { return Err(Faults::new(faults, None)) };
+        flags.apply(&mut file, &mut faults);
+        let config = file.resolve(path.and_then(Path::parent).unwrap_or(Path::new("")), &mut faults);
+        if faults.is_empty() { Ok(config) } else { Err(Faults::new(faults, Some(config))) }
     }
 }

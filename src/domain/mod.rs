@@ -1,6 +1,7 @@
 //! The words that doors, the gate, workers and the keeper share. Nothing here knows a transport.
 
 mod agent;
+mod content;
 mod controls;
 mod media;
 mod money;
@@ -13,6 +14,7 @@ mod row;
 mod tools;
 
 pub use agent::*;
+pub use content::*;
 pub use controls::*;
 pub use media::*;
 pub use money::*;

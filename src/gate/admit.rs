@@ -1,12 +1,13 @@
-//! The sidecar's side of `admit`, and its account of what each attempt used.
+//! The sidecar's side of `admit`.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::attempt::Attempt;
 use super::run::GateRun;
-use crate::domain::{Amount, ModelPreferences, Name, Prompt, Reason, Refusal, Tokens};
-use crate::protocol::{Admission, Admitted, Allocation, Charge, KeeperFault, Taken, Usage};
+use crate::domain::{ModelPreferences, Name, Prompt, Reason, Refusal, Tokens};
+use crate::protocol::{Admission, Admitted, Allocation, KeeperFault, Taken};
 
 /// A keeper that is gone is replaced in this time.
 const ABSENT_PATIENCE: Duration = Duration::from_secs(3);
@@ -18,28 +19,15 @@ const MAX_HINTS: usize = 32;
 const MAX_HINT_BYTES: usize = 256;
 const MAX_TOOL_BYTES: usize = 64 << 10;
 
-/// A reservation that has been granted, and is not yet accounted for.
-pub(super) struct Attempt {
-    allocation: Allocation,
-    worst: Tokens,
-    taken: Taken,
-}
-
-/// What a worker said of an attempt.
-#[derive(Clone, Copy)]
-pub(super) enum Billed {
-    Nothing,
-    /// What is unknown counts as the worst case.
-    For(Usage),
-    /// Sluice's own estimate.
-    About(Tokens),
-}
-
 impl GateRun<'_> {
     /// What would be granted now, with nothing reserved. `None` if it would have to wait.
-    pub(super) async fn dry_run(&mut self, prompt: &Prompt) -> Result<Option<Allocation>, Refusal> {
+    pub(super) async fn dry_run(
+        &mut self,
+        prompt: &Prompt,
+        models: &[Name],
+    ) -> Result<Option<Allocation>, Refusal> {
         self.awaited = "the keeper".into();
-        match self.ask_keeper(prompt, &self.able_models(prompt)?, 0).await? {
+        match self.ask_keeper(prompt, models, 0).await? {
             Admitted::Granted(allocation) => Ok(Some(allocation)),
             Admitted::Wait(_) => Ok(None),
             Admitted::Refused(refusal) => Err(refusal),
@@ -78,32 +66,6 @@ impl GateRun<'_> {
             }
             back_off(&mut pause).await;
         }
-    }
-
-    /// Ends the attempt, if there is one. The keeper hears of it with the next request.
-    pub(super) fn account(&mut self, billed: Billed) {
-        let Some(Attempt { allocation: Allocation { model, price, max_cost }, worst, taken }) =
-            self.attempt.take()
-        else {
-            return;
-        };
-        let cost_of = |tokens| price.map(|price| price.of(tokens));
-        let spent = match billed {
-            Billed::Nothing => None,
-            Billed::For(usage) if usage == Usage::default() => Some((worst, max_cost, true)),
-            Billed::For(usage) => Some((usage.or(worst), cost_of(usage.or(worst)), !usage.is_exact())),
-            Billed::About(tokens) => Some((tokens, cost_of(tokens), true)),
-        };
-        let used = match spent {
-            _ if !taken.is_set() => Amount::default(),
-            None => Amount::of_one_call(0, 0, None),
-            Some((tokens, cost, estimated)) => {
-                self.row.charge(&model, tokens.input, tokens.output, cost, estimated);
-                self.gate.metrics.spend(&self.request.server, &model, tokens, cost);
-                Amount::of_one_call(tokens.input, tokens.output, cost)
-            }
-        };
-        self.charge = Some(Charge { attempt: self.attempts, used });
     }
 
     async fn ask_keeper(&self, prompt: &Prompt, models: &[Name], attempt: u32) -> Result<Admitted, Refusal> {

@@ -9,13 +9,12 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::Gate;
-use crate::domain::{Controls, Mode, Name, Refusal, Stage, Verdict, Who};
-use crate::protocol::{Decision, Keeper, KeeperFault};
+use crate::domain::{Controls, Mode, Name, Refusal, Who};
+use crate::protocol::{Keeper, KeeperFault};
 
 const RETRY: Duration = Duration::from_millis(500);
 
-/// `None` until the keeper has first been asked. The view may lag, since `admit` has the last word.
+/// `None` until the keeper has first been asked. The view may lag, since `admit` checks them again.
 #[derive(Clone)]
 pub struct ControlsView(watch::Receiver<Option<Arc<Controls>>>);
 
@@ -62,6 +61,11 @@ impl ControlsView {
         self.0.borrow().as_ref()?.stop(who)
     }
 
+    /// Returns true once the view passes `test`, or false if it is no longer kept up.
+    pub(super) async fn wait_for(&self, test: impl Fn(&Controls) -> bool) -> bool {
+        self.0.clone().wait_for(|view| view.as_deref().is_some_and(&test)).await.is_ok()
+    }
+
     /// Returns once an operator stops these requests or turns them off.
     pub(super) async fn halted(&self, who: &Who) -> Refusal {
         let mut changes = self.0.clone();
@@ -74,42 +78,5 @@ impl ControlsView {
             }
         }
         std::future::pending().await
-    }
-}
-
-/// The standing grants, as they concern one review.
-pub(super) struct Grants<'a> {
-    pub(super) gate: &'a Gate,
-    pub(super) who: Who,
-    pub(super) tools: &'a [String],
-    pub(super) stage: Stage,
-}
-
-impl Grants<'_> {
-    /// Asks the keeper, since the view may lag and a revoked grant must allow nothing more.
-    pub(super) async fn now(&self) -> Option<Decision> {
-        self.among(&self.gate.keeper.controls(self.who.namespace.clone(), self.who.agent.clone()).await.ok()?)
-    }
-
-    /// Returns once one is made.
-    pub(super) async fn made(&self) -> Decision {
-        let mut view = self.gate.controls.0.clone();
-        let shows_one =
-            |view: &Option<Arc<Controls>>| view.as_ref().and_then(|view| self.among(view)).is_some();
-        while view.wait_for(shows_one).await.is_ok() {
-            match self.now().await {
-                Some(decision) => return decision,
-                None => sleep(RETRY).await,
-            }
-        }
-        std::future::pending().await
-    }
-
-    fn among(&self, controls: &Controls) -> Option<Decision> {
-        let grant = controls.grant(&self.who, self.tools, self.stage, Timestamp::now())?;
-        Some(Decision {
-            by: Some(format!("{:.100} (grant {:.8})", grant.by, grant.id)),
-            ..Verdict::Allow.into()
-        })
     }
 }

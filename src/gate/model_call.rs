@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tower::ServiceExt;
 
-use super::admit::Billed;
+use super::attempt::{AttemptError, Billed, model_error};
 use super::content;
 use super::run::GateRun;
 use crate::config::{Model, Provider};
@@ -14,18 +14,11 @@ use crate::protocol::{Allocation, Completion, KeeperFault, ModelReply, Taken, Un
 /// Each time that a worker takes the job may be billed.
 const MAX_TAKES: usize = 3;
 
-pub(super) enum Failed {
-    /// Its worker went silent, so the same model is worth another try.
-    Lost,
-    /// The server's next model is worth a try.
-    Model(Refusal),
-    Request(Refusal),
-}
-
 impl GateRun<'_> {
     /// What `admit` would say of the prompt that a model would get.
     pub(super) async fn would_admit(&mut self, prompt: &Prompt) -> Result<Option<Allocation>, Refusal> {
-        self.dry_run(&guarded(prompt, self.request)).await
+        let prompt = guarded(prompt, self.request);
+        self.dry_run(&prompt, &self.able_models(&prompt)?).await
     }
 
     /// The server's models that can be reached for this request, and take all that the prompt has.
@@ -87,17 +80,17 @@ impl GateRun<'_> {
             };
             match answer {
                 Ok(answer) => return Ok(answer),
-                Err(Failed::Lost) if takes + 1 < MAX_TAKES => {
+                Err(AttemptError::Lost) if takes + 1 < MAX_TAKES => {
                     (orphan, takes) = (Some((model, id)), takes + 1)
                 }
-                Err(Failed::Lost) => {
-                    return Err(failed(
+                Err(AttemptError::Lost) => {
+                    return Err(model_error(
                         &model,
                         &format!("{MAX_TAKES} workers in turn took the job and went silent"),
                     ));
                 }
-                Err(Failed::Request(refusal)) => return Err(refusal),
-                Err(Failed::Model(refusal)) => {
+                Err(AttemptError::Request(refusal)) => return Err(refusal),
+                Err(AttemptError::Model(refusal)) => {
                     models.retain(|other| *other != model);
                     let first = first_failure.get_or_insert(refusal);
                     if models.is_empty() {
@@ -113,7 +106,7 @@ impl GateRun<'_> {
         model: &Name,
         prompt: &Prompt,
         reply: Result<ModelReply, Undelivered>,
-    ) -> Result<Answer, Failed> {
+    ) -> Result<Answer, AttemptError> {
         self.account(match &reply {
             Ok(ModelReply::Done(Completion { usage, .. })) => Billed::For(usage.unwrap_or_default()),
             Ok(ModelReply::Failed(failure)) if !failure.billed => Billed::Nothing,
@@ -123,28 +116,25 @@ impl GateRun<'_> {
         Err(match reply {
             Ok(ModelReply::Done(Completion { answer, .. })) => {
                 return content::check_answer(answer.named(model), prompt)
-                    .map_err(|cause| Failed::Model(failed(model, cause)));
+                    .map_err(|cause| AttemptError::Model(model_error(model, cause)));
             }
             Ok(ModelReply::Failed(failure)) => {
                 tracing::warn!(id = self.row.id, %model, kind = %failure.kind, "the model call failed");
-                Failed::Model(failed(model, failure.kind.for_server()))
+                AttemptError::Model(model_error(model, failure.kind.for_server()))
             }
-            Err(Undelivered::Lost) => Failed::Lost,
-            Err(Undelivered::NoWorker) => Failed::Model(Refusal::new(
+            Err(Undelivered::Lost) => AttemptError::Lost,
+            Err(Undelivered::NoWorker) => AttemptError::Model(Refusal::new(
                 Reason::NoWorker,
                 format!("no worker for model `{model}` is running"),
             )),
-            Err(Undelivered::Malformed) => {
-                Failed::Model(failed(model, "its worker replied with neither an answer nor an error"))
-            }
-            Err(Undelivered::TooLarge(limit)) => Failed::Request(Refusal::over_payload(limit)),
-            Err(Undelivered::BrokerDown) => Failed::Request(Refusal::from(KeeperFault::BrokerDown)),
+            Err(Undelivered::Malformed) => AttemptError::Model(model_error(
+                model,
+                "its worker replied with neither an answer nor an error",
+            )),
+            Err(Undelivered::TooLarge(limit)) => AttemptError::Request(Refusal::over_payload(limit)),
+            Err(Undelivered::BrokerDown) => AttemptError::Request(Refusal::from(KeeperFault::BrokerDown)),
         })
     }
-}
-
-pub(super) fn failed(model: &Name, cause: &str) -> Refusal {
-    Refusal::new(Reason::ModelError, format!("model `{model}` failed: {cause}"))
 }
 
 /// Added here and not by workers, so that every model gets it once and no approver can edit it away.

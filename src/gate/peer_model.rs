@@ -1,8 +1,7 @@
 //! The built-in models that are no worker, but a peer of the request: `agent`, `envelope`, `server`.
 
-use super::admit::Billed;
+use super::attempt::{AttemptError, Billed, model_error};
 use super::content;
-use super::model_call::{Failed, failed};
 use super::run::GateRun;
 use crate::domain::{Answer, AskError, AskKind, Name, Prompt, Question, Reason, Refusal, Reply, Tokens};
 
@@ -19,7 +18,7 @@ impl GateRun<'_> {
         kind: AskKind,
         model: &Name,
         prompt: &Prompt,
-    ) -> Result<Answer, Failed> {
+    ) -> Result<Answer, AttemptError> {
         let params = serde_json::to_string(prompt).unwrap_or_default();
         let answer = match self.agent.ask(Question { kind, params }).await {
             Ok(Reply(result)) => {
@@ -27,13 +26,16 @@ impl GateRun<'_> {
             }
             Err(AskError::Unable) => {
                 self.account(Billed::Nothing);
-                return Err(Failed::Model(failed(model, "it cannot be reached")));
+                return Err(AttemptError::Model(model_error(model, "it cannot be reached")));
             }
             Err(_) if kind == AskKind::Server => Err("it gave no answer"),
             // Most likely its user said no, which another model must not get round.
             Err(AskError::Refused | AskError::Abandoned) => {
                 self.account(Billed::Nothing);
-                return Err(Failed::Request(Refusal::new(Reason::Denied, "the agent declined to run it")));
+                return Err(AttemptError::Request(Refusal::new(
+                    Reason::Denied,
+                    "the agent declined to run it",
+                )));
             }
         };
         let written = answer.as_ref().map_or(0, |answer| {
@@ -48,6 +50,6 @@ impl GateRun<'_> {
         }));
         answer
             .and_then(|answer| content::check_answer(answer.named(model), prompt))
-            .map_err(|cause| Failed::Model(failed(model, cause)))
+            .map_err(|cause| AttemptError::Model(model_error(model, cause)))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tower::ServiceExt;
 
-use super::controls::Grants;
+use super::grants::Grants;
 use super::run::GateRun;
 use super::{content, user};
 use crate::config::{CONSOLE_APPROVER, USER_APPROVER};

@@ -1,6 +1,6 @@
 //! The keeper: the stop switch, model choice, policy, budgets and the audit record.
 //!
-//! Every change is an event in one log, and all state (`state`) follows from that log. A `writer`
+//! Every change is an event in one log, and the whole `state` follows from that log. The `writer`
 //! decides a batch of requests against its state, and appends their events only if the log has not
 //! grown meanwhile. So any number of keepers may share a store and no budget is overspent, each
 //! admission proves that its view was current, and ledger, rows and totals cannot drift apart.
@@ -15,6 +15,7 @@ mod log;
 mod policy;
 mod recent;
 mod service;
+mod settings;
 mod state;
 mod transaction;
 mod usage;
@@ -27,28 +28,15 @@ use tower::service_fn;
 use tower::util::BoxCloneSyncService;
 
 pub use policy::{Policy, SCHEMA as POLICY_SCHEMA};
+pub use settings::KeeperSettings;
 
 use self::service::KeeperService;
 use self::writer::LogWriter;
-use crate::config::Config;
 use crate::protocol::Keeper;
 use crate::store::Store;
 use crate::telemetry::KeeperMetrics;
 
 const QUEUE: usize = 32_768;
-
-/// The settings that the keeper enforces.
-pub struct KeeperSettings {
-    pub config: Arc<Config>,
-    pub policy: Option<Policy>,
-}
-
-impl KeeperSettings {
-    /// Reads and checks the policy file, if there is one.
-    pub fn new(config: Arc<Config>) -> anyhow::Result<Self> {
-        Ok(Self { policy: config.policy_file.as_deref().map(Policy::load).transpose()?, config })
-    }
-}
 
 /// Runs until every `Keeper` is dropped. While `is_leader` holds, it also closes orphans and trims the log.
 pub fn start(

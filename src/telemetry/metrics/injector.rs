@@ -2,7 +2,8 @@
 
 use prometheus::{IntCounter, IntCounterVec, Opts};
 
-use super::{Metrics, add};
+use super::Metrics;
+use super::helpers::add;
 
 #[derive(Clone)]
 pub struct InjectorMetrics {

@@ -5,7 +5,7 @@ use std::mem::DropGuard;
 use prometheus::{HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry};
 use tower::Service;
 
-use super::{Metrics, add, in_seconds, under_way};
+use super::helpers::{add, in_seconds, under_way};
 use crate::protocol::Workers;
 use crate::telemetry::around::around;
 use crate::telemetry::outcome::{self, JobReply};
@@ -28,12 +28,9 @@ impl JobMetrics {
             duration: add(registry, HistogramVec::new(duration, &["kind", "worker"]))?,
         })
     }
-}
 
-impl Metrics {
-    /// `service`, with its jobs counted and timed. The name must come from the settings.
-    pub fn worker<Reply: JobReply>(&self, name: &str, service: Workers<Reply>) -> Workers<Reply> {
-        let (labels, JobMetrics { ended, running, duration }) = ([Reply::KIND, name], self.jobs.clone());
+    pub(super) fn watch<Reply: JobReply>(&self, name: &str, service: Workers<Reply>) -> Workers<Reply> {
+        let (labels, JobMetrics { ended, running, duration }) = ([Reply::KIND, name], self.clone());
         let (running, duration) = (running.with_label_values(&labels), duration.with_label_values(&labels));
         let name = std::sync::Arc::<str>::from(name);
         let ended = move |outcome: &str| ended.with_label_values(&[Reply::KIND, &name, outcome]);

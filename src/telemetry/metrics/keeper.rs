@@ -6,7 +6,8 @@ use parking_lot::Mutex;
 use prometheus::{GaugeVec, Histogram, HistogramVec, IntCounterVec, IntGauge, Opts};
 use tower::{Service, ServiceExt};
 
-use super::{Metrics, add, in_seconds};
+use super::Metrics;
+use super::helpers::{add, in_seconds};
 use crate::domain::Name;
 use crate::protocol::{AgentRequest, BudgetUse, Keeper, KeeperFault, KeeperRequest};
 use crate::telemetry::around::around;

@@ -1,5 +1,6 @@
 //! Every metric, as `docs/metrics.md` lists them. No label takes a value that a peer chose.
 
+mod helpers;
 mod injector;
 mod jobs;
 mod keeper;
@@ -9,24 +10,22 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use prometheus::core::Collector;
 use prometheus::{
-    CounterVec, Histogram, HistogramOpts, HistogramTimer, HistogramVec, IntCounter, IntCounterVec, IntGauge,
-    IntGaugeVec, Opts, PullingGauge, Registry, TextEncoder,
+    CounterVec, Histogram, HistogramTimer, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec,
+    Opts, PullingGauge, Registry, TextEncoder,
 };
 use tokio::runtime::Handle;
 use tracing::Instrument;
 
+use self::helpers::{add, in_seconds, under_way};
 pub use self::injector::InjectorMetrics;
 use self::jobs::JobMetrics;
 pub use self::keeper::KeeperMetrics;
+use super::outcome::JobReply;
 use super::spans;
 use crate::domain::{Ending, Name, Reason, Row, Tokens, Usd};
 use crate::mcp::Method;
-
-/// From a relayed call on loopback to a person's review.
-const SECONDS: [f64; 14] =
-    [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
+use crate::protocol::Workers;
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -184,6 +183,11 @@ impl Metrics {
         }
     }
 
+    /// `service`, with its jobs counted and timed. The name must come from the settings.
+    pub fn worker<Reply: JobReply>(&self, name: &str, service: Workers<Reply>) -> Workers<Reply> {
+        self.jobs.watch(name, service)
+    }
+
     pub fn render(&self) -> prometheus::Result<String> {
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
@@ -191,18 +195,6 @@ impl Metrics {
     fn requests(&self, server: &str, outcome: Ending, reason: Option<Reason>) -> IntCounter {
         self.sampling_requests.with_label_values(&[server, outcome.into(), reason.map_or("", Into::into)])
     }
-}
-
-fn in_seconds(name: &str, help: &str) -> HistogramOpts {
-    HistogramOpts::new(name, help).buckets(SECONDS.into())
-}
-
-fn add<C: Collector + Clone + 'static>(
-    registry: &Registry,
-    metric: prometheus::Result<C>,
-) -> prometheus::Result<C> {
-    let metric = metric?;
-    registry.register(Box::new(metric.clone())).map(|()| metric)
 }
 
 /// One server's series, looked up once, since every relayed request touches them.
@@ -225,10 +217,4 @@ impl ServerTraffic {
         requests.inc();
         duration.start_timer()
     }
-}
-
-/// Counts work in `gauge`, and times it, until the guard is dropped.
-fn under_way(gauge: IntGauge, duration: &Histogram) -> impl Sized + use<> {
-    gauge.inc();
-    (DropGuard::new(gauge, |gauge| gauge.dec()), duration.start_timer())
 }

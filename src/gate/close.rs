@@ -1,0 +1,68 @@
+//! The last step, which every request reaches: its row is stored, and it is counted and logged.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::admit::STORE_PATIENCE;
+use super::attempt::Billed;
+use super::run::GateRun;
+use crate::domain::{Outcome, Refusal, Tokens};
+use crate::protocol::{Closing, KeeperFault, Usage};
+
+/// How long after its deadline a request may wait for its row. One that closes later than that was
+/// frozen, and may count as lost already.
+const LATE: Duration = Duration::from_secs(1);
+
+impl GateRun<'_> {
+    /// Settles the request and stores its row. No answer is released before that.
+    pub(super) async fn close(mut self, mut outcome: Outcome) -> (Outcome, Tokens) {
+        self.account(Billed::For(Usage::default()));
+        self.row.end(outcome.as_ref().err().map(|refusal| refusal.reason));
+        self.row.duration_ms = self.started.elapsed().as_millis() as u64;
+        let spool = &self.gate.spool;
+        let stored = spool.add(Closing {
+            row: self.row.clone(),
+            last: self.charge,
+            again: Instant::now() > self.deadline + LATE,
+        });
+        // A refusal waits too, which paces a server that floods, but not for a keeper that is gone.
+        let stored = async {
+            tokio::select! {
+                stored = stored => stored.is_ok(),
+                () = spool.failing(), if outcome.is_err() => false,
+            }
+        };
+        let stored = timeout_at((Instant::now() + STORE_PATIENCE).min(self.deadline + LATE), stored);
+        let is_stored = self.gate.metrics.stage(&self.request.server, "close", stored).await == Ok(true);
+        if outcome.is_ok() && !is_stored {
+            let refusal = Refusal::from(spool.fault().unwrap_or(KeeperFault::Silent));
+            spool.mark_refused(&self.row.id, refusal.reason);
+            self.row.end(Some(refusal.reason));
+            outcome = Err(refusal);
+        }
+        self.report(outcome.as_ref().err());
+        let (input, output) = (self.row.input_tokens.unwrap_or(0), self.row.output_tokens.unwrap_or(0));
+        (outcome, Tokens { input, output, ..Tokens::default() })
+    }
+
+    fn report(&self, refusal: Option<&Refusal>) {
+        let (row, took) = (&self.row, self.started.elapsed());
+        self.gate.metrics.count(row, took);
+        tracing::info!(
+            id = row.id,
+            server = %row.who.server,
+            tool = row.tool,
+            outcome = %row.outcome,
+            reason = row.reason.map(<&str>::from),
+            cause = refusal.map(|refusal| &refusal.cause),
+            model = row.model.as_deref(),
+            input_tokens = row.input_tokens,
+            output_tokens = row.output_tokens,
+            cost_usd = row.cost_usd.map(f64::from),
+            duration_ms = row.duration_ms,
+            trace_id = row.trace_id,
+            "sampling request"
+        );
+    }
+}

@@ -1,0 +1,31 @@
+//! What all requests of one sidecar share.
+
+use super::{ControlsView, Spool, Waiting};
+use crate::config::{Live, Rules};
+use crate::domain::{Mode, Name, Who};
+use crate::protocol::{Decision, Keeper, ModelReply, Workers};
+use crate::telemetry::Metrics;
+
+pub struct Gate {
+    pub config: Live,
+    pub namespace: Name,
+    pub agent: Name,
+    pub approvers: Workers<Decision>,
+    pub models: Workers<ModelReply>,
+    pub keeper: Keeper,
+    pub controls: ControlsView,
+    pub spool: Spool,
+    pub metrics: Metrics,
+    pub waiting: Waiting,
+}
+
+impl Gate {
+    /// An operator's override, or else the file's mode.
+    pub fn mode(&self, server: &Name, rules: &Rules) -> Mode {
+        self.controls.mode(&self.who(server)).filter(|_| !rules.models.is_empty()).unwrap_or(rules.mode)
+    }
+
+    pub fn who(&self, server: &Name) -> Who {
+        Who { namespace: self.namespace.clone(), agent: self.agent.clone(), server: server.clone() }
+    }
+}
