@@ -13,6 +13,7 @@ pub mod config;
 pub mod limits;
 pub mod telemetry;
 
+pub mod codec;
 pub mod net;
 
 pub mod broker;

@@ -1,7 +1,5 @@
 //! The direct door: OpenAI's Chat Completions, for servers that have left sampling behind.
 
-mod chat;
-
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
@@ -9,6 +7,7 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 
+use crate::codec::openai_chat::server as chat;
 use crate::domain::{Reason, Refusal};
 use crate::mcp::meta;
 use crate::net::body::{REQUEST_BODY_TIMEOUT, read_request_body};

@@ -5,7 +5,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
 use url::Url;
 
-use super::format::Format;
+use crate::codec::Format;
 use crate::config::{Model, Template, resolve_headers};
 
 pub(super) struct Address {
@@ -58,7 +58,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::format::{Anthropic, Gemini, Ollama, OpenAi};
+    use crate::codec::{Anthropic, Gemini, Ollama, OpenAi};
 
     /// The URL, and the headers that hold a key, where each variable's value is its name.
     fn address(format: &dyn Format, base_url: Option<&str>) -> (String, Vec<Value>) {

@@ -9,10 +9,8 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::address::Address;
-use super::chat::{Chat, Dialect};
 use super::fault::{Fault, Recovery};
-use super::format::Format;
-use super::reply::Reply;
+use crate::codec::{Chat, Dialect, Format, Reply};
 use crate::config::Model;
 use crate::net::body::{BodyFault, read_body, root_cause};
 use crate::net::client::{self, Client};

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use serde_json::Value;
 
-use super::format::items;
+use crate::codec::items;
 use crate::protocol::{Failure, FailureKind};
 
 pub(super) struct Fault {

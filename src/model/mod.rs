@@ -1,14 +1,10 @@
 //! The model worker: one service for each configured model.
 
 mod address;
-mod chat;
 mod echo;
 mod endpoint;
 mod fault;
-mod format;
 mod mcp;
-mod reply;
-mod tool_call;
 
 use std::sync::Arc;
 
@@ -16,7 +12,7 @@ use tower::limit::ConcurrencyLimit;
 use tower::service_fn;
 
 use self::endpoint::Endpoint;
-use self::format::{Anthropic, Format, Gemini, Ollama, OpenAi};
+use crate::codec::{Anthropic, Format, Gemini, Ollama, OpenAi};
 use crate::config::{Model, Provider};
 use crate::protocol::{Completion, Failure, ModelReply, Offer, Workers};
 

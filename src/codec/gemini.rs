@@ -2,17 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{Access, Format, beyond_input, compact, items, joined, list, sum};
+use super::chat::{Chat, Part, Turn};
+use super::format::{Access, Format};
+use super::json::{beyond_input, compact, items, joined, list, sum};
+use super::reply::{Reply, Stop};
+use super::tool_call::Call;
 use crate::domain::{Role, ToolMode};
-use crate::model::chat::{Chat, Part, Turn};
-use crate::model::reply::{Reply, Stop};
-use crate::model::tool_call::Call;
 use crate::protocol::Usage;
 
 /// What Google says to send with a call that Gemini did not make. It refuses one with no signature.
 const UNSIGNED: &str = "skip_thought_signature_validator";
 
-pub(in crate::model) struct Gemini;
+pub struct Gemini;
 
 impl Format for Gemini {
     fn access(&self) -> Access {

@@ -2,14 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{Access, BEARER, Format, compact, items, list, openai};
+use super::chat::{Chat, Part, Turn};
+use super::format::{Access, BEARER, Format};
+use super::json::{compact, items, list};
+use super::openai_chat::wire::{self, ToolCall};
+use super::reply::{Reply, Stop};
+use super::tool_call::Call;
 use crate::domain::ToolMode;
-use crate::model::chat::{Chat, Part, Turn};
-use crate::model::reply::{Reply, Stop};
-use crate::model::tool_call::Call;
 use crate::protocol::Usage;
 
-pub(in crate::model) struct Ollama;
+pub struct Ollama;
 
 impl Format for Ollama {
     fn access(&self) -> Access {
@@ -23,7 +25,7 @@ impl Format for Ollama {
     fn encode(&self, chat: &Chat<'_>) -> Value {
         compact(json!({
             "model": chat.model,
-            "messages": openai::conversation(chat, messages),
+            "messages": wire::write_messages(chat, messages),
             "stream": false,
             // By default it drops, in silence, what does not fit its context.
             "truncate": false,
@@ -35,7 +37,7 @@ impl Format for Ollama {
                 "stop": chat.stop,
             })),
             // It has no tool choice.
-            "tools": (chat.tool_mode != Some(ToolMode::None)).then(|| list(&chat.tools, openai::tool)),
+            "tools": (chat.tool_mode != Some(ToolMode::None)).then(|| list(&chat.tools, wire::write_tool)),
         }))
     }
 
@@ -48,7 +50,8 @@ impl Format for Ollama {
             Some(_) => Stop::Broken,
         };
         let calls = items(&message["tool_calls"]).map(|call| {
-            Call::read(&call["id"], &call["function"]["name"], &call["function"]["arguments"], &Value::Null)
+            let ToolCall { id, name, arguments } = ToolCall::read(call);
+            Call::read(id, name, arguments, &Value::Null)
         });
         Some(Reply {
             model: body["model"].as_str().map(String::from),

@@ -15,15 +15,15 @@ const BETWEEN_MESSAGES: &str = "\n\n";
 
 /// What one model takes, where models of one format differ.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Dialect {
-    pub(super) max_tokens_field: MaxTokensField,
-    pub(super) temperature: bool,
-    pub(super) stop: bool,
-    pub(super) context_tokens: Option<u32>,
+pub struct Dialect {
+    pub max_tokens_field: MaxTokensField,
+    pub temperature: bool,
+    pub stop: bool,
+    pub context_tokens: Option<u32>,
 }
 
 impl Dialect {
-    pub(super) fn of(model: &Model, is_providers_own: bool) -> Self {
+    pub fn of(model: &Model, is_providers_own: bool) -> Self {
         // OpenAI's newer models refuse `max_tokens`. Other servers may ignore the newer name in
         // silence, and then nothing would cap the answer.
         let usual =
@@ -38,7 +38,7 @@ impl Dialect {
     }
 
     /// The dialect that does without a parameter which the model refused. The cap is never dropped.
-    pub(super) fn without(self, parameter: &str) -> Option<Self> {
+    pub fn without(self, parameter: &str) -> Option<Self> {
         let other = match parameter {
             "temperature" => Self { temperature: false, ..self },
             "stop" => Self { stop: false, ..self },
@@ -49,48 +49,48 @@ impl Dialect {
     }
 }
 
-pub(super) struct Chat<'a> {
-    pub(super) model: &'a str,
-    pub(super) dialect: Dialect,
-    pub(super) system: Option<&'a str>,
+pub struct Chat<'a> {
+    pub model: &'a str,
+    pub dialect: Dialect,
+    pub system: Option<&'a str>,
     /// The roles alternate, as many chat templates demand.
-    pub(super) turns: Vec<Turn<'a>>,
-    pub(super) max_tokens: u64,
-    pub(super) temperature: Option<f64>,
-    pub(super) stop: Vec<&'a String>,
-    pub(super) tools: Vec<Function<'a>>,
+    pub turns: Vec<Turn<'a>>,
+    pub max_tokens: u64,
+    pub temperature: Option<f64>,
+    pub stop: Vec<&'a String>,
+    pub tools: Vec<Function<'a>>,
     /// Only beside tools.
-    pub(super) tool_mode: Option<ToolMode>,
+    pub tool_mode: Option<ToolMode>,
 }
 
 /// Sent in this order.
 #[derive(Default)]
-pub(super) struct Turn<'a> {
-    pub(super) role: Role,
-    pub(super) results: Vec<ToolOutput>,
+pub struct Turn<'a> {
+    pub role: Role,
+    pub results: Vec<ToolOutput>,
     /// With the media of `results`, which few providers take inside one.
-    pub(super) parts: Vec<Part<'a>>,
-    pub(super) calls: Vec<Call>,
+    pub parts: Vec<Part<'a>>,
+    pub calls: Vec<Call>,
 }
 
-pub(super) enum Part<'a> {
+pub enum Part<'a> {
     Text(String),
     Image(&'a Media),
     Audio(&'a Media),
 }
 
 /// What a tool gave for a call.
-pub(super) struct ToolOutput {
-    pub(super) id: String,
-    pub(super) name: String,
-    pub(super) text: String,
-    pub(super) is_error: bool,
+pub struct ToolOutput {
+    pub id: String,
+    pub name: String,
+    pub text: String,
+    pub is_error: bool,
 }
 
-pub(super) struct Function<'a>(&'a Tool);
+pub struct Function<'a>(&'a Tool);
 
 impl<'a> Chat<'a> {
-    pub(super) fn new(prompt: &'a Prompt, model: &'a str, dialect: Dialect) -> Self {
+    pub fn new(prompt: &'a Prompt, model: &'a str, dialect: Dialect) -> Self {
         let mut turns = Vec::new();
         let mut previous = None;
         for run in prompt.messages.chunk_by(|one, next| one.role == next.role) {
@@ -157,11 +157,11 @@ impl<'a> Turn<'a> {
     }
 
     /// For formats in which each result is a message: whether another must follow them.
-    pub(super) fn has_message(&self) -> bool {
+    pub fn has_message(&self) -> bool {
         self.results.is_empty() || !self.parts.is_empty()
     }
 
-    pub(super) fn text(&self) -> String {
+    pub fn text(&self) -> String {
         let texts = self
             .parts
             .iter()
@@ -172,14 +172,14 @@ impl<'a> Turn<'a> {
 
 impl ToolOutput {
     /// For formats that have no other way to say that a tool failed.
-    pub(super) fn flagged_text(&self) -> String {
+    pub fn flagged_text(&self) -> String {
         [if self.is_error { "Error: " } else { "" }, &self.text].concat()
     }
 }
 
 impl Function<'_> {
     /// Formats differ only in what they call the schema.
-    pub(super) fn with_schema_as(&self, key: &str) -> Value {
+    pub fn with_schema_as(&self, key: &str) -> Value {
         let Tool { name, description, input_schema } = self.0;
         json!({"name": wire_name(name), "description": description.as_deref().unwrap_or_default(), key: input_schema})
     }

@@ -7,17 +7,17 @@ use crate::protocol::{Completion, Failure, FailureKind, Usage};
 /// A server writes the list, and each costs a pass over the answer.
 const MAX_STOPS_APPLIED: usize = 64;
 
-pub(super) struct Reply {
-    pub(super) model: Option<String>,
-    pub(super) text: String,
+pub struct Reply {
+    pub model: Option<String>,
+    pub text: String,
     /// `None` if one of them cannot be read.
-    pub(super) calls: Option<Vec<Call>>,
-    pub(super) stop: Stop,
-    pub(super) usage: Usage,
+    pub calls: Option<Vec<Call>>,
+    pub stop: Stop,
+    pub usage: Usage,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Stop {
+pub enum Stop {
     /// With or without calls, since servers disagree on what to say when there are some.
     EndTurn,
     MaxTokens,
@@ -28,7 +28,7 @@ pub(super) enum Stop {
 }
 
 impl Reply {
-    pub(super) fn finish(mut self, prompt: &Prompt, model: &str) -> Result<Completion, Failure> {
+    pub fn finish(mut self, prompt: &Prompt, model: &str) -> Result<Completion, Failure> {
         let usage = Some(self.credible_usage());
         let failure = |cause| Failure { usage, ..Failure::billed(FailureKind::Provider, cause) };
         self.apply_stop_sequences(prompt);

@@ -2,14 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{Access, Format, compact, items, joined, list, sum};
+use super::chat::{Chat, Part, Turn};
+use super::format::{Access, Format};
+use super::json::{compact, items, joined, list, sum};
+use super::reply::{Reply, Stop};
+use super::tool_call::Call;
 use crate::domain::ToolMode;
-use crate::model::chat::{Chat, Part, Turn};
-use crate::model::reply::{Reply, Stop};
-use crate::model::tool_call::Call;
 use crate::protocol::Usage;
 
-pub(in crate::model) struct Anthropic;
+pub struct Anthropic;
 
 impl Format for Anthropic {
     fn access(&self) -> Access {

@@ -16,17 +16,17 @@ const STATE_MARK: &str = "__sluice__";
 const MAX_NAME_LENGTH: usize = 64;
 const HASH_LENGTH: usize = 16;
 
-pub(super) struct Call {
-    pub(super) id: String,
-    pub(super) name: String,
-    pub(super) input: Map<String, Value>,
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    pub input: Map<String, Value>,
     /// Null if there is none. From a server it is untrusted: a format takes only what it expects.
-    pub(super) state: Value,
+    pub state: Value,
 }
 
 impl Call {
     /// From the members of a provider's reply. `None` if they make no call.
-    pub(super) fn read(id: &Value, name: &Value, input: &Value, state: &Value) -> Option<Self> {
+    pub fn read(id: &Value, name: &Value, input: &Value, state: &Value) -> Option<Self> {
         let input = match input {
             Value::Object(input) => input.clone(),
             Value::String(text) if !text.trim().is_empty() => serde_json::from_str(text).ok()?,
@@ -39,7 +39,7 @@ impl Call {
     }
 
     /// State goes back only to the model that gave it, since any other would refuse it.
-    pub(super) fn from_server(call: &ToolUse, model: &str) -> Self {
+    pub fn from_server(call: &ToolUse, model: &str) -> Self {
         let (id, state) = match unpack(&call.id) {
             Some((id, giver, state)) => (id, if giver == model { state } else { Value::Null }),
             None => (call.id.as_str(), Value::Null),
@@ -47,7 +47,7 @@ impl Call {
         Self { id: id.into(), name: wire_name(&call.name), input: call.input.clone(), state }
     }
 
-    pub(super) fn for_server(self, tools: &[Tool], model: &str) -> ToolUse {
+    pub fn for_server(self, tools: &[Tool], model: &str) -> ToolUse {
         let Self { mut id, name, input, state } = self;
         if !state.is_null() {
             id.push_str(STATE_MARK);

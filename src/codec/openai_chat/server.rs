@@ -3,15 +3,13 @@
 
 use serde_json::{Value, json};
 
+use super::wire::{self, ContentPart, FinishReason, ToolCall, ToolDefinition};
+use crate::codec::json::items;
 use crate::domain::{Answer, Tokens};
 use crate::mcp::build;
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// The error says what cannot be translated.
-pub(super) fn params(request: &Value, cap: u32) -> Result<Value, &'static str> {
+pub fn params(request: &Value, cap: u32) -> Result<Value, &'static str> {
     if request["n"].as_u64().is_some_and(|choices| choices != 1) {
         return Err("`n` must be 1");
     }
@@ -40,12 +38,10 @@ pub(super) fn params(request: &Value, cap: u32) -> Result<Value, &'static str> {
                 }
             }
             _ => {
-                for call in items(&message["tool_calls"]) {
-                    let input = call["function"]["arguments"]
-                        .as_str()
-                        .and_then(|text| serde_json::from_str::<Value>(text).ok());
+                for ToolCall { id, name, arguments } in items(&message["tool_calls"]).map(ToolCall::read) {
+                    let input = arguments.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
                     let input = input.ok_or("a tool call's `arguments` must be JSON text")?;
-                    content.push(json!({"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": input}));
+                    content.push(json!({"type": "tool_use", "id": id, "name": name, "input": input}));
                 }
                 messages.push(json!({"role": message["role"], "content": content}));
             }
@@ -67,25 +63,17 @@ pub(super) fn params(request: &Value, cap: u32) -> Result<Value, &'static str> {
 }
 
 fn blocks(content: &Value) -> Vec<Value> {
-    let block = |part: &Value| {
-        let inline_image = part["image_url"]["url"]
-            .as_str()
-            .and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
-        match (part["type"].as_str(), inline_image) {
-            (Some("text"), _) => json!({"type": "text", "text": part["text"]}),
-            (Some("image_url"), Some((kind, data))) => {
-                json!({"type": "image", "data": data, "mimeType": kind})
-            }
-            (Some("input_audio"), _) => {
-                json!({"type": "audio", "data": part["input_audio"]["data"], "mimeType": "audio/*"})
-            }
-            // Such as a file, or an image that a provider would have to fetch.
-            _ => json!({"type": "unsupported"}),
+    let block = |part| match ContentPart::read(part) {
+        ContentPart::Text(text) => json!({"type": "text", "text": text}),
+        ContentPart::Image { mime_type, data } => {
+            json!({"type": "image", "data": data, "mimeType": mime_type})
         }
+        ContentPart::Audio { data } => json!({"type": "audio", "data": data, "mimeType": "audio/*"}),
+        ContentPart::Other => json!({"type": "unsupported"}),
     };
     match content {
         Value::String(text) => vec![json!({"type": "text", "text": text})],
-        parts => items(parts).iter().map(block).collect(),
+        parts => items(parts).map(block).collect(),
     }
 }
 
@@ -93,16 +81,12 @@ fn blocks(content: &Value) -> Vec<Value> {
 fn tools(request: &Value) -> (Vec<Value>, Option<Value>) {
     let choice = &request["tool_choice"];
     let named = choice["function"]["name"].as_str();
-    let functions = items(&request["tools"]).iter().map(|tool| &tool["function"]);
-    let tool = |function: &Value| {
-        let schema = Some(&function["parameters"])
-            .filter(|schema| !schema.is_null())
-            .cloned()
-            .unwrap_or(json!({"type": "object"}));
-        json!({"name": function["name"], "description": function["description"], "inputSchema": schema})
+    let offered = items(&request["tools"]).map(ToolDefinition::read);
+    let tool = |ToolDefinition { name, description, parameters }| {
+        let schema = if parameters.is_null() { &json!({"type": "object"}) } else { parameters };
+        json!({"name": name, "description": description, "inputSchema": schema})
     };
-    let tools: Vec<_> =
-        functions.filter(|function| named.is_none_or(|name| function["name"] == name)).map(tool).collect();
+    let tools: Vec<_> = offered.filter(|tool| named.is_none_or(|name| tool.name == name)).map(tool).collect();
     let mode = named.map(|_| "required").or(choice.as_str().filter(|_| !tools.is_empty()));
     (tools, mode.map(|mode| json!({"mode": mode})))
 }
@@ -119,9 +103,11 @@ fn format_instruction(format: &Value) -> Option<String> {
     }
 }
 
-pub(super) fn completion(answer: &Answer, tokens: Tokens) -> Value {
+pub fn completion(answer: &Answer, tokens: Tokens) -> Value {
     let calls = answer.content.tool_uses().enumerate().map(|(index, call)| {
-        json!({"index": index, "id": call.id, "type": "function", "function": {"name": call.name, "arguments": json!(call.input).to_string()}})
+        let mut written = wire::write_tool_call(&call.id, &call.name, &call.input);
+        written.shift_insert(0, "index".into(), index.into());
+        written
     });
     let (calls, text) = (calls.collect::<Vec<_>>(), answer.content.text());
     let mut message =
@@ -130,23 +116,23 @@ pub(super) fn completion(answer: &Answer, tokens: Tokens) -> Value {
         message["tool_calls"] = calls.into();
     }
     let finish_reason = match answer.stop_reason.as_deref() {
-        Some("maxTokens") => "length",
-        Some("toolUse") => "tool_calls",
-        Some("refusal") => "content_filter",
-        _ => "stop",
+        Some("maxTokens") => FinishReason::Length,
+        Some("toolUse") => FinishReason::ToolCalls,
+        Some("refusal") => FinishReason::ContentFilter,
+        _ => FinishReason::Stop,
     };
     json!({
         "id": format!("chatcmpl-{}", build::token()),
         "object": "chat.completion",
         "created": jiff::Timestamp::now().as_second(),
         "model": answer.model,
-        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
-        "usage": {"prompt_tokens": tokens.input, "completion_tokens": tokens.output, "total_tokens": tokens.input.saturating_add(tokens.output)},
+        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason.name()}],
+        "usage": wire::write_usage(tokens),
     })
 }
 
 /// The whole answer in one chunk, since it must pass review before any of it is released.
-pub(super) fn stream(mut completion: Value, with_usage: bool) -> String {
+pub fn stream(mut completion: Value, with_usage: bool) -> String {
     let (mut choice, usage) = (completion["choices"][0].take(), completion["usage"].take());
     completion["object"] = "chat.completion.chunk".into();
     let mut chunk = |choices: Value, usage: Value| {

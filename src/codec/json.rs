@@ -1,0 +1,36 @@
+//! Helpers for the JSON that providers take and give.
+
+use serde_json::Value;
+
+/// Leaves out the members that are null or an empty list, which some endpoints refuse. It goes no
+/// deeper, since a tool's schema and arguments must stay as they are.
+pub(super) fn compact(mut object: Value) -> Value {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
+    }
+    object
+}
+
+/// The items of a list that may be missing.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub(super) fn list<T>(items: &[T], encode: impl FnMut(&T) -> Value) -> Vec<Value> {
+    items.iter().map(encode).collect()
+}
+
+/// The `text` members of `parts`, as one.
+pub(super) fn joined<'a>(parts: impl Iterator<Item = &'a Value>) -> String {
+    parts.filter_map(|part| part["text"].as_str()).collect()
+}
+
+/// The counts that are there, added up.
+pub(super) fn sum<const N: usize>(counts: [&Value; N]) -> Option<u64> {
+    counts.into_iter().filter_map(Value::as_u64).reduce(u64::saturating_add)
+}
+
+/// Some endpoints count reasoning only in the total.
+pub(super) fn beyond_input(total: &Value, input: Option<u64>) -> Option<u64> {
+    total.as_u64()?.checked_sub(input?)
+}
