@@ -7,8 +7,8 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, StatusCode};
 use serde::Serialize;
 
+use super::error::ApiError;
 use super::session::{self, Secret};
-use super::web::Fault;
 use crate::config::{self, ConsoleRole, resolve_token};
 use crate::domain::{Name, Scope};
 
@@ -78,7 +78,7 @@ impl Access {
 
     /// A browser adds cookies, and a proxy its headers, to requests that another site caused. So those
     /// count only beside a header of the page's, which no other origin may send.
-    pub(super) fn identify(&self, headers: &HeaderMap) -> Result<Arc<User>, Fault> {
+    pub(super) fn identify(&self, headers: &HeaderMap) -> Result<Arc<User>, ApiError> {
         let find = |test: &dyn Fn(&User) -> bool| self.users.iter().find(|user| test(user)).cloned();
         let by_token = || {
             let token = bearer(headers)?;
@@ -86,7 +86,7 @@ impl Access {
         };
         let by_cookie = || {
             let session = session::SessionCookie::read(headers, &self.cookie)?;
-            find(&|user| session.is_of(user))
+            find(&|user| user.secret.as_ref().is_some_and(|secret| session.is_signed_by(secret)))
         };
         let by_proxy = || {
             let proxy = self.proxy.as_ref().filter(|_| headers.contains_key(session::PROOF))?;
@@ -97,7 +97,7 @@ impl Access {
                 .or_else(|| Some(User::new(identity, proxy.role?, None).into()))
         };
         let user = by_token().or_else(by_cookie).or_else(by_proxy);
-        user.ok_or_else(|| Fault::new(StatusCode::UNAUTHORIZED, "This needs a valid token."))
+        user.ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "This needs a valid token."))
     }
 }
 
@@ -135,14 +135,14 @@ impl User {
         scope.namespace.is_none() || self.reaches(scope.namespace.as_ref())
     }
 
-    pub(super) fn must_be(&self, role: ConsoleRole) -> Result<(), Fault> {
+    pub(super) fn must_be(&self, role: ConsoleRole) -> Result<(), ApiError> {
         (self.role >= role)
-            .ok_or_else(|| Fault::new(StatusCode::FORBIDDEN, format!("This needs the role {role}.")))
+            .ok_or_else(|| ApiError::new(StatusCode::FORBIDDEN, format!("This needs the role {role}.")))
     }
 
-    pub(super) fn must_reach(&self, scope: &Scope) -> Result<(), Fault> {
+    pub(super) fn must_reach(&self, scope: &Scope) -> Result<(), ApiError> {
         match &self.namespaces {
-            Some(own) if !self.reaches(scope.namespace.as_ref()) => Err(Fault::new(
+            Some(own) if !self.reaches(scope.namespace.as_ref()) => Err(ApiError::new(
                 StatusCode::FORBIDDEN,
                 format!("Name one of your namespaces: {}.", own.join(", ")),
             )),

@@ -5,53 +5,38 @@
 mod access;
 mod api;
 mod assets;
+mod error;
 mod inbox;
+mod notify;
+mod response;
 mod session;
 mod shared;
-mod web;
+mod state;
 mod webhook;
 
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, Once};
 
-use anyhow::Context;
-use hyper::service::service_fn;
-use parking_lot::Mutex;
+use axum::middleware::map_response;
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use url::Url;
 
-use self::access::Access;
-use self::inbox::Inbox;
 pub use self::shared::SharedConsole;
-use self::webhook::Webhook;
+use self::state::{ConsoleState, Settings};
 use crate::broker::PendingDecision;
-use crate::config::{self, Config, Live, Template};
+use crate::config::{Config, Live};
 use crate::net::server;
 use crate::protocol::{Keeper, Workers};
 
 pub struct Console {
     pub listen: SocketAddr,
-    config: Live,
-    keeper: Keeper,
-    inbox: Arc<Inbox>,
-    settings: Mutex<Arc<Settings>>,
+    state: Arc<ConsoleState>,
     /// For as long as the file names no user.
     made_token: String,
     link_printed: Once,
-    /// Set once it listens.
-    own_url: OnceLock<Url>,
-    /// Ends the requests that wait for a change.
-    closing: CancellationToken,
-}
-
-/// The file's keys, with their variables resolved.
-struct Settings {
-    access: Access,
-    url: Option<Url>,
-    webhook: Option<Webhook>,
 }
 
 impl Console {
@@ -60,27 +45,18 @@ impl Console {
         let now = config.now();
         let Some(keys) = &now.console else { return Ok(None) };
         let made_token = crate::mcp::build::token();
-        Ok(Some(Arc::new(Self {
-            listen: keys.listen(),
-            config: config.clone(),
-            keeper,
-            inbox: Arc::default(),
-            settings: Mutex::new(Settings::new(keys, &made_token)?.into()),
-            made_token,
-            link_printed: Once::new(),
-            own_url: OnceLock::new(),
-            closing: CancellationToken::new(),
-        })))
+        let state = ConsoleState::new(config.clone(), keeper, Settings::new(keys, &made_token)?).into();
+        Ok(Some(Arc::new(Self { listen: keys.listen(), state, made_token, link_printed: Once::new() })))
     }
 
     /// Shows a review until someone decides it, or its future is dropped.
     pub fn inbox(&self) -> Workers<PendingDecision> {
-        self.inbox.service()
+        self.state.inbox.service()
     }
 
     /// Serves until `stop`.
     pub fn open(
-        self: &Arc<Self>,
+        &self,
         listener: TcpListener,
         stop: CancellationToken,
         connections: TaskTracker,
@@ -89,20 +65,18 @@ impl Console {
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
-        let _ = self.own_url.set(format!("http://{address}/").parse()?);
+        let _ = self.state.own_url.set(format!("http://{address}/").parse()?);
         self.print_login_link();
-        tracing::info!(url = self.url(), "the console is open");
+        tracing::info!(url = self.state.url(), "the console is open");
 
-        let console = self.clone();
-        let service = service_fn(move |request| {
-            let console = console.clone();
-            async move { Ok::<_, !>(web::handle(&console, request).await) }
-        });
-        tokio::spawn(server::serve(listener, service, stop.clone(), connections));
-        let console = self.clone();
+        let router = assets::router()
+            .merge(api::router(self.state.clone()))
+            .layer(map_response(response::add_security_headers));
+        tokio::spawn(server::serve(listener, TowerToHyperService::new(router), stop.clone(), connections));
+        let state = self.state.clone();
         tokio::spawn(async move {
-            stop.run_until_cancelled(webhook::notify_of_arrivals(&console)).await;
-            console.closing.cancel();
+            stop.run_until_cancelled(notify::announce_arrivals(&state)).await;
+            state.closing.cancel();
         });
         Ok(())
     }
@@ -113,36 +87,17 @@ impl Console {
             config.console.as_ref().map(|keys| Settings::new(keys, &self.made_token)).transpose()?;
         Ok(move || {
             if let Some(settings) = settings {
-                *self.settings.lock() = settings.into();
+                self.state.replace_settings(settings);
                 self.print_login_link();
             }
         })
     }
 
-    fn settings(&self) -> Arc<Settings> {
-        self.settings.lock().clone()
-    }
-
-    fn url(&self) -> Option<String> {
-        let own = self.own_url.get()?;
-        Some(self.settings().url.as_ref().unwrap_or(own).to_string())
-    }
-
     /// Past the log, which may be shipped elsewhere. A browser sends the fragment to no server.
     fn print_login_link(&self) {
-        if let Some(url) = self.url().filter(|_| self.settings().access.has_made_token) {
+        if let Some(url) = self.state.url().filter(|_| self.state.settings().access.has_made_token) {
             let line = format!("Log in to the Sluice console: {url}#token={}\n", self.made_token);
             self.link_printed.call_once(|| drop(std::io::stderr().write_all(line.as_bytes())));
         }
-    }
-}
-
-impl Settings {
-    fn new(keys: &config::Console, made_token: &str) -> anyhow::Result<Self> {
-        Ok(Self {
-            access: Access::new(keys, made_token)?,
-            url: keys.url.as_ref().map(Template::resolve_url).transpose().context("console.url")?,
-            webhook: keys.webhook.as_ref().map(Webhook::new).transpose().context("console.webhook")?,
-        })
     }
 }

@@ -11,8 +11,6 @@ use http::header::COOKIE;
 use jiff::Timestamp;
 use ring::hmac;
 
-use super::access::User;
-
 pub(super) const PROOF: &str = "sluice-csrf";
 const LIFE_SECONDS: i64 = 12 * 3600;
 
@@ -69,10 +67,8 @@ impl<'a> SessionCookie<'a> {
         Some(Self { ends, signature, proof: headers.get(PROOF)?.to_str().ok()? })
     }
 
-    pub(super) fn is_of(&self, user: &User) -> bool {
-        user.secret.as_ref().is_some_and(|secret| {
-            secret.has_signed(&format!("cookie {}", self.ends), self.signature)
-                && secret.has_signed(&format!("proof {}", self.ends), self.proof)
-        })
+    pub(super) fn is_signed_by(&self, secret: &Secret) -> bool {
+        secret.has_signed(&format!("cookie {}", self.ends), self.signature)
+            && secret.has_signed(&format!("proof {}", self.ends), self.proof)
     }
 }

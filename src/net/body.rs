@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Body;
+use tower::BoxError;
 
 /// For an agent's or a server's message, which may be large.
 pub const REQUEST_BODY_TIMEOUT: Duration = Duration::from_mins(1);
@@ -17,7 +18,7 @@ pub enum BodyFault {
 
 /// A whole body of at most `limit` bytes. One that says it is larger is refused unread.
 pub async fn read_body(
-    body: impl Body<Data = Bytes, Error = hyper::Error>,
+    body: impl Body<Data = Bytes, Error: Into<BoxError>>,
     limit: usize,
 ) -> Result<Bytes, BodyFault> {
     if body.size_hint().lower() > limit as u64 {
@@ -32,7 +33,7 @@ pub async fn read_body(
 
 /// As `read_body`, for a body that a client sends, which has `timeout` to arrive.
 pub async fn read_request_body(
-    body: impl Body<Data = Bytes, Error = hyper::Error>,
+    body: impl Body<Data = Bytes, Error: Into<BoxError>>,
     limit: usize,
     timeout: Duration,
 ) -> Result<Bytes, BodyFault> {

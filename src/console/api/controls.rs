@@ -5,110 +5,73 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Call, Fault, Input, Reply, list, reply};
-use crate::config::{ConsoleRole, Period, Server};
+use super::call::ApiCall;
+use super::input::Input;
+use super::reply::{ApiResult, list, reply};
+use crate::config::{ConsoleRole, Server};
+use crate::console::error::ApiError;
 use crate::domain::{Action, Change, Controls, Name, Scope, Who};
 
-impl Call<'_> {
-    pub(super) async fn stops(&self) -> Reply {
-        list(self.controls().await?.stops, None)
-    }
-
-    pub(super) async fn stop(&self) -> Reply {
-        self.switch(Action::Stop).await
-    }
-
-    pub(super) async fn resume(&self) -> Reply {
-        self.switch(Action::Resume).await
-    }
-
-    pub(super) async fn servers(&self) -> Reply {
-        let (config, controls) = (self.console.config.now(), self.controls().await?);
-        list(config.servers.values().map(|server| describe(server, &Scope::default(), &controls)), None)
-    }
-
-    pub(super) async fn server(&self, name: &str) -> Reply {
-        let (server, scope, input) = self.server_input(name)?;
-        input.finish()?;
-        reply(&describe(&server, &scope, &self.controls().await?))
-    }
-
-    pub(super) async fn set_mode(&self, name: &str) -> Reply {
-        let (server, scope, mut input) = self.server_input(name)?;
-        let sampling = input.take("sampling")?.ok_or_else(|| Fault::invalid("`sampling` is missing."))?;
-        let action = Action::SetMode { sampling, until: input.expiry()? };
-        let (_, controls) = self.change(ConsoleRole::Admin, action, scope.clone(), input).await?;
-        reply(&describe(&server, &scope, &controls))
-    }
-
-    pub(super) async fn clear_mode(&self, name: &str) -> Reply {
-        let (server, scope, input) = self.server_input(name)?;
-        let (_, controls) = self.change(ConsoleRole::Admin, Action::ClearMode, scope.clone(), input).await?;
-        reply(&describe(&server, &scope, &controls))
-    }
-
-    /// Those that the caller may see.
-    pub(super) async fn controls(&self) -> Result<Controls, Fault> {
-        Ok(self.seen(&self.console.keeper.status().await?.controls))
-    }
-
-    /// Every change is made here, in the caller's name. `input` may still hold a `reason`.
-    pub(super) async fn change(
-        &self,
-        role: ConsoleRole,
-        action: Action,
-        scope: Scope,
-        mut input: Input,
-    ) -> Result<(Change, Controls), Fault> {
-        self.user.must_be(role)?;
-        self.user.must_reach(&scope)?;
-        let change = Change::new(action, scope, self.user.name.clone(), input.take("reason")?);
-        input.finish()?;
-        let controls = self.console.keeper.change(change.clone()).await?;
-        Ok((change, self.seen(&controls)))
-    }
-
-    fn seen(&self, controls: &Controls) -> Controls {
-        controls.filtered(Timestamp::now(), |scope| self.user.sees(scope))
-    }
-
-    async fn switch(&self, action: Action) -> Reply {
-        let mut input = self.input()?;
-        let scope = input.scope()?;
-        // The keeper's own refusal would list the stops of other namespaces.
-        if action == Action::Resume
-            && !scope.is_everything()
-            && !self.controls().await?.stops.iter().any(|stop| stop.scope == scope)
-        {
-            return Err(Fault::missing("No stop has exactly this scope."));
-        }
-        list(self.change(ConsoleRole::Admin, action, scope, input).await?.1.stops, None)
-    }
-
-    fn server_input(&self, name: &str) -> Result<(Arc<Server>, Scope, Input), Fault> {
-        let server = self.console.config.now().servers.get(name).cloned();
-        let (server, mut input) =
-            (server.ok_or_else(|| Fault::missing("No server has this name."))?, self.input()?);
-        let scope = Scope {
-            namespace: input.take("namespace")?,
-            agent: input.take("agent")?,
-            server: Some(server.name.clone()),
-        };
-        Ok((server, scope, input))
-    }
+pub(super) async fn stops(call: ApiCall) -> ApiResult {
+    list(call.controls().await?.stops, None)
 }
 
-impl Input {
-    /// From `for`, a length of time, or from `until`.
-    pub(super) fn expiry(&mut self) -> Result<Option<Timestamp>, Fault> {
-        let now = Timestamp::now();
-        match (self.take::<Period>("for")?, self.take::<Timestamp>("until")?) {
-            (Some(_), Some(_)) => Err(Fault::invalid("Give `for` or `until`, and not both.")),
-            (Some(period), None) => now.checked_add(period.0).map(Some).map_err(Fault::invalid),
-            (None, Some(until)) if until <= now => Err(Fault::invalid("`until` has passed.")),
-            (None, until) => Ok(until),
-        }
+pub(super) async fn stop(call: ApiCall) -> ApiResult {
+    switch(&call, Action::Stop).await
+}
+
+pub(super) async fn resume(call: ApiCall) -> ApiResult {
+    switch(&call, Action::Resume).await
+}
+
+pub(super) async fn servers(call: ApiCall) -> ApiResult {
+    let (config, controls) = (call.console.config.now(), call.controls().await?);
+    list(config.servers.values().map(|server| describe(server, &Scope::default(), &controls)), None)
+}
+
+pub(super) async fn server(call: ApiCall) -> ApiResult {
+    let (server, scope, input) = server_input(&call)?;
+    input.finish()?;
+    reply(&describe(&server, &scope, &call.controls().await?))
+}
+
+pub(super) async fn set_mode(call: ApiCall) -> ApiResult {
+    let (server, scope, mut input) = server_input(&call)?;
+    let sampling = input.take("sampling")?.ok_or_else(|| ApiError::invalid("`sampling` is missing."))?;
+    let action = Action::SetMode { sampling, until: input.expiry()? };
+    let (_, controls) = call.change(ConsoleRole::Admin, action, scope.clone(), input).await?;
+    reply(&describe(&server, &scope, &controls))
+}
+
+pub(super) async fn clear_mode(call: ApiCall) -> ApiResult {
+    let (server, scope, input) = server_input(&call)?;
+    let (_, controls) = call.change(ConsoleRole::Admin, Action::ClearMode, scope.clone(), input).await?;
+    reply(&describe(&server, &scope, &controls))
+}
+
+async fn switch(call: &ApiCall, action: Action) -> ApiResult {
+    let mut input = call.input()?;
+    let scope = input.scope()?;
+    // The keeper's own refusal would list the stops of other namespaces.
+    if action == Action::Resume
+        && !scope.is_everything()
+        && !call.controls().await?.stops.iter().any(|stop| stop.scope == scope)
+    {
+        return Err(ApiError::missing("No stop has exactly this scope."));
     }
+    list(call.change(ConsoleRole::Admin, action, scope, input).await?.1.stops, None)
+}
+
+fn server_input(call: &ApiCall) -> Result<(Arc<Server>, Scope, Input), ApiError> {
+    let server = call.console.config.now().servers.get(call.id()).cloned();
+    let (server, mut input) =
+        (server.ok_or_else(|| ApiError::missing("No server has this name."))?, call.input()?);
+    let scope = Scope {
+        namespace: input.take("namespace")?,
+        agent: input.take("agent")?,
+        server: Some(server.name.clone()),
+    };
+    Ok((server, scope, input))
 }
 
 /// `sampling` is the mode for `scope`, where no narrower override applies.

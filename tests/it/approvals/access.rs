@@ -162,3 +162,30 @@ fn a_console_that_could_not_be_used_safely_is_a_fault_of_the_file() {
         assert_has(crate::config::parse(text).unwrap_err(), fault);
     }
 }
+
+#[tokio::test]
+async fn an_unknown_method_or_path_is_not_found_and_in_the_api_needs_a_token_first() {
+    let fixture = ConsoleFixture::open(Form::Embedded, "").await;
+    let api = &fixture.api;
+    let unknown = json!({"error": "The console has no such method and path."});
+    for (method, path) in
+        [("GET", ""), ("GET", "nothing"), ("GET", "stop/"), ("POST", "stop"), ("GET", "reviews/a/b")]
+    {
+        assert_eq!(send(api.request(method, path)).await.0, 401, "{method} {path}");
+        assert_eq!(api.call(method, path, Value::Null).await, (404, unknown.clone()), "{method} {path}");
+    }
+    for id in ["", "%ff"] {
+        assert_eq!(api.call("POST", &format!("reviews/{id}"), allow()).await.0, 409);
+    }
+    for request in [
+        api.request("HEAD", "session").bearer_auth(&api.token),
+        api.request("PATCH", "stop").bearer_auth(&api.token),
+        http().post(&api.url),
+        http().get(format!("{}api", api.url)),
+    ] {
+        let response = request.send().await.unwrap();
+        assert_eq!((response.status().as_u16(), response.headers().get("allow")), (404, None));
+        assert_eq!(response.headers()["cache-control"], "no-store");
+    }
+    assert_eq!(http().head(&api.url).send().await.unwrap().status(), 200);
+}
