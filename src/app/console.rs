@@ -9,10 +9,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::bind;
-use super::operator::patient;
-use crate::broker::{self, ClientRole};
+use super::operator::with_retries;
+use crate::broker;
 use crate::config::{CONSOLE_APPROVER, Config, Live, Nats};
 use crate::console::{Console, SharedConsole};
+use crate::protocol::subjects::ClientRole;
 use crate::protocol::{Decision, Workers};
 use crate::telemetry::Metrics;
 
@@ -29,7 +30,7 @@ pub(super) async fn serve(
     stop: CancellationToken,
     tasks: &TaskTracker,
 ) -> anyhow::Result<Option<Arc<Console>>> {
-    let keeper = patient(broker::keeper(broker::connect(nats, &ClientRole::Operator, None).await?));
+    let keeper = with_retries(broker::keeper(broker::connect(nats, &ClientRole::Operator, None).await?));
     let Some(console) = Console::new(live, keeper)? else { return Ok(None) };
     console.open(bind(LISTEN_KEY, console.listen)?, stop.clone(), tasks.clone())?;
     broker::serve_reviews(reviews, metrics.worker(CONSOLE_APPROVER, console.inbox()), stop).await?;

@@ -10,10 +10,11 @@ use tokio_util::task::TaskTracker;
 
 use super::reload::Reloader;
 use super::{Shutdown, bind, start_admin};
-use crate::broker::{self, ClientRole};
+use crate::broker;
 use crate::cluster::callout::Callout;
 use crate::cluster::injector::{self, Certificate};
 use crate::config::{Config, Live};
+use crate::protocol::subjects::ClientRole;
 use crate::telemetry::Metrics;
 
 /// The injector in a process of its own, which has no login to the broker.

@@ -1,26 +1,22 @@
 //! How the commands that read or change state reach the keeper.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
 use async_nats::Client;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceExt, service_fn};
 
 use super::embedded_keeper;
-use crate::broker::{self, ClientRole};
+use crate::broker;
 use crate::config::Config;
 use crate::keeper::KeeperSettings;
-use crate::protocol::{AdminRequest, Keeper, KeeperFault, KeeperRequest, KeeperResponse};
+use crate::limits::KeeperRetry;
+use crate::protocol::subjects::ClientRole;
+use crate::protocol::{Keeper, KeeperRequest};
 use crate::store::{Sqlite, Store};
 use crate::telemetry::Metrics;
-
-/// A stop must not fail because a keeper or a NATS node is being replaced just then.
-const KEEPER_PATIENCE: Duration = Duration::from_secs(3);
-const STORE_PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Operator {
     pub keeper: Keeper,
@@ -50,34 +46,19 @@ impl Operator {
             "JetStream, through the keeper at {}",
             broker::hosts(&nats.addresses().context("nats.url")?)
         );
-        Ok(Self { keeper: patient(broker::keeper(client.clone())), reached, config, client: Some(client) })
+        Ok(Self {
+            keeper: with_retries(broker::keeper(client.clone())),
+            reached,
+            config,
+            client: Some(client),
+        })
     }
 }
 
-pub(super) fn patient(keeper: Keeper) -> Keeper {
-    Keeper(BoxCloneSyncService::new(service_fn(move |request| {
+/// `keeper`, with an operator's requests repeated while it is being replaced.
+pub(super) fn with_retries(Keeper(keeper): Keeper) -> Keeper {
+    Keeper(BoxCloneSyncService::new(service_fn(move |request: KeeperRequest| {
         let keeper = keeper.clone();
-        async move {
-            match request {
-                KeeperRequest::Admin(request) => insist(keeper, request).await,
-                request => keeper.0.oneshot(request).await,
-            }
-        }
+        KeeperRetry::OPERATOR.run(move || keeper.clone().oneshot(request.clone()))
     })))
-}
-
-async fn insist(keeper: Keeper, request: AdminRequest) -> Result<KeeperResponse, KeeperFault> {
-    let began = Instant::now();
-    loop {
-        let response = keeper.0.clone().oneshot(KeeperRequest::Admin(request.clone())).await;
-        let patience = match response {
-            Ok(_) | Err(KeeperFault::Invalid(_)) => Duration::ZERO,
-            Err(KeeperFault::Absent | KeeperFault::BrokerDown) => KEEPER_PATIENCE,
-            Err(_) => STORE_PATIENCE,
-        };
-        if began.elapsed() >= patience {
-            return response;
-        }
-        sleep(Duration::from_millis(100)).await;
-    }
 }

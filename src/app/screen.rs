@@ -4,9 +4,10 @@ use async_nats::Client;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::broker::{Execution, JobKind, Worker};
+use crate::broker::{Execution, Worker};
 use crate::config::{Live, SCREEN_APPROVER};
 use crate::domain::Name;
+use crate::protocol::subjects::JobKind;
 use crate::protocol::{Decision, Workers};
 use crate::screen;
 use crate::telemetry::{Metrics, spans};

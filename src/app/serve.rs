@@ -16,11 +16,12 @@ use super::models::Models;
 use super::reload::Reloader;
 use super::screen::ScreenWorker;
 use super::{Shutdown, console, kubernetes, start_admin};
-use crate::broker::{self, ClientRole, Execution, JobKind, Worker};
+use crate::broker::{self, Execution, Worker};
 use crate::config::{Config, Provider, SCREEN_APPROVER, Source};
 use crate::domain::Name;
 use crate::keeper::{self, KeeperSettings};
 use crate::protocol::Keeper;
+use crate::protocol::subjects::{ClientRole, JobKind};
 use crate::store::JetStream;
 use crate::telemetry::Metrics;
 

@@ -10,12 +10,13 @@ use tokio::sync::watch;
 
 use super::models::{Models, in_process};
 use super::{console, embedded_keeper, screen};
-use crate::broker::{self, ClientRole, JobKind};
+use crate::broker;
 use crate::config::{CONSOLE_APPROVER, Config, Live, SCREEN_APPROVER};
 use crate::console::Console;
 use crate::domain::Name;
 use crate::gate::{ControlsView, Gate, Spool, Waiting};
 use crate::keeper::KeeperSettings;
+use crate::protocol::subjects::{ClientRole, JobKind};
 use crate::protocol::{Decision, Workers};
 use crate::telemetry::{Metrics, spans};
 

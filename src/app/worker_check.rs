@@ -9,10 +9,11 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::Operator;
-use crate::broker::{self, JobKind};
+use crate::broker;
 use crate::config::{CONSOLE_APPROVER, Provider, Rules, SCREEN_APPROVER, Template, USER_APPROVER};
 use crate::domain::{Content, Message, Mode, Name, Prompt, Role, Stage, Who};
 use crate::protocol::Offer;
+use crate::protocol::subjects::JobKind;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -66,10 +67,11 @@ fn needed_by(rules: &Rules) -> impl Iterator<Item = (JobKind, &Name)> {
 
 /// An approver has no `provider`.
 fn remedy(name: &str, provider: Option<Provider>) -> String {
+    let subscribe_to = |kind: JobKind| format!("yours must subscribe to `{}`", kind.subject(name, ">"));
     match (provider, name) {
-        (Some(Provider::External), _) => format!("yours must subscribe to `sluice.model.{name}.>`"),
+        (Some(Provider::External), _) => subscribe_to(JobKind::Model),
         (Some(_), _) => "run `sluice serve model`".into(),
         (None, SCREEN_APPROVER | CONSOLE_APPROVER) => format!("run `sluice serve {name}`"),
-        (None, _) => format!("yours must subscribe to `sluice.review.{name}.>`"),
+        (None, _) => subscribe_to(JobKind::Review),
     }
 }

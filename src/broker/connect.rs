@@ -5,8 +5,10 @@ use async_nats::connection::State;
 use async_nats::{Auth, AuthError, Client, ConnectOptions, Event, ServerAddr};
 use prometheus::IntGauge;
 
-use super::{ClientRole, HEARTBEAT};
+use super::HEARTBEAT;
 use crate::config::Nats;
+use crate::net::token_file::TokenFile;
+use crate::protocol::subjects::ClientRole;
 
 /// Returns at once, and keeps connecting for as long as the process lives: ordinary MCP traffic must
 /// flow while the broker is down.
@@ -63,8 +65,8 @@ async fn options(nats: &Nats, role: &ClientRole, addresses: &[ServerAddr]) -> an
                 .with_context(|| format!("nats.credsFile {}", path.display()))?,
             (_, Some(path), ..) => {
                 std::fs::metadata(path).with_context(|| format!("nats.tokenFile {}", path.display()))?;
-                let path = path.clone();
-                ConnectOptions::with_auth_callback(move |_| std::future::ready(token_from(&path)))
+                let file = TokenFile::new(path.clone());
+                ConnectOptions::with_auth_callback(move |_| std::future::ready(token_from(&file)))
             }
             (_, _, Some((user, password)), _) => ConnectOptions::with_user_and_password(
                 user.resolve().context("nats.user")?,
@@ -86,9 +88,9 @@ async fn options(nats: &Nats, role: &ClientRole, addresses: &[ServerAddr]) -> an
     Ok(options.name("sluice").custom_inbox_prefix(role.inbox()).ping_interval(HEARTBEAT))
 }
 
-fn token_from(path: &std::path::Path) -> Result<Auth, AuthError> {
+fn token_from(file: &TokenFile) -> Result<Auth, AuthError> {
     let mut auth = Auth::new();
-    auth.token = Some(std::fs::read_to_string(path).map_err(AuthError::new)?.trim().into());
+    auth.token = Some(file.read().map_err(AuthError::new)?);
     Ok(auth)
 }
 

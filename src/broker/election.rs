@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::{encode, is_connected};
+use crate::protocol::subjects::ELECTION;
 
-const SUBJECT: &str = "sluice.keepers";
 const HEARTBEAT: Duration = Duration::from_millis(250);
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_millis(1200);
 
@@ -36,7 +36,7 @@ impl Election {
         tasks: &TaskTracker,
     ) -> anyhow::Result<Self> {
         let election = Self(Arc::new(Mutex::new((Timestamp::now(), rand::random()))));
-        let (own, mut others) = (election.0.clone(), client.subscribe(SUBJECT).await?);
+        let (own, mut others) = (election.0.clone(), client.subscribe(ELECTION).await?);
         tasks.spawn(async move {
             let (mut heartbeats, mut peers) = (interval(HEARTBEAT), Peers::default());
             let mut role = Role::new(Instant::now());
@@ -46,7 +46,7 @@ impl Election {
                 tokio::select! {
                     () = stop.cancelled() => return,
                     _ = heartbeats.tick() => if is_connected(&client) {
-                        let _ = client.publish(SUBJECT, encode(&rank)).await;
+                        let _ = client.publish(ELECTION, encode(&rank)).await;
                     },
                     Some(heartbeat) = others.next() => {
                         let other = serde_json::from_slice::<Rank>(&heartbeat.payload).ok().filter(|other| other.1 != rank.1);

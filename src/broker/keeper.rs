@@ -13,14 +13,11 @@ use tower::{ServiceExt, service_fn};
 use tracing::Instrument;
 
 use super::election::Election;
-use super::{ClientRole, QUEUE_GROUP, TRACEPARENT, encode, is_connected};
+use super::{TRACEPARENT, encode, is_connected};
+use crate::protocol::subjects::{self, ADMIN, CONTROLS, ClientRole, QUEUE_GROUP};
 use crate::protocol::{AdminRequest, Keeper, KeeperFault, KeeperRequest, KeeperResponse};
 use crate::telemetry::spans;
 
-const AGENTS: &str = "sluice.keeper";
-const ADMIN: &str = "sluice.admin";
-/// Says only that something has changed, so that one agent learns nothing of another's controls.
-const CONTROLS: &str = "sluice.controls";
 const AGENT_TIMEOUT: Duration = Duration::from_secs(4);
 const ADMIN_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -40,7 +37,7 @@ async fn ask(client: Client, request: KeeperRequest) -> Result<KeeperResponse, K
     }
     let (subject, payload, timeout) = match request {
         KeeperRequest::Agent { namespace, agent, request } => {
-            (format!("{AGENTS}.{namespace}.{agent}"), encode(&request), AGENT_TIMEOUT)
+            (subjects::keeper(namespace, agent), encode(&request), AGENT_TIMEOUT)
         }
         KeeperRequest::Admin(request) => (ADMIN.into(), encode(&request), ADMIN_TIMEOUT),
     };
@@ -71,7 +68,7 @@ pub async fn serve_keeper(
     let take_requests = async move {
         loop {
             leadership.wait_for(|is_leader| *is_leader).await?;
-            let of_agents = client.queue_subscribe(format!("{AGENTS}.*.*"), QUEUE_GROUP.into()).await?;
+            let of_agents = client.queue_subscribe(subjects::keeper("*", "*"), QUEUE_GROUP.into()).await?;
             let of_admins = client.queue_subscribe(ADMIN, QUEUE_GROUP.into()).await?;
             // Whatever the last keeper stored, it may not have lived to announce.
             client.publish(CONTROLS, "".into()).await?;
@@ -92,10 +89,7 @@ pub async fn serve_keeper(
 async fn answer(client: Client, keeper: Keeper, election: Election, message: Message) {
     let Some((role, request)) = read(&message) else { return };
     // NATS lets a sender name any reply subject, and this connection may write to the store.
-    let Some(reply_to) = message
-        .reply
-        .filter(|subject| subject.strip_prefix(&role.inbox()).is_some_and(|rest| rest.starts_with('.')))
-    else {
+    let Some(reply_to) = message.reply.filter(|subject| role.owns(subject)) else {
         return;
     };
     let is_change = matches!(request, Ok(KeeperRequest::Admin(AdminRequest::Change(_))));
@@ -129,9 +123,8 @@ fn read(message: &Message) -> Option<(ClientRole, serde_json::Result<KeeperReque
             serde_json::from_slice(&message.payload).map(KeeperRequest::Admin),
         ));
     }
-    let (namespace, agent) = message.subject.strip_prefix(AGENTS)?.strip_prefix('.')?.split_once('.')?;
-    let (namespace, agent) = (namespace.parse().ok()?, agent.parse().ok()?);
-    let role = ClientRole::Sidecar(Clone::clone(&namespace), Clone::clone(&agent));
+    let (namespace, agent) = subjects::keeper_sender(&message.subject)?;
+    let role = ClientRole::Sidecar(namespace.clone(), agent.clone());
     Some((
         role,
         serde_json::from_slice(&message.payload).map(|request| KeeperRequest::Agent {

@@ -21,64 +21,11 @@ pub use offer::{approvers, is_served, workers};
 pub use reviews::{PendingDecision, serve_reviews};
 pub use serve::{AckError, Execution, Worker};
 
-use crate::domain::{Name, Who};
-
 /// How often a worker says that it is still at work, and how long an offer stands.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const TRACEPARENT: &str = "traceparent";
 /// A header on the sidecar's first answer about a job, so that only one console calls its webhook.
 const FIRST: &str = "Sluice-First";
-/// Where a console says that it has connected.
-const CONSOLES: &str = "sluice.consoles";
-
-const QUEUE_GROUP: &str = "sluice";
-
-/// Whose connection it is. Each has replies sent under a prefix of its own, so that plain subject
-/// rights can keep them apart.
-#[derive(Clone)]
-pub enum ClientRole {
-    /// Of this namespace and agent.
-    Sidecar(Name, Name),
-    Operator,
-    Keeper,
-    Worker,
-}
-
-impl ClientRole {
-    fn inbox(&self) -> String {
-        match self {
-            Self::Sidecar(namespace, agent) => format!("sluice.reply.{namespace}.{agent}.keeper"),
-            Self::Operator => "sluice.inbox.operator".into(),
-            Self::Keeper => "sluice.inbox.keeper".into(),
-            // The default of every NATS client, and so of users' own workers.
-            Self::Worker => "_INBOX".into(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum JobKind {
-    Review,
-    Model,
-}
-
-impl JobKind {
-    fn subject(self, name: &Name, who: impl std::fmt::Display) -> String {
-        match self {
-            Self::Review => format!("sluice.review.{name}.{who}"),
-            Self::Model => format!("sluice.model.{name}.{who}"),
-        }
-    }
-
-    /// Scoped by agent and by kind, so that plain publish rights say who may answer what.
-    fn reply_subject(self, name: &Name, who: &Who) -> String {
-        let (Who { namespace, agent, .. }, random) = (who, crate::mcp::build::token());
-        match self {
-            Self::Review => format!("sluice.reply.{namespace}.{agent}.review.{name}.{random}"),
-            Self::Model => format!("sluice.reply.{namespace}.{agent}.model.{random}"),
-        }
-    }
-}
 
 /// A reply that is not the job's result.
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -5,24 +5,27 @@ use std::time::Duration;
 
 use async_nats::client::PublishErrorKind;
 use async_nats::{Client, HeaderMap, StatusCode, Subscriber};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::backlog::{Backlog, OfferPermit};
-use super::{Ack, CONSOLES, FIRST, HEARTBEAT, JobKind, JobStatus, TRACEPARENT, encode, is_connected};
+use super::{Ack, FIRST, HEARTBEAT, JobStatus, TRACEPARENT, encode, is_connected};
 use crate::config::CONSOLE_APPROVER;
+use crate::limits::backoff::{doubling, jitter};
 use crate::mcp::json::Object;
+use crate::protocol::subjects::{CONSOLES, JobKind};
 use crate::protocol::{Decision, Offer, Undelivered, Workers};
 
 /// The silence after which a worker that took a job is given up on.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(6);
 /// How long a missing worker or broker is waited for, which covers a restart.
 const ABSENT_TIMEOUT: Duration = Duration::from_secs(3);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const DELAYS: ExponentialBuilder = doubling(Duration::from_millis(20), Duration::from_millis(500));
 /// A console that connects says so. Offering to none this often only covers an announcement that was missed.
-const CONSOLE_PAUSE: Duration = Duration::from_secs(15);
+const CONSOLE_DELAYS: ExponentialBuilder = doubling(HEARTBEAT, Duration::from_secs(15));
 /// The time over which the waiting reviews are sent to a console that has connected.
 const SPREAD: Duration = Duration::from_millis(1200);
 
@@ -91,13 +94,14 @@ async fn deliver<Reply: DeserializeOwned>(
     backlog: Backlog,
 ) -> Result<Reply, Undelivered> {
     let (mut absent_since, mut permit) = (None, None);
-    let mut pause = Duration::from_millis(20);
+    let (mut delays, mut console_delays) = (DELAYS.build().peekable(), CONSOLE_DELAYS.build());
     loop {
         let round = offer_once(&client, kind, &mut offer, &mut arrivals, &mut permit).await?;
         if !matches!(round, Round::Untaken { is_busy: true }) {
             permit = None;
         } else if permit.is_none() {
             // The wait counts as its pause, so that a backlog drains as fast as workers take it.
+            let pause = delays.peek().copied().unwrap_or_default();
             (permit, absent_since) = (Some(tokio::join!(backlog.acquire(&offer), sleep(pause)).0), None);
             continue;
         }
@@ -117,9 +121,14 @@ async fn deliver<Reply: DeserializeOwned>(
             }
             Round::Absent(_) => {}
         }
-        pause = if awaits_console { pause.clamp(HEARTBEAT, CONSOLE_PAUSE) } else { pause.min(LONGEST_PAUSE) };
+        let delay = if awaits_console {
+            console_delays.next()
+        } else {
+            console_delays = CONSOLE_DELAYS.build();
+            delays.next()
+        };
         tokio::select! {
-            () = sleep(pause.mul_f64(rand::random_range(0.5..1.5))) => pause *= 2,
+            () = sleep(jitter(delay.unwrap_or_default())) => {}
             at = arrivals.next() => sleep_until(at).await,
         }
     }

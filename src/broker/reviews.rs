@@ -14,10 +14,11 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use super::serve::{AckError, confirm, read_offer, sender};
-use super::{CONSOLES, FIRST, HEARTBEAT, JobKind, JobStatus, is_connected};
+use super::{FIRST, HEARTBEAT, JobStatus, is_connected};
 use crate::config::CONSOLE_APPROVER;
 use crate::domain::Name;
 use crate::limits::FairLimit;
+use crate::protocol::subjects::{CONSOLES, JobKind};
 use crate::protocol::{Decision, Offer, Workers};
 use crate::telemetry::JobReply;
 

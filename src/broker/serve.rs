@@ -12,9 +12,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
-use super::{Ack, HEARTBEAT, JobKind, JobStatus, QUEUE_GROUP, TRACEPARENT, encode};
+use super::{Ack, HEARTBEAT, JobStatus, TRACEPARENT, encode};
 use crate::domain::{Name, Who};
 use crate::limits::{FairLimit, FairPermit};
+use crate::protocol::subjects::{JobKind, QUEUE_GROUP, reply_prefix};
 use crate::protocol::{Job, Offer, Taken, Workers};
 
 /// Of the jobs that one worker holds.
@@ -102,7 +103,7 @@ impl<Reply: Serialize + Send + 'static> Worker<Reply> {
 pub(super) fn sender(message: &Message) -> Option<(Who, Subject)> {
     let who = Who::from_subject(&message.subject)?;
     // NATS lets a sender name any reply subject, even one that it could not publish to.
-    let own_prefix = format!("sluice.reply.{}.{}.", who.namespace, who.agent);
+    let own_prefix = reply_prefix(&who.namespace, &who.agent);
     Some((who, message.reply.clone().filter(|subject| subject.starts_with(&own_prefix))?))
 }
 

@@ -37,6 +37,11 @@ impl Default for Rules {
 }
 
 impl Rules {
+    /// An operator's override, or else the file's mode. A server with no model cannot be turned on.
+    pub fn mode_in_force(&self, overridden: Option<Mode>) -> Mode {
+        overridden.filter(|_| !self.models.is_empty()).unwrap_or(self.mode)
+    }
+
     pub fn uses(&self, model: &Name) -> bool {
         self.mode != Mode::Off && self.models.contains(model)
     }

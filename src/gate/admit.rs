@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{Instant, sleep};
 
 use super::attempt::Attempt;
 use super::run::GateRun;
 use crate::domain::{ModelPreferences, Name, Prompt, Reason, Refusal, Tokens};
-use crate::protocol::{Admission, Admitted, Allocation, KeeperFault, Taken};
+use crate::limits::KeeperRetry;
+use crate::limits::backoff::{doubling, jitter};
+use crate::protocol::{Admission, Admitted, Allocation, Taken};
 
-/// A keeper that is gone is replaced in this time.
-const ABSENT_PATIENCE: Duration = Duration::from_secs(3);
-/// JetStream elects a new leader in this time.
-pub(super) const STORE_PATIENCE: Duration = Duration::from_secs(15);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// Between the admissions of a request that waits for room in a budget.
+const BUDGET_POLL: ExponentialBuilder = doubling(Duration::from_millis(5), Duration::from_millis(250));
 /// A peer writes hints and names tools, and they must fit in a message to the keeper.
 const MAX_HINTS: usize = 32;
 const MAX_HINT_BYTES: usize = 256;
@@ -42,7 +42,7 @@ impl GateRun<'_> {
         taken: Taken,
     ) -> Result<Name, Refusal> {
         (self.attempts, self.awaited) = (self.attempts + 1, "the keeper".into());
-        let (mut pause, mut permit) = (Duration::from_millis(5), None);
+        let (mut delays, mut permit) = (BUDGET_POLL.build(), None);
         loop {
             match self.ask_keeper(prompt, models, self.attempts).await? {
                 Admitted::Granted(allocation) => {
@@ -64,7 +64,7 @@ impl GateRun<'_> {
             if permit.is_none() {
                 permit = Some(self.gate.waiting.budget_permit(&self.request.server).await);
             }
-            back_off(&mut pause).await;
+            sleep(jitter(delays.next().unwrap_or_default())).await;
         }
     }
 
@@ -75,8 +75,7 @@ impl GateRun<'_> {
                 "the names of the calls that it may belong to are over 64 KiB",
             ));
         }
-        let (began, mut pause) = (Instant::now(), Duration::from_millis(20));
-        loop {
+        let ask = || {
             let admission = Admission {
                 row: self.row.clone(),
                 attempt,
@@ -89,31 +88,12 @@ impl GateRun<'_> {
                 max_tokens: prompt.max_tokens,
                 timeout_ms: self.deadline.saturating_duration_since(Instant::now()).as_millis() as u64,
             };
-            let fault = match self
-                .gate
-                .keeper
-                .admit(self.gate.namespace.clone(), self.gate.agent.clone(), admission)
-                .await
-            {
-                Ok(admitted) => return Ok(admitted),
-                Err(fault) => fault,
-            };
-            let patience = match fault {
-                KeeperFault::BrokerDown | KeeperFault::Absent => ABSENT_PATIENCE,
-                KeeperFault::Silent | KeeperFault::Store(_) if self.config.nats.is_some() => STORE_PATIENCE,
-                _ => Duration::ZERO,
-            };
-            if began.elapsed() >= patience {
-                return Err(fault.into());
-            }
-            back_off(&mut pause).await;
-        }
+            self.gate.keeper.admit(self.gate.namespace.clone(), self.gate.agent.clone(), admission)
+        };
+        let retry =
+            if self.config.nats.is_some() { KeeperRetry::ADMISSION } else { KeeperRetry::EMBEDDED_ADMISSION };
+        Ok(retry.run(ask).await?)
     }
-}
-
-async fn back_off(pause: &mut Duration) {
-    sleep(pause.mul_f64(rand::random_range(0.5..1.5))).await;
-    *pause = (*pause * 2).min(LONGEST_PAUSE);
 }
 
 fn bounded(preferences: &ModelPreferences) -> ModelPreferences {

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::admit::STORE_PATIENCE;
 use super::attempt::Billed;
 use super::run::GateRun;
 use crate::domain::{Outcome, Refusal, Tokens};
+use crate::limits::STORE_FAILOVER;
 use crate::protocol::{Closing, KeeperFault, Usage};
 
 /// How long after its deadline a request may wait for its row. One that closes later than that was
@@ -33,7 +33,7 @@ impl GateRun<'_> {
                 () = spool.failing(), if outcome.is_err() => false,
             }
         };
-        let stored = timeout_at((Instant::now() + STORE_PATIENCE).min(self.deadline + LATE), stored);
+        let stored = timeout_at((Instant::now() + STORE_FAILOVER).min(self.deadline + LATE), stored);
         let is_stored = self.gate.metrics.stage(&self.request.server, "close", stored).await == Ok(true);
         if outcome.is_ok() && !is_stored {
             let refusal = Refusal::from(spool.fault().unwrap_or(KeeperFault::Silent));

@@ -22,7 +22,7 @@ pub struct Gate {
 impl Gate {
     /// An operator's override, or else the file's mode.
     pub fn mode(&self, server: &Name, rules: &Rules) -> Mode {
-        self.controls.mode(&self.who(server)).filter(|_| !rules.models.is_empty()).unwrap_or(rules.mode)
+        rules.mode_in_force(self.controls.mode(&self.who(server)))
     }
 
     pub fn who(&self, server: &Name) -> Who {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use http::{HeaderMap, Request, Uri};
 use http_body_util::Full;
 use serde_json::Value;
@@ -12,13 +13,15 @@ use super::address::Address;
 use super::fault::{Fault, Recovery};
 use crate::codec::{Chat, Dialect, Format, Reply};
 use crate::config::Model;
+use crate::limits::backoff::jitter;
 use crate::net::body::{BodyFault, read_body, root_cause};
 use crate::net::client::{self, Client};
 use crate::protocol::{Completion, Failure, FailureKind, Offer};
 use crate::telemetry::spans;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
-const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(750)];
+const PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_factor(3.0).with_max_times(2);
 /// Most servers wait 60 s for an answer, and the next model may have one at once.
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
@@ -55,7 +58,7 @@ impl Endpoint {
 
     /// Tries again only after a failure that was not billed, so one reservation covers it all.
     async fn post_with_retries(&self, offer: &Offer) -> Result<Reply, Failure> {
-        let (mut dialect, mut pauses) = (self.dialect, PAUSES.into_iter());
+        let (mut dialect, mut pauses) = (self.dialect, PAUSES.build());
         loop {
             let body = self.format.encode(&Chat::new(&offer.job.request, &self.model, dialect)).to_string();
             let Fault { failure, recovery } = match self.post(body).await {
@@ -69,7 +72,7 @@ impl Endpoint {
                     // Half of the time is kept for the answer, or for the next model.
                     let room =
                         LONGEST_PAUSE.min(offer.deadline.saturating_duration_since(Instant::now()) / 2);
-                    let pause = pauses.next().map(|own| own.mul_f64(rand::random_range(0.5..1.5)).max(asked));
+                    let pause = pauses.next().map(|own| jitter(own).max(asked));
                     let Some(pause) = pause.filter(|pause| *pause <= room) else { return Err(failure) };
                     tracing::info!(model = %offer.to, cause = failure.error, ?pause, "the provider will be tried again");
                     sleep(pause).await;

@@ -11,6 +11,7 @@ use crate::domain::{Amount, Change, Controls, ModelPreferences, Name, Price, Rea
 #[derive(Clone)]
 pub struct Keeper(pub BoxCloneSyncService<KeeperRequest, KeeperResponse, KeeperFault>);
 
+#[derive(Clone)]
 pub enum KeeperRequest {
     /// From a sidecar, which is trusted for this agent only.
     Agent {
@@ -21,7 +22,7 @@ pub enum KeeperRequest {
     Admin(AdminRequest),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum AgentRequest {
     Admit(Box<Admission>),

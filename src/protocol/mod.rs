@@ -3,6 +3,8 @@
 mod job;
 mod keeper;
 mod reports;
+pub mod rights;
+pub mod subjects;
 
 pub use job::*;
 pub use keeper::*;

@@ -12,7 +12,7 @@ use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rights::Rights;
+use crate::protocol::rights::Rights;
 
 const HEADER: &str = r#"{"typ":"JWT","alg":"ed25519-nkey"}"#;
 const SHORTEST_SEED: usize = 32;

@@ -2,7 +2,6 @@
 //! that agent alone.
 
 mod issuer;
-mod rights;
 mod token_review;
 
 use std::time::Duration;
@@ -13,9 +12,10 @@ use futures::StreamExt;
 
 pub use self::issuer::Issuer;
 use self::issuer::{AuthRequest, AuthorizedUser};
-pub use self::rights::sidecar_rights;
 use self::token_review::TokenReviewer;
 use crate::config::{self, Live};
+use crate::protocol::rights::sidecar_rights;
+use crate::protocol::subjects::QUEUE_GROUP;
 
 /// Only the server can publish here, and only in the callout's own account.
 const SUBJECT: &str = "$SYS.REQ.USER.AUTH";
@@ -42,7 +42,7 @@ impl Callout {
 
     /// Subscribes, and returns the work of answering. It needs no store, so keepers on standby share it.
     pub async fn serve(self, client: Client) -> anyhow::Result<impl Future<Output = ()>> {
-        let requests = client.queue_subscribe(SUBJECT, "sluice".into()).await?;
+        let requests = client.queue_subscribe(SUBJECT, QUEUE_GROUP.into()).await?;
         Ok(async move {
             requests.for_each_concurrent(REVIEWS_AT_ONCE, |request| self.answer(&client, request)).await
         })

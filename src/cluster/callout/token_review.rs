@@ -1,11 +1,10 @@
 //! Asks Kubernetes whose a token is.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use http::Request;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Request};
 use serde::Deserialize;
 use serde_json::json;
 use url::Url;
@@ -14,6 +13,7 @@ use crate::config::{Callout, identity};
 use crate::domain::Name;
 use crate::net::body::{read_body, root_cause};
 use crate::net::client::{self, Client};
+use crate::net::token_file::TokenFile;
 
 /// Within the 5 s for which the chart's NATS waits.
 const TIMEOUT: Duration = Duration::from_secs(4);
@@ -22,7 +22,7 @@ const LARGEST_REPLY: usize = 64 << 10;
 pub(super) struct TokenReviewer {
     client: Client,
     url: Url,
-    token_file: PathBuf,
+    token_file: TokenFile,
     audience: String,
 }
 
@@ -52,7 +52,7 @@ impl TokenReviewer {
         Ok(Self {
             client: client::for_url(&server, Some(&settings.ca_file))?,
             url: server.join("apis/authentication.k8s.io/v1/tokenreviews")?,
-            token_file: settings.token_file.clone(),
+            token_file: TokenFile::new(settings.token_file.clone()),
             audience: settings.audience.clone(),
         })
     }
@@ -76,10 +76,7 @@ impl TokenReviewer {
 
     /// No error quotes the reply, which repeats the token.
     async fn review(&self, token: &str) -> anyhow::Result<Status> {
-        let own = tokio::fs::read_to_string(&self.token_file).await.context("callout.tokenFile")?;
-        let mut bearer =
-            HeaderValue::try_from(format!("Bearer {}", own.trim())).context("callout.tokenFile")?;
-        bearer.set_sensitive(true);
+        let bearer = self.token_file.header().context("callout.tokenFile")?;
         let spec = json!({"token": token, "audiences": [self.audience]});
         let body = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": spec});
         let request = Request::post(self.url.as_str())

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 pub use self::certificate::Certificate;
 pub use self::port::serve;
 use crate::config::{Config, Live};
-use crate::net::body::read_body;
+use crate::net::body::read_request_body;
 use crate::telemetry::InjectorMetrics;
 
 /// The API server takes no larger object.
@@ -52,8 +52,8 @@ async fn handle(
     metrics: &InjectorMetrics,
 ) -> Response<Full<Bytes>> {
     let (status, body) = if request.method() == Method::POST && request.uri().path() == "/inject" {
-        let body = tokio::time::timeout(BODY_TIMEOUT, read_body(request.into_body(), LARGEST_REVIEW)).await;
-        match body.ok().and_then(Result::ok).and_then(|body| serde_json::from_slice(&body).ok()) {
+        let body = read_request_body(request.into_body(), LARGEST_REVIEW, BODY_TIMEOUT).await;
+        match body.ok().and_then(|body| serde_json::from_slice(&body).ok()) {
             Some(Review { request }) => (StatusCode::OK, review(request, &config.now(), metrics)),
             None => {
                 (StatusCode::BAD_REQUEST, json!({"message": "expected an AdmissionReview of 4 MiB at most"}))

@@ -82,7 +82,7 @@ fn describe(server: &Server, scope: &Scope, controls: &Controls) -> Value {
     let is_own = |change: &&Change| change.scope.server.as_ref().is_none_or(|server| server == name);
     json!({
         "name": name,
-        "sampling": controls.mode(&who, Timestamp::now).filter(|_| !rules.models.is_empty()).unwrap_or(rules.mode),
+        "sampling": rules.mode_in_force(controls.mode(&who, Timestamp::now)),
         "configured": rules.mode,
         "overrides": controls.modes.iter().filter(is_own).collect::<Vec<_>>(),
         "models": rules.models,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use sluice::cluster::callout::sidecar_rights;
+use sluice::protocol::rights::sidecar_rights;
 
 use super::cluster::helm;
 use super::release::values;

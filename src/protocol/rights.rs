@@ -1,5 +1,8 @@
+//! The subjects on which a sidecar may publish and subscribe.
+
 use serde::Serialize;
 
+use super::subjects::{self, ClientRole, JobKind};
 use crate::domain::Name;
 
 /// As a NATS user's claims have them.
@@ -19,13 +22,17 @@ pub struct Subjects {
 /// `_INBOX.>` is where workers wait to hear that a job is still wanted. `allow_responses` would not do
 /// in its place: a worker could then name any subject, JetStream's too, and the sidecar would write there.
 pub fn sidecar_rights(namespace: &Name, agent: &Name) -> Rights {
-    let own = format!("{namespace}.{agent}");
+    let own_jobs = |kind: JobKind| kind.subject("*", format_args!("{namespace}.{agent}.*"));
     let publish = vec![
-        format!("sluice.review.*.{own}.*"),
-        format!("sluice.model.*.{own}.*"),
-        format!("sluice.keeper.{own}"),
-        "_INBOX.>".into(),
+        own_jobs(JobKind::Review),
+        own_jobs(JobKind::Model),
+        subjects::keeper(namespace, agent),
+        ClientRole::Worker.inbox() + ".>",
     ];
-    let subscribe = vec![format!("sluice.reply.{own}.>"), "sluice.controls".into(), "sluice.consoles".into()];
+    let subscribe = vec![
+        subjects::reply_prefix(namespace, agent) + ">",
+        subjects::CONTROLS.into(),
+        subjects::CONSOLES.into(),
+    ];
     Rights { publish: Subjects { allow: publish }, subscribe: Subjects { allow: subscribe } }
 }
