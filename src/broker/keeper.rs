@@ -50,6 +50,7 @@ async fn ask(client: Client, request: KeeperRequest) -> Result<KeeperResponse, K
     let reply = client.send_request(subject, request).await;
     let reply = reply.map_err(|error| match error.kind() {
         RequestErrorKind::NoResponders => KeeperFault::Absent,
+        RequestErrorKind::MaxPayloadExceeded => over_payload("the request to the keeper", &client),
         _ => KeeperFault::Silent,
     })?;
     serde_json::from_slice(&reply.payload).map_err(|_| KeeperFault::Silent)?
@@ -107,10 +108,7 @@ async fn answer(client: Client, keeper: Keeper, election: Election, message: Mes
         let _ = client.publish(CONTROLS, "".into()).await;
     }
     if client.publish(reply_to.clone(), encode(&response)).await.is_err() {
-        let too_large = KeeperFault::Invalid(format!(
-            "the keeper's reply is over the broker's max_payload of {} bytes",
-            client.max_payload()
-        ));
+        let too_large = over_payload("the keeper's reply", &client);
         let _ = client.publish(reply_to, encode(&Err::<KeeperResponse, _>(too_large))).await;
     }
 }
@@ -133,4 +131,8 @@ fn read(message: &Message) -> Option<(ClientRole, serde_json::Result<KeeperReque
             request,
         }),
     ))
+}
+
+fn over_payload(what: &str, client: &Client) -> KeeperFault {
+    KeeperFault::Invalid(format!("{what} is over the broker's max_payload of {} bytes", client.max_payload()))
 }

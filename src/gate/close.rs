@@ -29,14 +29,16 @@ impl GateRun<'_> {
         // A refusal waits too, which paces a server that floods, but not for a keeper that is gone.
         let stored = async {
             tokio::select! {
-                stored = stored => stored.is_ok(),
-                () = spool.failing(), if outcome.is_err() => false,
+                stored = stored => stored.ok(),
+                () = spool.failing(), if outcome.is_err() => None,
             }
         };
         let stored = timeout_at((Instant::now() + STORE_FAILOVER).min(self.deadline + LATE), stored);
-        let is_stored = self.gate.metrics.stage(&self.request.server, "close", stored).await == Ok(true);
-        if outcome.is_ok() && !is_stored {
-            let refusal = Refusal::from(spool.fault().unwrap_or(KeeperFault::Silent));
+        let stored = self.gate.metrics.stage(&self.request.server, "close", stored).await.ok().flatten();
+        if outcome.is_ok()
+            && let Err(fault) = stored.unwrap_or_else(|| Err(spool.fault().unwrap_or(KeeperFault::Silent)))
+        {
+            let refusal = Refusal::from(fault);
             spool.mark_refused(&self.row.id, refusal.reason);
             self.row.end(Some(refusal.reason));
             outcome = Err(refusal);

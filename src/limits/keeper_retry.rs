@@ -38,6 +38,15 @@ impl KeeperRetry {
     /// Nothing takes over from a SQLite file that fails.
     pub const EMBEDDED_ADMISSION: Self = Self { failing: Duration::ZERO, ..Self::ADMISSION };
 
+    /// Rows wait for as long as it takes, unless they are rejected.
+    pub const CLOSING: Self = Self {
+        delays: doubling(Duration::from_millis(20), Duration::from_millis(500)),
+        has_jitter: false,
+        absent: Duration::MAX,
+        failing: Duration::MAX,
+        overloaded: Duration::MAX,
+    };
+
     /// A stop must not fail because a keeper or a NATS node is being replaced just then.
     pub const OPERATOR: Self = Self {
         delays: doubling(Duration::from_millis(100), Duration::from_millis(100)),

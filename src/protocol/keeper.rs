@@ -69,6 +69,11 @@ pub enum KeeperFault {
 }
 
 impl KeeperFault {
+    /// Whether this keeper would answer the same request the same way again.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self, Self::Invalid(_))
+    }
+
     /// For operators.
     pub fn detail(&self) -> String {
         match self {

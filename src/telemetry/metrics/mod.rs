@@ -99,7 +99,7 @@ impl Metrics {
                 &registry,
                 IntCounter::new(
                     "sluice_audit_dropped_total",
-                    "Audit rows lost because too many were waiting.",
+                    "Audit rows lost because too many were waiting, or had been rejected.",
                 ),
             )?,
             config_stale: add(

@@ -7,6 +7,7 @@ mod controls;
 mod doubles;
 mod policy;
 mod privacy;
+pub(crate) mod rejected;
 mod reload;
 mod stored;
 

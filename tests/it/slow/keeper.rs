@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use serde_json::json;
+use sluice::domain::Reason;
 
 use crate::harness::agent::Agent;
 use crate::harness::messages::*;
@@ -14,6 +15,7 @@ use crate::harness::server::Server;
 use crate::harness::sluice::Config;
 use crate::harness::stage::{ECHO, Stage, Transport};
 use crate::harness::{assert_has, assert_lacks, eventually};
+use crate::keeper::rejected::RollingUpgrade;
 use crate::keeper::{Site, Store};
 
 #[tokio::test]
@@ -152,4 +154,14 @@ async fn a_server_that_floods_loses_no_row_and_holds_up_no_other() {
         stage.config.json(&["usage", "--since", "1d", "--server", "noisy"]).await[0]["refused"],
         FLOOD
     );
+}
+
+#[tokio::test]
+async fn a_row_that_the_keeper_never_reads_is_recorded_once_as_lost_and_charged_in_full() {
+    let mut fleet = RollingUpgrade::start("sampling: auto, timeout: 5s").await;
+    assert_refused(&fleet.sample_with_a_new_value().await, "unavailable");
+    let reserved = fleet.used().await;
+    eventually("the request to count as lost", async || !fleet.rows().await.is_empty()).await;
+    fleet.upgrade().await;
+    assert_eq!((fleet.rows().await, fleet.used().await), (vec![(Some(Reason::Lost), reserved)], reserved));
 }

@@ -56,7 +56,7 @@ pub(crate) fn check(input: &[u8]) {
     let (outcome, _) = GATE.0.block_on(GATE.1.run(request, &Unreachable, CancellationToken::new()));
     let Script { asked, closed, .. } = std::mem::take(&mut *SCRIPT.lock());
 
-    // The keeper must be able to read the row, or the spool would repeat it for ever.
+    // The keeper must be able to read the row, or its answer would be withheld.
     let [closing]: [Closing; 1] = serde_json::from_slice(&serde_json::to_vec(&closed).unwrap()).unwrap();
     assert_eq!(closing.row.reason, outcome.as_ref().err().map(|refusal| refusal.reason));
     let model_call = asked.iter().position(|(job, _)| job.stage.is_none());
