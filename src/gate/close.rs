@@ -16,7 +16,7 @@ const LATE: Duration = Duration::from_secs(1);
 
 impl GateRun<'_> {
     /// Settles the request and stores its row. No answer is released before that.
-    pub(super) async fn close(mut self, mut outcome: Outcome) -> (Outcome, Tokens) {
+    pub(super) async fn close_request(mut self, mut outcome: Outcome) -> (Outcome, Tokens) {
         self.account(Billed::For(Usage::default()));
         self.row.end(outcome.as_ref().err().map(|refusal| refusal.reason));
         self.row.duration_ms = self.started.elapsed().as_millis() as u64;

@@ -44,7 +44,7 @@ impl Gate {
             () = tokio::time::sleep_until(deadline) => None,
         };
         let outcome = ended.unwrap_or_else(|| Err(run.timed_out()));
-        run.close(outcome).await
+        run.close_request(outcome).await
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::FutureExt;
 use futures::future::join_all;
 
 use super::intercept::Doors;
 use crate::domain::{Door, Reason, Refusal, Reply};
+use crate::limits::backoff::doubling;
 use crate::mcp::inputs::{self, Input};
 use crate::mcp::{Era, Frame, Member, MessageId, Method, build, json, task};
 use crate::relay::driver::{Call, Sampling, await_answer};
@@ -14,6 +16,9 @@ use crate::relay::output::{Outbox, Rejection, Response};
 use crate::relay::state::Handling;
 use crate::relay::upstream::request::{Resumer, UpstreamRequest};
 use crate::transport::{Fault, Head};
+
+/// Before the retry of a round that asks for nothing, which is a server's way of saying "later".
+const EMPTY_ROUND_DELAYS: ExponentialBuilder = doubling(Duration::from_millis(50), Duration::from_secs(1));
 
 /// What one result asks for, sorted by who answers it.
 pub(crate) struct Round {
@@ -98,7 +103,7 @@ impl Round {
 /// Takes a call to its last response. Without a `round`, its request is yet to be sent.
 pub(crate) async fn run(call: &Call, mut round: Option<Round>, out: &Outbox) -> Result<Response, Rejection> {
     let route = &call.session.route;
-    let (mut rounds, mut delay) = (0, Duration::from_millis(50));
+    let (mut rounds, mut delays) = (0, EMPTY_ROUND_DELAYS.build());
     loop {
         let mut retry = None;
         if let Some(round) = round {
@@ -108,10 +113,8 @@ pub(crate) async fn run(call: &Call, mut round: Option<Round>, out: &Outbox) -> 
             }
         }
         let send = async {
-            // A round that asks for nothing is a server's way of saying "later".
             if retry.as_ref().is_some_and(|retry| retry.responses.is_empty()) {
-                tokio::time::sleep(delay).await;
-                delay = (delay * 2).min(Duration::from_secs(1));
+                tokio::time::sleep(delays.next().unwrap_or_default()).await;
             }
             send(call, retry, out).await
         };

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::vitals::Vitals;
+use super::resources::Resources;
 use crate::harness::agent::Agent;
 use crate::harness::messages::*;
 use crate::harness::stage::*;
@@ -18,7 +18,7 @@ async fn a_session_that_is_deleted_with_an_envelope_out_keeps_no_prompt() {
         assert_eq!(stage.agent.receive().await["result"]["isError"], false);
         stage.agent.leave().await;
         assert_eq!(stage.server.receive().await.method, http::Method::DELETE);
-        heap_mib.push(Vitals::of(&stage.sluice).await.heap_mib);
+        heap_mib.push(Resources::of(&stage.sluice).await.heap_mib);
     }
     // The least of each third, since the allocator gives memory back in steps.
     let least: Vec<_> =
