@@ -9,8 +9,9 @@ pub mod domain;
 
 pub mod protocol;
 
-pub mod config;
 pub mod limits;
+
+pub mod config;
 pub mod telemetry;
 
 pub mod codec;

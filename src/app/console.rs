@@ -10,9 +10,10 @@ use tokio_util::task::TaskTracker;
 
 use super::bind;
 use super::operator::with_retries;
-use crate::broker;
+use crate::broker::{self, JobMemory};
 use crate::config::{CONSOLE_APPROVER, Config, Live, Nats};
 use crate::console::{Console, SharedConsole};
+use crate::limits::Account;
 use crate::protocol::subjects::ClientRole;
 use crate::protocol::{Decision, Workers};
 use crate::telemetry::Metrics;
@@ -27,13 +28,14 @@ pub(super) async fn serve(
     nats: &Nats,
     metrics: &Metrics,
     reviews: Client,
+    memory: JobMemory,
     stop: CancellationToken,
     tasks: &TaskTracker,
 ) -> anyhow::Result<Option<Arc<Console>>> {
     let keeper = with_retries(broker::keeper(broker::connect(nats, &ClientRole::Operator, None).await?));
     let Some(console) = Console::new(live, keeper)? else { return Ok(None) };
     console.open(bind(LISTEN_KEY, console.listen)?, stop.clone(), tasks.clone())?;
-    broker::serve_reviews(reviews, metrics.worker(CONSOLE_APPROVER, console.inbox()), stop).await?;
+    broker::serve_reviews(reviews, metrics.worker(CONSOLE_APPROVER, console.inbox()), memory, stop).await?;
     Ok(Some(console))
 }
 
@@ -43,9 +45,10 @@ pub(super) fn embed(
     console: &Arc<Console>,
     config: &Config,
     metrics: &Metrics,
+    memory: Account,
 ) -> anyhow::Result<Workers<Decision>> {
     let inbox = metrics.worker(CONSOLE_APPROVER, console.inbox());
-    let shared = SharedConsole::new(&config.state_dir()?, console.listen, inbox);
+    let shared = SharedConsole::new(&config.state_dir()?, console.listen, inbox, memory);
     let (approver, console) = (shared.approver(), console.clone());
     let address = console.listen;
     let open = move || {

@@ -17,7 +17,6 @@ mod worker_check;
 use std::net::SocketAddr;
 
 use anyhow::Context;
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -45,7 +44,7 @@ fn bind(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
 fn start_admin(address: SocketAddr, metrics: Metrics, awaited: Awaited) -> anyhow::Result<String> {
     let listener = bind("admin", address)?;
     let url = format!("http://{}", listener.local_addr()?);
-    let service = TowerToHyperService::new(admin::router(metrics, awaited));
-    tokio::spawn(server::serve(listener, service, CancellationToken::new(), TaskTracker::new()));
+    let router = admin::router(metrics, awaited);
+    tokio::spawn(server::serve_router(listener, router, CancellationToken::new(), TaskTracker::new()));
     Ok(url)
 }

@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use http_body_util::Either;
 use hyper::body::Incoming;
-use hyper::service::service_fn;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -56,9 +55,10 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
     let awaited = Arc::new(move || begun.is_cancelled().then_some("shutting down"));
     let admin = config.admin.or((front == Front::Http).then(|| SocketAddr::from(DEFAULT_ADMIN)));
     let admin = admin.map(|address| start_admin(address, metrics.clone(), awaited)).transpose()?;
+    let token = if config.listen_token.is_some() { "/<listenToken>" } else { "" };
     for server in servers.iter().filter_map(|name| config.servers.get(name)) {
         let (url, mode) = (
-            address.map(|address| format!("http://{address}/mcp/{}", server.name)),
+            address.map(|address| format!("http://{address}{token}/mcp/{}", server.name)),
             gate.mode(&server.name, &server.rules),
         );
         let hint =
@@ -77,7 +77,7 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
             Some(listener) => serve_http(&relay, listener, &shutdown).await,
             None => serve_stdio(&relay, &shutdown).await?,
         }
-        let _ = timeout(LAST_ROWS, gate.spool.emptied()).await;
+        let _ = timeout(LAST_ROWS, gate.store_last_rows()).await;
         if let rows @ 1.. = gate.spool.backlog() {
             tracing::error!(rows, "stopping with audit rows that the keeper never got");
         }
@@ -93,6 +93,7 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
         () = reload => Ok(()),
         served = served => served,
         () = relay.run_timers() => Ok(()),
+        () = gate.store_merged_rows() => Ok(()),
     }
 }
 
@@ -136,24 +137,24 @@ pub(super) fn direct_url(mut address: SocketAddr) -> Arc<str> {
 /// It exposes no MCP, and serves until the process ends, since a call that is draining may need it.
 fn serve_direct(relay: &Arc<Relay>, listener: TcpListener) {
     let relay = relay.clone();
-    let service = service_fn(move |request| {
+    let service = move |request, inbound| {
         let relay = relay.clone();
-        async move { Ok::<_, !>(direct::handle(&relay, request).await) }
-    });
+        async move { direct::handle(&relay, request, &inbound).await }
+    };
     tokio::spawn(server::serve(listener, service, CancellationToken::new(), TaskTracker::new()));
 }
 
 async fn serve_http(relay: &Arc<Relay>, listener: TcpListener, shutdown: &Shutdown) {
     let (stop, connections, handler) = (CancellationToken::new(), TaskTracker::new(), relay.clone());
-    let service = service_fn(move |request: hyper::Request<Incoming>| {
+    let service = move |request: hyper::Request<Incoming>, inbound| {
         let relay = handler.clone();
         async move {
-            Ok::<_, !>(match request.uri().path().starts_with("/v1/") {
-                true => Box::pin(direct::handle(&relay, request)).await.map(Either::Left),
-                false => http::handle(&relay, request).await,
-            })
+            match request.uri().path().starts_with("/v1/") {
+                true => Box::pin(direct::handle(&relay, request, &inbound)).await.map(Either::Left),
+                false => http::handle(&relay, request, &inbound).await,
+            }
         }
-    });
+    };
     tokio::spawn(server::serve(listener, service, stop.clone(), connections.clone()));
     shutdown.begun.cancelled().await;
     // Still listening, since an open call may need the agent's response to finish.

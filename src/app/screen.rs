@@ -4,7 +4,7 @@ use async_nats::Client;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::broker::{Execution, Worker};
+use crate::broker::{Execution, JobMemory, Worker};
 use crate::config::{Live, SCREEN_APPROVER};
 use crate::domain::Name;
 use crate::protocol::subjects::JobKind;
@@ -27,6 +27,7 @@ impl ScreenWorker {
         client: Client,
         config: Live,
         metrics: &Metrics,
+        memory: JobMemory,
         stop: CancellationToken,
         tasks: TaskTracker,
     ) -> Self {
@@ -38,6 +39,7 @@ impl ScreenWorker {
                 name,
                 execution: Execution::Immediate,
                 service,
+                memory,
             }),
             stop,
             tasks,

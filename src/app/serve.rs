@@ -16,7 +16,7 @@ use super::models::Models;
 use super::reload::Reloader;
 use super::screen::ScreenWorker;
 use super::{Shutdown, console, kubernetes, start_admin};
-use crate::broker::{self, Execution, Worker};
+use crate::broker::{self, Execution, JobMemory, Worker};
 use crate::config::{Config, Provider, SCREEN_APPROVER, Source};
 use crate::domain::Name;
 use crate::keeper::{self, KeeperSettings};
@@ -77,7 +77,9 @@ pub async fn run(
     let (tasks, stop) = (TaskTracker::new(), shutdown.begun.clone());
     let role = if keeper_settings.is_some() { ClientRole::Keeper } else { ClientRole::Worker };
     let client = broker::connect(nats, &role, Some(metrics.broker_connected()?)).await?;
+    let memory = JobMemory::new(config.limits.memory.0);
     let mut workers = ModelWorkers {
+        memory: memory.clone(),
         client: client.clone(),
         tasks: tasks.clone(),
         stop: stop.clone(),
@@ -85,13 +87,20 @@ pub async fn run(
         serving: HashMap::new(),
     };
     workers.replace(first_models.unwrap_or_default()).await?;
-    let mut screen = ScreenWorker::new(client.clone(), live.clone(), &metrics, stop.clone(), tasks.clone());
+    let mut screen = ScreenWorker::new(
+        client.clone(),
+        live.clone(),
+        &metrics,
+        memory.clone(),
+        stop.clone(),
+        tasks.clone(),
+    );
     let runs_screen = |config: &Config| {
         roles.contains(&Role::Screen) || roles.is_empty() && config.names_approver(SCREEN_APPROVER)
     };
     screen.run_if(runs_screen(&config)).await?;
     let console = match runs(Role::Console) && config.console.is_some() {
-        true => console::serve(&live, nats, &metrics, client.clone(), stop.clone(), &tasks).await?,
+        true => console::serve(&live, nats, &metrics, client.clone(), memory, stop.clone(), &tasks).await?,
         false => None,
     };
     let mut keeper = None;
@@ -176,6 +185,7 @@ async fn watch_health(
 }
 
 struct ModelWorkers {
+    memory: JobMemory,
     client: Client,
     tasks: TaskTracker,
     stop: CancellationToken,
@@ -200,6 +210,7 @@ impl ModelWorkers {
                     name: name.clone(),
                     execution,
                     service: service.clone(),
+                    memory: self.memory.clone(),
                 };
                 worker.start(stop.clone(), &self.tasks).await?;
                 self.serving.insert(name.clone(), stop.drop_guard());

@@ -14,8 +14,9 @@ use crate::broker;
 use crate::config::{CONSOLE_APPROVER, Config, Live, SCREEN_APPROVER};
 use crate::console::Console;
 use crate::domain::Name;
-use crate::gate::{ControlsView, Gate, Spool, Waiting};
+use crate::gate::{ControlsView, Gate, MergedRefusals, Spool, Waiting};
 use crate::keeper::KeeperSettings;
+use crate::limits::Capacity;
 use crate::protocol::subjects::{ClientRole, JobKind};
 use crate::protocol::{Decision, Workers};
 use crate::telemetry::{Metrics, spans};
@@ -44,7 +45,8 @@ impl Sidecar {
         if let Some(embedded) = &sidecar.embedded
             && let Some(console) = Console::new(live, sidecar.gate.keeper.clone())?
         {
-            let approver = console::embed(&console, &live.now(), metrics)?;
+            let approver =
+                console::embed(&console, &live.now(), metrics, sidecar.gate.memory.open_account())?;
             embedded.approvers.send_modify(|all| drop(all.insert(CONSOLE_APPROVER, approver)));
             let _ = embedded.console.set(console);
         }
@@ -108,6 +110,8 @@ impl Sidecar {
             config: live.clone(),
             metrics: metrics.clone(),
             waiting: Waiting::default(),
+            memory: Capacity::new(config.limits.memory.0),
+            merged: MergedRefusals::default(),
             namespace,
             agent,
             approvers: spans::offers(approvers),

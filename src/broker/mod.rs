@@ -19,7 +19,7 @@ pub use connect::{connect, hosts, is_connected, probe};
 pub use keeper::{control_changes, keeper, serve_keeper};
 pub use offer::{approvers, is_served, workers};
 pub use reviews::{PendingDecision, serve_reviews};
-pub use serve::{AckError, Execution, Worker};
+pub use serve::{AckError, Execution, JobMemory, Worker};
 
 /// How often a worker says that it is still at work, and how long an offer stands.
 const HEARTBEAT: Duration = Duration::from_secs(2);

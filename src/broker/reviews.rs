@@ -13,18 +13,14 @@ use tokio::time::{sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use super::serve::{AckError, confirm, read_offer, sender};
+use super::serve::{AckError, JobMemory, confirm, read_offer, sender};
 use super::{FIRST, HEARTBEAT, JobStatus, is_connected};
 use crate::config::CONSOLE_APPROVER;
 use crate::domain::Name;
-use crate::limits::FairLimit;
 use crate::protocol::subjects::{CONSOLES, JobKind};
 use crate::protocol::{Decision, Offer, Workers};
 use crate::telemetry::JobReply;
 
-/// For the offers that are held. One that finds no slot is not taken, and so is offered again.
-const SLOTS: usize = 32_768;
-const BYTES: usize = 256 << 20;
 /// Showing a review spends nothing, so a slow sidecar is given a few heartbeats.
 const MAX_MISSED_HEARTBEATS: u32 = 3;
 const CONNECTION_CHECK: Duration = Duration::from_millis(200);
@@ -52,11 +48,12 @@ impl JobReply for PendingDecision {
 pub async fn serve_reviews(
     client: Client,
     inbox: Workers<PendingDecision>,
+    memory: JobMemory,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let name = Name::nearest(CONSOLE_APPROVER);
     let mut offers = client.subscribe(JobKind::Review.subject(&name, "*.*.*")).await?;
-    let (limit, held) = (FairLimit::with_headroom(SLOTS, BYTES), Arc::new(Mutex::new(BTreeSet::new())));
+    let held = Arc::new(Mutex::new(BTreeSet::new()));
     tokio::spawn(stop.clone().run_until_cancelled_owned(announce(client.clone())));
     tokio::spawn(async move {
         while let Some(Some(message)) = stop.run_until_cancelled(offers.next()).await {
@@ -65,7 +62,8 @@ pub async fn serve_reviews(
                 continue;
             }
             let Some((who, reply_to)) = sender(&message) else { continue };
-            let Some(permit) = limit.try_acquire(&who, message.length) else { continue };
+            // One that is not taken is offered again.
+            let Some(permit) = memory.try_take(&who, &message) else { continue };
             let Some(offer) = read_offer(&name, who, message) else { continue };
             held.lock().insert(reply_to.clone());
             let (client, inbox, held, stop) = (client.clone(), inbox.clone(), held.clone(), stop.clone());

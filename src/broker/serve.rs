@@ -14,13 +14,26 @@ use tower::ServiceExt;
 
 use super::{Ack, HEARTBEAT, JobStatus, TRACEPARENT, encode};
 use crate::domain::{Name, Who};
-use crate::limits::{FairLimit, FairPermit};
+use crate::limits::{FairLimit, FairPermit, json_cost};
 use crate::protocol::subjects::{JobKind, QUEUE_GROUP, reply_prefix};
 use crate::protocol::{Job, Offer, Taken, Workers};
 
-/// Of the jobs that one worker holds.
-const MAX_BYTES: usize = 128 << 20;
-const IMMEDIATE_SLOTS: usize = 4096;
+/// What even the smallest job takes.
+const JOB_BYTES: usize = 16 << 10;
+
+/// `limits.memory`, which all the workers of one process share.
+#[derive(Clone)]
+pub struct JobMemory(FairLimit);
+
+impl JobMemory {
+    pub fn new(bytes: usize) -> Self {
+        Self(FairLimit::with_headroom(bytes / JOB_BYTES, bytes))
+    }
+
+    pub(super) fn try_take(&self, who: &Who, job: &Message) -> Option<FairPermit> {
+        self.0.try_acquire(who, json_cost::of_job(&job.payload))
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Execution {
@@ -30,12 +43,16 @@ pub enum Execution {
     LongRunning { concurrency: usize },
 }
 
+/// For a slot, if the worker has any, and for memory.
+type Permits = (Option<FairPermit>, FairPermit);
+
 pub struct Worker<Reply> {
     pub client: Client,
     pub kind: JobKind,
     pub name: Name,
     pub execution: Execution,
     pub service: Workers<Reply>,
+    pub memory: JobMemory,
 }
 
 impl<Reply: Serialize + Send + 'static> Worker<Reply> {
@@ -49,9 +66,9 @@ impl<Reply: Serialize + Send + 'static> Worker<Reply> {
 
     /// Parses no job, so that it keeps up with a flood, which the client would otherwise buffer.
     async fn take_jobs(self, mut offers: Subscriber, stop: CancellationToken, tasks: TaskTracker) {
-        let limit = match self.execution {
-            Execution::Immediate => FairLimit::with_headroom(IMMEDIATE_SLOTS, MAX_BYTES),
-            Execution::LongRunning { concurrency } => FairLimit::round_robin(concurrency, MAX_BYTES),
+        let slots = match self.execution {
+            Execution::Immediate => None,
+            Execution::LongRunning { concurrency } => Some(FairLimit::round_robin(concurrency)),
         };
         let worker = Arc::new(self);
         while let Some(Some(message)) = stop.run_until_cancelled(offers.next()).await {
@@ -59,19 +76,23 @@ impl<Reply: Serialize + Send + 'static> Worker<Reply> {
                 worker.ignore();
                 continue;
             };
-            match limit.try_acquire(&who, message.length) {
+            let permits = || {
+                let slot = slots.as_ref().map_or(Some(None), |slots| slots.try_acquire(&who, 0).map(Some))?;
+                Some((slot, worker.memory.try_take(&who, &message)?))
+            };
+            match permits() {
                 Some(permit) => drop(tasks.spawn(worker.clone().take(who, reply_to, message, permit))),
                 None => drop(worker.client.publish(reply_to, encode(&JobStatus::Busy)).await),
             }
         }
     }
 
-    async fn take(self: Arc<Self>, who: Who, reply_to: Subject, message: Message, permit: FairPermit) {
+    async fn take(self: Arc<Self>, who: Who, reply_to: Subject, message: Message, permit: Permits) {
         let Some(offer) = read_offer(&self.name, who, message) else { return self.ignore() };
         let _ = timeout_at(offer.deadline, self.work(offer, reply_to, permit)).await;
     }
 
-    async fn work(&self, offer: Offer, reply_to: Subject, permit: FairPermit) {
+    async fn work(&self, offer: Offer, reply_to: Subject, permit: Permits) {
         let client = &self.client;
         if self.execution != Execution::Immediate && !still_wanted(client, &reply_to).await {
             return;

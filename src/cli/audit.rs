@@ -158,8 +158,9 @@ impl Printer {
             Record::Sampling(row) => {
                 let about = if row.estimated && !self.csv { "~" } else { "" };
                 let tokens = |count: Option<u64>| text(count.map(|count| format!("{about}{count}")));
+                let times = row.count.map_or_default(|count| format!(" ({count} requests)"));
                 let outcome =
-                    row.reason.map_or(row.outcome.to_string(), |reason| format!("refused: {reason}"));
+                    row.reason.map_or(row.outcome.to_string(), |reason| format!("refused: {reason}{times}"));
                 cells.extend([
                     format!("{}/{}", row.who.namespace, row.who.agent),
                     row.who.server.to_string(),

@@ -28,6 +28,8 @@ use crate::config;
 use crate::domain::Action;
 use crate::protocol::KeeperFault;
 use crate::relay::Front;
+use crate::telemetry::logs;
+use crate::transport::watchdog;
 
 /// Every command and flag.
 pub fn command() -> clap::Command {
@@ -35,6 +37,11 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|word| word == watchdog::ARGUMENT) {
+        watchdog::run();
+        return ExitCode::SUCCESS;
+    }
+    let _last_lines = std::mem::DropGuard::new((), |()| logs::flush());
     let matches = match command().try_get_matches().map_err(tips::add) {
         Ok(matches) => matches,
         Err(help) if !help.use_stderr() => help.exit(),
@@ -50,7 +57,7 @@ pub fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let message = error.downcast_ref().map_or_else(|| format!("{error:#}"), KeeperFault::detail);
-    message.lines().for_each(|line| eprintln!("sluice: {line}"));
+    message.lines().for_each(|line| logs::write_line(format!("sluice: {line}\n")));
     failed_start::tell_agent(&message);
     ExitCode::FAILURE
 }

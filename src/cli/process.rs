@@ -44,6 +44,7 @@ pub(super) fn runtime(command: &Command) -> std::io::Result<Runtime> {
         .enable_all()
         .build()?;
     runtime.spawn(give_memory_back());
+    runtime.spawn(logs::report_omissions());
     Ok(runtime)
 }
 

@@ -16,8 +16,8 @@ use super::screen::ScreenKeys;
 use super::server::ServerKeys;
 use super::values::{Address, within};
 use super::{
-    Access, Budget, Callout, Config, Console, Injector, Limits, Model, Nats, Provider, Retention, Template,
-    yaml,
+    Access, Budget, Callout, Config, Console, Injector, Limits, ListenToken, Model, Nats, Provider,
+    Retention, Template, yaml,
 };
 use crate::domain::Name;
 
@@ -35,6 +35,8 @@ pub(super) struct File {
     pub(super) agent: Option<Template>,
     /// Where the proxy serves MCP, at /mcp/<server>. Default: 127.0.0.1:8642.
     pub(super) listen: Option<Address>,
+    /// A secret. With it, MCP is served only at /<token>/mcp/<server>. Or set SLUICE_LISTEN_TOKEN.
+    pub(super) listen_token: Option<Template>,
     /// Where the proxy serves the direct door alone, for servers in other pods.
     direct_listen: Option<Address>,
     /// Names besides loopback's by which agents and browser pages may reach the proxy.
@@ -45,7 +47,7 @@ pub(super) struct File {
     state_dir: Option<PathBuf>,
     /// The broker. Without one, workers run inside the proxy.
     pub(super) nats: Option<Nats>,
-    limits: Limits,
+    pub(super) limits: Limits,
     /// Rules for every server. A server can set any of them for itself.
     pub(super) defaults: RuleKeys,
     /// The MCP servers, by name.
@@ -115,6 +117,10 @@ impl File {
             access.check(agent, &server_names, faults);
         }
         self.console.iter().for_each(|console| console.check(faults));
+        self.limits.check(faults);
+        if let Some(fault) = self.listen_token.as_ref().and_then(|token| token.fault(ListenToken::resolve)) {
+            faults.add("listenToken", fault);
+        }
         let server = |(name, keys): (&Name, &ServerKeys)| {
             Some((name.clone(), Arc::new(keys.resolve(name, &self.defaults, &declared, folder, faults)?)))
         };
@@ -124,6 +130,7 @@ impl File {
             namespace: identity("namespace", self.namespace, faults),
             agent: identity("agent", self.agent, faults),
             listen: self.listen.map_or(([127, 0, 0, 1], 8642).into(), |address| address.0),
+            listen_token: self.listen_token,
             direct_listen: self.direct_listen.map(|address| address.0),
             allowed_hosts: self.allowed_hosts,
             admin: self.admin.map(|address| address.0),

@@ -4,12 +4,17 @@ use strum::VariantNames;
 
 use super::fault_list::FaultList;
 use super::file::File;
+use super::limits::LEAST_MEMORY;
 use super::server::ServerKeys;
-use super::{Address, Model, Nats, Protocol, Provider, Template};
+use super::{Address, Model, Nats, Protocol, Provider, Size, Template};
 use crate::domain::{Mode, Name};
 
 /// The key for a model that `--model` describes. It has no flag, which `ps` would show.
 pub const KEY_VARIABLE: &str = "SLUICE_API_KEY";
+/// Nor has this.
+const LISTEN_TOKEN_VARIABLE: &str = "SLUICE_LISTEN_TOKEN";
+/// The container's memory limit. The other half is for the program itself, and for its children.
+pub const CONTAINER_MEMORY_VARIABLE: &str = "SLUICE_CONTAINER_MEMORY";
 
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
@@ -35,6 +40,18 @@ impl Flags {
         file.agent = self.agent.as_deref().map(Template::literal).or(file.agent.take());
         file.listen = self.listen.or(file.listen);
         file.admin = self.admin.or(file.admin);
+        if std::env::var_os(LISTEN_TOKEN_VARIABLE).is_some() {
+            file.listen_token = Some(Template::variable(LISTEN_TOKEN_VARIABLE));
+        }
+        match std::env::var(CONTAINER_MEMORY_VARIABLE)
+            .ok()
+            .filter(|_| !faults.was_written("limits.memory"))
+            .map(|size| size.parse())
+        {
+            Some(Ok(Size(bytes))) => file.limits.memory = Size((bytes / 2).max(LEAST_MEMORY)),
+            Some(Err(fault)) => faults.add(CONTAINER_MEMORY_VARIABLE, fault),
+            None => {}
+        }
         let defaults = &mut file.defaults;
         defaults.sampling = self.sampling.or(defaults.sampling);
         defaults.protocol = self.protocol.or(defaults.protocol);

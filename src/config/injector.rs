@@ -43,6 +43,12 @@ pub struct Resources {
     limits: IndexMap<String, String>,
 }
 
+impl Resources {
+    pub fn has_memory_limit(&self) -> bool {
+        self.limits.contains_key("memory")
+    }
+}
+
 impl Injector {
     pub(super) fn resolve(self, file: serde_json::Value, folder: &Path) -> Self {
         let (cert_file, key_file) = (within(folder, &self.cert_file), within(folder, &self.key_file));

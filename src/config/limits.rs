@@ -5,7 +5,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::fault_list::FaultList;
 use super::{Period, Size};
+
+/// With less, hardly a request would fit.
+pub(super) const LEAST_MEMORY: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -28,6 +32,8 @@ impl Default for Retention {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(deny_unknown_fields)]
 pub struct Limits {
+    /// All that peers can make a process hold. Default: 512MiB, or half of SLUICE_CONTAINER_MEMORY.
+    pub memory: Size,
     /// The largest MCP message, in either direction. Default: 32MiB.
     pub message_bytes: Size,
     /// Legacy sessions, for each server that has a URL. Default: 16384.
@@ -54,6 +60,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
+            memory: Size(512 << 20),
             message_bytes: Size(32 << 20),
             sessions: 16_384,
             processes: 128,
@@ -62,6 +69,17 @@ impl Default for Limits {
             waiting_bytes: Size(64 << 20),
             rounds: 64,
             idle: Period(Duration::from_hours(1)),
+        }
+    }
+}
+
+impl Limits {
+    pub(super) fn check(&self, faults: &mut FaultList) {
+        if self.memory.0 < LEAST_MEMORY {
+            faults.add("limits.memory", "must be at least 16MiB");
+        }
+        if self.message_bytes.0 > 1 << 30 {
+            faults.add("limits.messageBytes", "must be 1GiB at most");
         }
     }
 }

@@ -20,6 +20,7 @@ pub struct Config {
     pub namespace: Template,
     pub agent: Template,
     pub listen: SocketAddr,
+    pub listen_token: Option<Template>,
     pub direct_listen: Option<SocketAddr>,
     pub allowed_hosts: Vec<String>,
     pub admin: Option<SocketAddr>,

@@ -93,14 +93,15 @@ impl FromStr for Size {
             "" => Some(1),
             "k" => Some(1_000),
             "m" => Some(1_000_000),
+            "g" => Some(1_000_000_000),
             "ki" => Some(1 << 10),
             "mi" => Some(1 << 20),
             "gi" => Some(1 << 30),
             _ => None,
         };
         let bytes = scale.and_then(|scale| digits.parse::<usize>().ok()?.checked_mul(scale));
-        let bytes = bytes.filter(|bytes| (1 << 10..=1 << 30).contains(bytes));
-        bytes.map(Self).ok_or_else(|| format!("{text:?} is not a size from 1KiB to 1GiB, such as 32MiB"))
+        let bytes = bytes.filter(|bytes| (1 << 10..=1 << 40).contains(bytes));
+        bytes.map(Self).ok_or_else(|| format!("{text:?} is not a size from 1KiB to 1024GiB, such as 32MiB"))
     }
 }
 

@@ -21,8 +21,12 @@ impl Config {
         let of_nats =
             self.nats.iter().flat_map(Nats::secrets).chain(self.callout.iter().flat_map(Callout::secrets));
         let of_console = self.console.iter().flat_map(Console::secrets);
-        let named =
-            of_models.chain(of_servers).chain(of_nats).chain(of_console).flat_map(Template::variables);
+        let named = of_models
+            .chain(of_servers)
+            .chain(of_nats)
+            .chain(of_console)
+            .chain(&self.listen_token)
+            .flat_map(Template::variables);
         named.chain(KEY_VARIABLES.map(|(_, name)| name)).map(String::from).collect()
     }
 

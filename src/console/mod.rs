@@ -14,12 +14,10 @@ mod shared;
 mod state;
 mod webhook;
 
-use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Once};
 
 use axum::middleware::map_response;
-use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -30,6 +28,7 @@ use crate::broker::PendingDecision;
 use crate::config::{Config, Live};
 use crate::net::server;
 use crate::protocol::{Keeper, Workers};
+use crate::telemetry::logs;
 
 pub struct Console {
     pub listen: SocketAddr,
@@ -72,7 +71,7 @@ impl Console {
         let router = assets::router()
             .merge(api::router(self.state.clone()))
             .layer(map_response(response::add_security_headers));
-        tokio::spawn(server::serve(listener, TowerToHyperService::new(router), stop.clone(), connections));
+        tokio::spawn(server::serve_router(listener, router, stop.clone(), connections));
         let state = self.state.clone();
         tokio::spawn(async move {
             stop.run_until_cancelled(notify::announce_arrivals(&state)).await;
@@ -97,7 +96,7 @@ impl Console {
     fn print_login_link(&self) {
         if let Some(url) = self.state.url().filter(|_| self.state.settings().access.has_made_token) {
             let line = format!("Log in to the Sluice console: {url}#token={}\n", self.made_token);
-            self.link_printed.call_once(|| drop(std::io::stderr().write_all(line.as_bytes())));
+            self.link_printed.call_once(|| logs::write_line(line));
         }
     }
 }

@@ -23,6 +23,7 @@ use tower::{ServiceExt, service_fn};
 use crate::broker::{AckError, PendingDecision};
 use crate::config::CONSOLE_APPROVER;
 use crate::domain::Name;
+use crate::limits::{Account, json_cost};
 use crate::protocol::{Decision, Job, Offer, Taken, Undelivered, Workers};
 
 /// How long a missing host, or a silent proxy, is waited for.
@@ -36,12 +37,19 @@ pub struct SharedConsole {
     socket: PathBuf,
     inbox: Workers<PendingDecision>,
     is_host: AtomicBool,
+    /// For the reviews of other proxies.
+    memory: Account,
 }
 
 impl SharedConsole {
-    pub fn new(folder: &Path, port: SocketAddr, inbox: Workers<PendingDecision>) -> Arc<Self> {
+    pub fn new(
+        folder: &Path,
+        port: SocketAddr,
+        inbox: Workers<PendingDecision>,
+        memory: Account,
+    ) -> Arc<Self> {
         let socket = folder.join(format!("console-{}-{}.sock", port.ip(), port.port()));
-        Arc::new(Self { socket, inbox, is_host: false.into() })
+        Arc::new(Self { socket, inbox, is_host: false.into(), memory })
     }
 
     /// The console as this proxy's approver, wherever it is just now.
@@ -63,7 +71,9 @@ impl SharedConsole {
             UnixListener::bind(&self.socket)
         };
         match listen() {
-            Ok(listener) => drop(tokio::spawn(accept_clients(listener, self.inbox.clone()))),
+            Ok(listener) => {
+                drop(tokio::spawn(accept_clients(listener, self.inbox.clone(), self.memory.clone())))
+            }
             Err(error) => {
                 tracing::warn!(%error, socket = %self.socket.display(), "other proxies cannot share this console")
             }
@@ -107,19 +117,25 @@ async fn ask_host(mut connection: Connection, offer: &Offer) -> Option<Decision>
     Some(decision)
 }
 
-async fn accept_clients(listener: UnixListener, inbox: Workers<PendingDecision>) {
+async fn accept_clients(listener: UnixListener, inbox: Workers<PendingDecision>, memory: Account) {
     let slots = Arc::new(Semaphore::new(MAX_CLIENTS));
     while let Ok(permit) = slots.clone().acquire_owned().await {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(show(stream, inbox.clone()).map(|_| drop(permit)))),
+            Ok((stream, _)) => {
+                drop(tokio::spawn(show(stream, inbox.clone(), memory.clone()).map(|_| drop(permit))))
+            }
             Err(_) => sleep(RETRY).await,
         }
     }
 }
 
-async fn show(stream: UnixStream, inbox: Workers<PendingDecision>) -> Option<()> {
+/// A review for which there is no memory is turned away, and its proxy offers it again.
+async fn show(stream: UnixStream, inbox: Workers<PendingDecision>, memory: Account) -> Option<()> {
     let mut connection = Connection::new(stream)?;
-    let (job, orphaned): (Job, bool) = timeout(PEER_TIMEOUT, connection.receive()).await.ok()??;
+    let message = timeout(PEER_TIMEOUT, connection.0.next()).await.ok()??.ok()?;
+    let _memory = memory.try_take(json_cost::of_job(&message)).ok()?;
+    let (job, orphaned): (Job, bool) = serde_json::from_slice(&message).ok()?;
+    drop(message);
     let deadline = Instant::now().checked_add(Duration::from_millis(job.timeout_ms))?;
     let (to, taken) = (Name::nearest(CONSOLE_APPROVER), Taken::default());
     let offer = Offer { to, job, deadline, traceparent: None, taken, orphaned };

@@ -9,8 +9,10 @@ use serde_json::{Value, json};
 
 use crate::codec::openai_chat::server as chat;
 use crate::domain::{Reason, Refusal};
-use crate::mcp::meta;
-use crate::net::body::{REQUEST_BODY_TIMEOUT, read_request_body};
+use crate::limits::{Shortage, json_cost};
+use crate::mcp::{meta, with_guard};
+use crate::net::body::{BodyFault, REQUEST_BODY_TIMEOUT, discard, read_body_in_time};
+use crate::net::inbound::{Inbound, MAX_BUFFER_BYTES};
 use crate::relay::{DirectCaller, Relay};
 
 type Body = Full<Bytes>;
@@ -18,8 +20,16 @@ type Body = Full<Bytes>;
 /// Always a status that no SDK retries.
 struct Failure(StatusCode, &'static str, String);
 
-pub async fn handle(relay: &Relay, request: Request<Incoming>) -> Response<Body> {
-    serve(relay, request).await.unwrap_or_else(|Failure(status, code, message)| {
+/// All that is kept of a request's body while it is in the gate.
+#[derive(Default)]
+struct Decoded {
+    params: Bytes,
+    is_stream: bool,
+    with_usage: bool,
+}
+
+pub async fn handle(relay: &Relay, request: Request<Incoming>, inbound: &Inbound) -> Response<Body> {
+    serve(relay, request, inbound).await.unwrap_or_else(|Failure(status, code, message)| {
         let error = json!({"error": {"message": message, "type": "invalid_request_error", "param": null, "code": code}});
         let mut response = reply("application/json", error.to_string());
         *response.status_mut() = status;
@@ -28,7 +38,11 @@ pub async fn handle(relay: &Relay, request: Request<Incoming>) -> Response<Body>
     })
 }
 
-async fn serve(relay: &Relay, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
+async fn serve(
+    relay: &Relay,
+    request: Request<Incoming>,
+    inbound: &Inbound,
+) -> Result<Response<Body>, Failure> {
     let is_completion = match (request.method(), request.uri().path().trim_end_matches('/')) {
         (&Method::POST, "/v1/chat/completions") => true,
         (&Method::GET, "/v1/models") => false,
@@ -52,6 +66,7 @@ async fn serve(relay: &Relay, request: Request<Incoming>) -> Result<Response<Bod
         )
     };
     let caller = relay.direct_caller(token).ok_or_else(unknown)?;
+    inbound.charge_to(caller.accounts(), MAX_BUFFER_BYTES as u64)?;
     if is_completion {
         return complete(&caller, request).await;
     }
@@ -61,25 +76,52 @@ async fn serve(relay: &Relay, request: Request<Incoming>) -> Result<Response<Bod
 }
 
 async fn complete(caller: &DirectCaller, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
-    let invalid = |cause: &str| Failure(StatusCode::BAD_REQUEST, "invalid", format!("Sluice: {cause}."));
     let (head, body) = request.into_parts();
-    let body = read_request_body(body, caller.limits().message_bytes.0, REQUEST_BODY_TIMEOUT).await;
-    let body = body.map_err(|_| invalid("the body did not arrive, or is over limits.messageBytes"))?;
-    let asked: Value = serde_json::from_slice(&body).map_err(|_| invalid("the body is not JSON"))?;
-    let params = chat::params(&asked, caller.server().rules.max_tokens).map_err(invalid)?;
-
+    let Decoded { params, is_stream, with_usage } = if caller.is_refused_unread() {
+        discard(body, caller.limits().message_bytes.0);
+        Decoded::default()
+    } else {
+        read(caller, body).await?
+    };
     let traceparent = head.headers.get(meta::TRACEPARENT).and_then(|value| value.to_str().ok());
     let traceparent = traceparent.filter(|text| meta::trace_id(text).is_some()).map(String::from);
     // A server that hangs up drops this future.
-    let (outcome, tokens) = caller.complete(params.to_string(), traceparent).await;
+    let (outcome, tokens) = caller.complete(params, traceparent).await;
     let completion = chat::completion(&outcome?, tokens);
-    Ok(match asked["stream"] == true {
-        true => reply(
-            "text/event-stream",
-            chat::stream(completion, asked["stream_options"]["include_usage"] == true),
-        ),
-        false => reply("application/json", completion.to_string()),
+    let (kind, text) = match is_stream {
+        true => ("text/event-stream", chat::stream(completion, with_usage)),
+        false => ("application/json", completion.to_string()),
+    };
+    let memory = caller.accounts().memory.take(text.len());
+    Ok(reply(kind, with_guard(text, memory)))
+}
+
+async fn read(caller: &DirectCaller, mut body: Incoming) -> Result<Decoded, Failure> {
+    let invalid = |cause: &str| Failure(StatusCode::BAD_REQUEST, "invalid", format!("Sluice: {cause}."));
+    let (limit, memory) = (caller.limits().message_bytes.0, &caller.accounts().memory);
+    let text = match read_body_in_time(&mut body, limit, memory, REQUEST_BODY_TIMEOUT).await {
+        Ok(text) => text,
+        Err(BodyFault::NoMemory) => {
+            discard(body, limit);
+            return Err(Shortage::Memory.into());
+        }
+        Err(_) => return Err(invalid("the body did not arrive, or is over limits.messageBytes")),
+    };
+    let cost = json_cost::of(&text).map_err(|fault| Refusal::new(Reason::TooLarge, format!("it {fault}")))?;
+    let _parsed = memory.try_take(cost).map_err(|_| Shortage::Memory)?;
+    let asked: Value = serde_json::from_slice(&text).map_err(|_| invalid("the body is not JSON"))?;
+    let params = chat::params(&asked, caller.server().rules.max_tokens).map_err(invalid)?.to_string();
+    Ok(Decoded {
+        params: with_guard(params, text),
+        is_stream: asked["stream"] == true,
+        with_usage: asked["stream_options"]["include_usage"] == true,
     })
+}
+
+impl From<Shortage> for Failure {
+    fn from(shortage: Shortage) -> Self {
+        Refusal::new(Reason::Overloaded, shortage.to_string()).into()
+    }
 }
 
 impl From<Refusal> for Failure {
@@ -93,8 +135,8 @@ impl From<Refusal> for Failure {
     }
 }
 
-fn reply(kind: &'static str, body: String) -> Response<Body> {
-    let mut response = Response::new(Full::from(body));
+fn reply(kind: &'static str, body: impl Into<Bytes>) -> Response<Body> {
+    let mut response = Response::new(Full::new(body.into()));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
     response
 }

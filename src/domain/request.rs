@@ -1,3 +1,4 @@
+use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ pub struct Request {
     /// The tool, prompt or resource of each call that the request may belong to, oldest first.
     pub tools: Vec<String>,
     /// The `CreateMessage` params, as JSON that nobody has checked yet.
-    pub params: String,
+    pub params: Bytes,
     /// The call's W3C trace context, if it is well formed.
     pub traceparent: Option<String>,
 }

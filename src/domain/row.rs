@@ -32,6 +32,9 @@ pub struct Row {
     pub decisions: Vec<Decided>,
     pub duration_ms: u64,
     pub trace_id: Option<String>,
+    /// How many refusals this row stands for, if it was merged from those of a flood.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
 }
 
 impl Row {
@@ -58,6 +61,7 @@ impl Row {
             decisions: Vec::new(),
             duration_ms: 0,
             trace_id: None,
+            count: None,
         }
     }
 

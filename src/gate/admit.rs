@@ -1,5 +1,6 @@
 //! The sidecar's side of `admit`.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -10,7 +11,7 @@ use super::run::GateRun;
 use crate::domain::{ModelPreferences, Name, Prompt, Reason, Refusal, Tokens};
 use crate::limits::KeeperRetry;
 use crate::limits::backoff::{doubling, jitter};
-use crate::protocol::{Admission, Admitted, Allocation, Taken};
+use crate::protocol::{Admission, Admitted, Allocation, KeeperFault, Taken};
 
 /// Between the admissions of a request that waits for room in a budget.
 const BUDGET_POLL: ExponentialBuilder = doubling(Duration::from_millis(5), Duration::from_millis(250));
@@ -75,7 +76,7 @@ impl GateRun<'_> {
                 "the names of the calls that it may belong to are over 64 KiB",
             ));
         }
-        let ask = || {
+        let ask = || async {
             let admission = Admission {
                 row: self.row.clone(),
                 attempt,
@@ -88,7 +89,16 @@ impl GateRun<'_> {
                 max_tokens: prompt.max_tokens,
                 timeout_ms: self.deadline.saturating_duration_since(Instant::now()).as_millis() as u64,
             };
-            self.gate.keeper.admit(self.gate.namespace.clone(), self.gate.agent.clone(), admission)
+            let was_reserved = self.may_be_reserved.fetch_or(attempt > 0, Ordering::Relaxed);
+            let admitted =
+                self.gate.keeper.admit(self.gate.namespace.clone(), self.gate.agent.clone(), admission).await;
+            if !matches!(
+                admitted,
+                Ok(Admitted::Granted(_)) | Err(KeeperFault::Silent | KeeperFault::Store(_))
+            ) {
+                self.may_be_reserved.store(was_reserved, Ordering::Relaxed);
+            }
+            admitted
         };
         let retry =
             if self.config.nats.is_some() { KeeperRetry::ADMISSION } else { KeeperRetry::EMBEDDED_ADMISSION };

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
+use super::Gate;
 use super::attempt::Billed;
 use super::run::GateRun;
-use crate::domain::{Outcome, Refusal, Tokens};
+use crate::domain::{Outcome, Refusal, Row, Tokens};
 use crate::limits::STORE_FAILOVER;
 use crate::protocol::{Closing, KeeperFault, Usage};
 
@@ -20,6 +21,13 @@ impl GateRun<'_> {
         self.account(Billed::For(Usage::default()));
         self.row.end(outcome.as_ref().err().map(|refusal| refusal.reason));
         self.row.duration_ms = self.started.elapsed().as_millis() as u64;
+        if let Err(refusal) = &outcome
+            && !self.needs_own_row()
+            && self.gate.merged.merge(&self.row, refusal)
+        {
+            self.gate.metrics.count(&self.row, self.started.elapsed());
+            return (outcome, Tokens::default());
+        }
         let spool = &self.gate.spool;
         let stored = spool.add(Closing {
             row: self.row.clone(),
@@ -43,28 +51,51 @@ impl GateRun<'_> {
             self.row.end(Some(refusal.reason));
             outcome = Err(refusal);
         }
-        self.report(outcome.as_ref().err());
+        self.gate.metrics.count(&self.row, self.started.elapsed());
+        log(&self.row, outcome.as_ref().err());
         let (input, output) = (self.row.input_tokens.unwrap_or(0), self.row.output_tokens.unwrap_or(0));
         (outcome, Tokens { input, output, ..Tokens::default() })
     }
+}
 
-    fn report(&self, refusal: Option<&Refusal>) {
-        let (row, took) = (&self.row, self.started.elapsed());
-        self.gate.metrics.count(row, took);
-        tracing::info!(
-            id = row.id,
-            server = %row.who.server,
-            tool = row.tool,
-            outcome = %row.outcome,
-            reason = row.reason.map(<&str>::from),
-            cause = refusal.map(|refusal| &refusal.cause),
-            model = row.model.as_deref(),
-            input_tokens = row.input_tokens,
-            output_tokens = row.output_tokens,
-            cost_usd = row.cost_usd.map(f64::from),
-            duration_ms = row.duration_ms,
-            trace_id = row.trace_id,
-            "sampling request"
-        );
+impl Gate {
+    /// Stores the rows of merged refusals as they fall due. It never returns.
+    pub async fn store_merged_rows(&self) {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            self.store_merged(Some(Instant::now()));
+        }
     }
+
+    /// For the end of the process. Returns once the keeper has every row that it will take.
+    pub async fn store_last_rows(&self) {
+        self.store_merged(None);
+        self.spool.emptied().await;
+    }
+
+    fn store_merged(&self, now: Option<Instant>) {
+        for (row, first) in self.merged.take(now) {
+            log(&row, Some(&first));
+            drop(self.spool.add(Closing { row, last: None, again: false }));
+        }
+    }
+}
+
+fn log(row: &Row, refusal: Option<&Refusal>) {
+    tracing::info!(
+        id = row.id,
+        server = %row.who.server,
+        tool = row.tool,
+        outcome = %row.outcome,
+        reason = row.reason.map(<&str>::from),
+        cause = refusal.map(|refusal| &refusal.cause),
+        count = row.count,
+        model = row.model.as_deref(),
+        input_tokens = row.input_tokens,
+        output_tokens = row.output_tokens,
+        cost_usd = row.cost_usd.map(f64::from),
+        duration_ms = row.duration_ms,
+        trace_id = row.trace_id,
+        "sampling request"
+    );
 }

@@ -6,23 +6,34 @@ use serde_json::error::Category;
 
 use crate::config::{Allow, Rules};
 use crate::domain::{Answer, Block, Content, Message, Prompt, Reason, Refusal, Role, ToolMode};
+use crate::limits::json_cost;
 use crate::mcp::json::Object;
 
 const MAX_BYTES: usize = 4 << 20;
 
-pub(super) fn read(params: &str) -> Result<Prompt, Refusal> {
+/// The memory that the params will take, or why they are refused unparsed.
+pub(super) fn cost(params: &[u8]) -> Result<usize, Refusal> {
+    let too_large = |cause| Refusal::new(Reason::TooLarge, cause);
     if params.len() > MAX_BYTES {
-        return Err(Refusal::new(
-            Reason::TooLarge,
-            format!("it is {} bytes, and the limit is 4 MiB", params.len()),
-        ));
+        return Err(too_large(format!("it is {} bytes, and the limit is 4 MiB", params.len())));
     }
-    serde_json::from_str(params).map_err(|error| Refusal::new(Reason::Invalid, diagnose(params, &error)))
+    json_cost::of(params).map_err(|fault| too_large(format!("it {fault}")))
+}
+
+/// For params that have a `cost`.
+pub(super) fn read(params: &[u8]) -> Result<Prompt, Refusal> {
+    serde_json::from_slice(params).map_err(|error| Refusal::new(Reason::Invalid, diagnose(params, &error)))
+}
+
+/// An answer that a peer or a reviewer wrote, held to the limits of a prompt.
+pub(super) fn read_answer(json: &str) -> Option<Answer> {
+    cost(json.as_bytes()).ok()?;
+    serde_json::from_str(json).ok()
 }
 
 /// The parser's own message may quote the prompt.
-fn diagnose(params: &str, error: &serde_json::Error) -> String {
-    let members = Object::or_empty(Some(params));
+fn diagnose(params: &[u8], error: &serde_json::Error) -> String {
+    let members = Object::or_empty(str::from_utf8(params).ok());
     let missing = ["messages", "maxTokens"]
         .into_iter()
         .find(|key| members.get(key).is_none_or(|value| value == "null"));

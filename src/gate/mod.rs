@@ -7,6 +7,7 @@ mod close;
 mod content;
 mod controls;
 mod grants;
+mod merged;
 mod model_call;
 mod peer_model;
 mod review;
@@ -18,6 +19,7 @@ mod user;
 mod waiting;
 
 pub use self::controls::ControlsView;
+pub use self::merged::MergedRefusals;
 pub use self::services::Gate;
 pub use self::spool::Spool;
 pub use self::waiting::Waiting;

@@ -22,7 +22,7 @@ impl GateRun<'_> {
         let params = serde_json::to_string(prompt).unwrap_or_default();
         let answer = match self.agent.ask(Question { kind, params }).await {
             Ok(Reply(result)) => {
-                serde_json::from_str::<Answer>(&result).map_err(|_| "its reply is not an answer")
+                content::read_answer(&result).ok_or("its reply is not an answer, or is too large")
             }
             Err(AskError::Unable) => {
                 self.account(Billed::Nothing);

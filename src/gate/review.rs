@@ -9,8 +9,8 @@ use tower::ServiceExt;
 use super::grants::Grants;
 use super::run::GateRun;
 use super::{content, user};
-use crate::config::{CONSOLE_APPROVER, USER_APPROVER};
-use crate::domain::{Answer, Decided, Name, Outcome, Prompt, Reason, Refusal, Stage, Usd, Verdict};
+use crate::config::{CONSOLE_APPROVER, SCREEN_APPROVER, USER_APPROVER};
+use crate::domain::{Answer, AskKind, Decided, Name, Outcome, Prompt, Reason, Refusal, Stage, Usd, Verdict};
 use crate::protocol::{Allocation, Decision, KeeperFault, Offer, Undelivered};
 
 /// Ends a circle of approvers that escalate to each other.
@@ -113,12 +113,19 @@ impl GateRun<'_> {
             if item.answer.is_some() {
                 return Err(item.denied("the answer was escalated to `user`, who is shown no answers".into()));
             }
+            if self.agent.can(AskKind::Form) {
+                self.has_asked_user = true;
+            }
             return user::ask(self.agent, &self.request.server, &item.prompt, why.is_some()).await;
         }
         let mut offer = self.offer(approver, item.prompt.clone(), &item.model);
         offer.job.max_cost_usd = item.max_cost;
         (offer.job.stage, offer.job.answer, offer.job.why) = (Some(item.stage()), item.answer.clone(), why);
         offer.job.since = Some(Timestamp::now());
+        // Any other may be a person.
+        if &**approver != SCREEN_APPROVER {
+            self.reviews.push(offer.taken.clone());
+        }
         let was_escalated = self.row.decisions.iter().any(|decided| decided.verdict == Verdict::Escalate);
         if &**approver != CONSOLE_APPROVER || was_escalated {
             return self.deliver(offer, item).await;
@@ -169,7 +176,10 @@ impl GateRun<'_> {
     ) -> Result<bool, Refusal> {
         match (&item.answer, &decision.request, &decision.answer) {
             (None, Some(edit), _) => {
-                let edit = content::read(edit.get()).and_then(|prompt| self.accept(prompt));
+                let edit = edit.get().as_bytes();
+                let edit = content::cost(edit)
+                    .and_then(|_| content::read(edit))
+                    .and_then(|prompt| self.accept(prompt));
                 let edit = edit.map_err(|refusal| Refusal {
                     cause: format!("as `{approver}` edited it, {}", refusal.cause),
                     ..refusal
@@ -177,7 +187,7 @@ impl GateRun<'_> {
                 Ok(std::mem::replace(&mut item.prompt, edit) != item.prompt)
             }
             (Some(original), _, Some(edit)) => {
-                let edit = serde_json::from_str(edit.get()).ok().and_then(|edit: Answer| {
+                let edit = content::read_answer(edit.get()).and_then(|edit| {
                     let stop_reason = edit.stop_reason.or_else(|| original.stop_reason.clone());
                     let edit = Answer { model: original.model.clone(), stop_reason, ..edit };
                     content::check_answer(edit, &item.prompt).ok()

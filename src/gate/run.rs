@@ -1,6 +1,7 @@
 //! The state of one request on its way through the gate. Each step is a method, in a file of its own.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::time::Instant;
 
@@ -8,8 +9,9 @@ use super::attempt::{Attempt, Billed};
 use super::{Gate, content};
 use crate::config::{Config, Rules};
 use crate::domain::{Agent, Amount, Name, Prompt, Refusal, Request, Row};
+use crate::limits::Account;
 use crate::mcp::meta;
-use crate::protocol::{Allocation, Charge, Offer, Usage};
+use crate::protocol::{Allocation, Charge, Offer, Taken, Usage};
 
 /// A peer chooses the tool's name, so its length in rows and jobs is bounded.
 const MAX_TOOL_LENGTH: usize = 256;
@@ -30,6 +32,12 @@ pub(super) struct GateRun<'a> {
     /// What the last attempt that has ended used.
     pub(super) charge: Option<Charge>,
     pub(super) started: Instant,
+    pub(super) memory: &'a Account,
+    /// Whether the keeper may hold a reservation for it, which only its own row can end.
+    pub(super) may_be_reserved: AtomicBool,
+    pub(super) has_asked_user: bool,
+    /// Those that a person may have seen.
+    pub(super) reviews: Vec<Taken>,
 }
 
 impl<'a> GateRun<'a> {
@@ -39,6 +47,7 @@ impl<'a> GateRun<'a> {
         rules: &'a Rules,
         request: &'a Request,
         agent: &'a dyn Agent,
+        memory: &'a Account,
     ) -> Self {
         let row = Row {
             tool: request.tools.first().map(|tool| tool.chars().take(MAX_TOOL_LENGTH).collect()),
@@ -59,7 +68,18 @@ impl<'a> GateRun<'a> {
             attempt: None,
             charge: None,
             started,
+            memory,
+            may_be_reserved: AtomicBool::new(false),
+            has_asked_user: false,
+            reviews: Vec::new(),
         }
+    }
+
+    /// Whether it may have reached a model or a person.
+    pub(super) fn needs_own_row(&self) -> bool {
+        self.may_be_reserved.load(Ordering::Relaxed)
+            || self.has_asked_user
+            || self.reviews.iter().any(Taken::is_set)
     }
 
     /// Holds a prompt, the server's or an approver's edit of it, to the rules.

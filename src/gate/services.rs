@@ -1,8 +1,9 @@
 //! What all requests of one sidecar share.
 
-use super::{ControlsView, Spool, Waiting};
+use super::{ControlsView, MergedRefusals, Spool, Waiting};
 use crate::config::{Live, Rules};
 use crate::domain::{Mode, Name, Who};
+use crate::limits::Capacity;
 use crate::protocol::{Decision, Keeper, ModelReply, Workers};
 use crate::telemetry::Metrics;
 
@@ -17,6 +18,9 @@ pub struct Gate {
     pub spool: Spool,
     pub metrics: Metrics,
     pub waiting: Waiting,
+    /// `limits.memory`, in which each server has an account.
+    pub memory: Capacity,
+    pub merged: MergedRefusals,
 }
 
 impl Gate {

@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::run::GateRun;
 use super::{Gate, content};
 use crate::config::Rules;
-use crate::domain::{Agent, Mode, Outcome, Prompt, QuotaStatus, Reason, Refusal, Request, Tokens};
+use crate::domain::{Agent, Mode, Name, Outcome, Prompt, QuotaStatus, Reason, Refusal, Request, Tokens};
+use crate::limits::{Account, Permit, Shortage};
 use crate::telemetry::spans;
+
+/// What a request holds while it waits, besides its prompt.
+const REQUEST_BYTES: usize = 16 << 10;
 
 impl Gate {
     /// Ends by the server's `timeout`. Cancel it by the token and not by dropping it, so that the
@@ -18,23 +23,32 @@ impl Gate {
         &self,
         mut request: Request,
         agent: &dyn Agent,
+        memory: &Account,
         cancel: CancellationToken,
     ) -> (Outcome, Tokens) {
         let span = spans::sampling(&mut request);
-        self.run_in_span(request, agent, cancel).instrument(span).await
+        self.run_in_span(request, agent, memory, cancel).instrument(span).await
+    }
+
+    /// Whether a request would be refused whatever it holds, so that a door need not read it.
+    pub fn refuses_unread(&self, server: &Name, rules: &Rules, quota: QuotaStatus) -> bool {
+        quota != QuotaStatus::Within
+            || self.mode(server, rules) == Mode::Off
+            || self.controls.stop(&self.who(server)).is_some()
     }
 
     async fn run_in_span(
         &self,
         mut request: Request,
         agent: &dyn Agent,
+        memory: &Account,
         cancel: CancellationToken,
     ) -> (Outcome, Tokens) {
         let (config, params) = (self.config.now(), std::mem::take(&mut request.params));
         // A server that a reload has removed may still have calls open.
         let removed = Rules::default();
         let rules = config.servers.get(&request.server).map_or(&removed, |server| &server.rules);
-        let mut run = GateRun::begin(self, &config, rules, &request, agent);
+        let mut run = GateRun::begin(self, &config, rules, &request, agent, memory);
         let (deadline, who) = (run.deadline, run.row.who.clone());
         let ended = tokio::select! {
             biased;
@@ -50,12 +64,13 @@ impl Gate {
 
 impl GateRun<'_> {
     /// The gate, top to bottom. The first refusal ends it, and frees `params` before its row is stored.
-    async fn steps(&mut self, params: String) -> Outcome {
+    async fn steps(&mut self, params: Bytes) -> Outcome {
         let (metrics, server) = (&self.gate.metrics, &self.request.server);
         self.check_mode()?;
         self.check_call()?;
-        let (bytes, mut prompt) = (params.len(), self.check_content(params)?);
-        let _waiting = self.gate.waiting.enter(server, bytes, &self.config.limits)?;
+        let _memory = self.take_memory(&params)?;
+        let _waiting = self.gate.waiting.enter(server, params.len(), &self.config.limits)?;
+        let mut prompt = self.check_content(params)?;
         if self.row.mode == Mode::Approve {
             // An operator can override the mode of a server that has none.
             if self.rules.approvers.is_empty() {
@@ -96,7 +111,13 @@ impl GateRun<'_> {
         }
     }
 
-    fn check_content(&mut self, params: String) -> Result<Arc<Prompt>, Refusal> {
+    fn take_memory(&self, params: &[u8]) -> Result<Permit, Refusal> {
+        let tools: usize = self.request.tools.iter().map(|tool| size_of_val(tool) + tool.len()).sum();
+        let permit = self.memory.try_take_long_term(REQUEST_BYTES + tools + content::cost(params)?);
+        permit.map_err(|_| Refusal::new(Reason::Overloaded, Shortage::Memory.to_string()))
+    }
+
+    fn check_content(&mut self, params: Bytes) -> Result<Arc<Prompt>, Refusal> {
         let prompt = content::read(&params)?;
         self.row.messages = Some(prompt.messages.len());
         self.row.max_tokens_requested = Some(prompt.max_tokens);

@@ -58,8 +58,8 @@ impl FairLimit {
 
     /// For slots that are scarce, and that one server alone may fill. Those that come free are kept
     /// for whoever was just rejected and holds fewer.
-    pub fn round_robin(slots: usize, bytes: usize) -> Self {
-        Self::new(Rule::RoundRobin, slots, bytes)
+    pub fn round_robin(slots: usize) -> Self {
+        Self::new(Rule::RoundRobin, slots, 0)
     }
 
     fn new(rule: Rule, slots: usize, bytes: usize) -> Self {
@@ -144,8 +144,8 @@ mod tests {
     #[test]
     fn large_jobs_reach_the_limit_sooner_and_any_job_fits_alone() {
         let counts =
-            [1, 250, 5000].map(|bytes| fill(&FairLimit::round_robin(10, 1000), "flood", bytes).len());
-        assert_eq!(counts, [10, 4, 1]);
+            [1, 250, 5000].map(|bytes| fill(&FairLimit::with_headroom(10, 1000), "flood", bytes).len());
+        assert_eq!(counts, [5, 2, 1]);
     }
 
     #[test]
@@ -159,7 +159,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_free_slot_is_kept_for_who_was_rejected() {
         for slots in [1, 8] {
-            let limit = FairLimit::round_robin(slots, 1000);
+            let limit = FairLimit::round_robin(slots);
             let mut flood = fill(&limit, "flood", 1);
             assert!(limit.try_acquire(&who("calm"), 1).is_none());
             flood.pop();
@@ -170,7 +170,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn those_who_never_come_back_keep_half_of_the_slots_for_a_moment() {
-        let limit = FairLimit::round_robin(8, 1000);
+        let limit = FairLimit::round_robin(8);
         let flood = fill(&limit, "flood", 1);
         assert!((0..20).all(|number| limit.try_acquire(&who(&format!("gone{number}")), 1).is_none()));
         drop(flood);

@@ -82,8 +82,8 @@ impl MemorySize for bytes::Bytes {
     }
 }
 
-impl<T: MemorySize, E> MemorySize for Result<T, E> {
+impl<T: MemorySize, E: MemorySize> MemorySize for Result<T, E> {
     fn memory_size(&self) -> usize {
-        self.as_ref().map_or(size_of::<Self>(), T::memory_size)
+        self.as_ref().map_or_else(E::memory_size, T::memory_size)
     }
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::json::{self, Edit, Object};
 use super::layout::{Layout, Span};
-use super::{Id, Member, Method, Unreadable};
+use super::{Id, Member, Method, Unreadable, with_guard};
 
 /// A frame is many times the size of the shortest message.
 const MAX_BATCH: usize = 1024;
@@ -32,6 +32,8 @@ struct Parsed {
     layout: Layout,
     kind: Kind,
     method: Method,
+    /// For an edited frame, the bytes that were received. See [`Frame::guard_copy`].
+    original: Option<Bytes>,
 }
 
 /// What a body, a line or an event holds.
@@ -47,7 +49,10 @@ impl Message {
             return Frame::parse(bytes).map(Self::One);
         }
         let text = simdutf8::basic::from_utf8(&bytes).map_err(|_| Unreadable::Encoding)?;
-        let items = json::items(text).ok_or_else(|| Unreadable::diagnose(text))?;
+        let items = json::items(text).ok_or_else(|| match Unreadable::diagnose(text) {
+            Unreadable::Shape => Unreadable::LongBatch(MAX_BATCH),
+            other => other,
+        })?;
         if items.is_empty() {
             return Err(Unreadable::Shape);
         }
@@ -69,6 +74,10 @@ impl Message {
 
 impl Frame {
     pub fn parse(bytes: Bytes) -> Result<Self, Unreadable> {
+        Self::parse_edit_of(bytes, None)
+    }
+
+    fn parse_edit_of(bytes: Bytes, original: Option<Bytes>) -> Result<Self, Unreadable> {
         let text = simdutf8::basic::from_utf8(&bytes).map_err(|_| Unreadable::Encoding)?;
         let layout = Layout::scan(text)?;
         let id = layout.id.range().map(|range| &text[range]).filter(|id| *id != "null");
@@ -89,19 +98,28 @@ impl Frame {
         if let Some((subject, true)) = subjects.find(|(member, _)| Some(*member) == method.subject()) {
             return Err(Unreadable::Ambiguous(subject.into()));
         }
-        Ok(Self(Arc::new(Parsed { bytes, layout, kind, method })))
+        Ok(Self(Arc::new(Parsed { bytes, layout, kind, method, original })))
     }
 
     /// For text that Sluice put together from valid parts. Should a part be wrong all the same, the
     /// peer gets an error, and the process lives.
     pub(super) fn built(text: String) -> Self {
+        Self::or_fault(Self::parse(text.into()))
+    }
+
+    fn edited(&self, text: String) -> Self {
+        Self::or_fault(Self::parse_edit_of(self.guard_copy(text.into()), Some(self.original().clone())))
+    }
+
+    fn or_fault(parsed: Result<Self, Unreadable>) -> Self {
         const FAULT: &str = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32603,"message":"Sluice built a malformed message."}}"#;
-        Self::parse(text.into()).unwrap_or_else(|_| {
+        parsed.unwrap_or_else(|_| {
             Self(Arc::new(Parsed {
                 bytes: Bytes::from_static(FAULT.as_bytes()),
                 layout: Layout::default(),
                 kind: Kind::Error,
                 method: Method::Other,
+                original: None,
             }))
         })
     }
@@ -110,12 +128,29 @@ impl Frame {
         &self.0.bytes
     }
 
+    /// The same frame, with `guard` alive for as long as its bytes or any edit of them is.
+    pub fn with_guard(&self, guard: impl Send + 'static) -> Self {
+        let bytes = with_guard(self.0.bytes.clone(), guard);
+        Self(Arc::new(Parsed { bytes, layout: self.0.layout.clone(), original: None, ..*self.0 }))
+    }
+
+    /// Makes a copy keep alive the bytes that were received, whose memory permit covers it too.
+    pub fn guard_copy(&self, copy: Vec<u8>) -> Bytes {
+        with_guard(copy, self.original().clone())
+    }
+
+    /// `part` of this frame's text, as bytes that share its memory.
+    pub fn share(&self, part: &str) -> Bytes {
+        self.0.bytes.slice_ref(part.as_bytes())
+    }
+
     /// The bytes with line breaks, which JSON allows only between tokens, turned into spaces.
     pub fn line(&self) -> Bytes {
         if memchr::memchr2(b'\n', b'\r', &self.0.bytes).is_none() {
             return self.0.bytes.clone();
         }
-        self.0.bytes.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }).collect()
+        let spaced = self.0.bytes.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte });
+        self.guard_copy(spaced.collect())
     }
 
     pub fn kind(&self) -> Kind {
@@ -184,7 +219,7 @@ impl Frame {
 
     pub fn with_id(&self, id: &str) -> Self {
         self.splice(self.0.layout.id, id)
-            .unwrap_or_else(|| Self::built(self.object().with(&[("id", Some(id))])))
+            .unwrap_or_else(|| self.edited(self.object().with(&[("id", Some(id))])))
     }
 
     /// Replaces a member that is present, without parsing again.
@@ -196,10 +231,14 @@ impl Frame {
     pub fn with_members(&self, edits: &[Edit<'_>]) -> Self {
         let body = Object::or_empty(self.body()).with(edits);
         let (text, old) = (self.text(), self.0.layout.body.range());
-        Self::built(match old {
+        self.edited(match old {
             Some(old) => [&text[..old.start], &body, &text[old.end..]].concat(),
             None => self.object().with(&[("params", Some(&body))]),
         })
+    }
+
+    fn original(&self) -> &Bytes {
+        self.0.original.as_ref().unwrap_or(&self.0.bytes)
     }
 
     fn text(&self) -> &str {
@@ -216,10 +255,11 @@ impl Frame {
 
     fn splice(&self, span: Span, value: &str) -> Option<Self> {
         let old = span.range()?;
-        let bytes = [&self.0.bytes[..old.start], value.as_bytes(), &self.0.bytes[old.end..]].concat().into();
+        let bytes = self
+            .guard_copy([&self.0.bytes[..old.start], value.as_bytes(), &self.0.bytes[old.end..]].concat());
         let mut layout = self.0.layout.clone();
         layout.shift(&old, value.len());
-        Some(Self(Arc::new(Parsed { bytes, layout, ..*self.0 })))
+        Some(Self(Arc::new(Parsed { bytes, layout, original: Some(self.original().clone()), ..*self.0 })))
     }
 }
 

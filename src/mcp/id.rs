@@ -1,4 +1,10 @@
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::LazyLock;
+
 use super::json;
+
+/// The longest id that Sluice keeps for a server: of a request, an event, a session, a task or an input.
+pub const MAX_ID_BYTES: usize = 4096;
 
 /// A request id or a progress token, for comparing. Peers echo these after parsing them, so the
 /// spelling of a string must not matter.
@@ -30,4 +36,10 @@ impl Id {
             _ => number(echoed).is_some_and(|echoed| Some(echoed) == number(sent)),
         }
     }
+}
+
+/// Stands for an id that only has to be recognised later. The key is secret, so no peer can make two collide.
+pub fn fingerprint(id: impl Hash) -> u64 {
+    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    KEY.hash_one(id)
 }

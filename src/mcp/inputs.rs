@@ -1,26 +1,34 @@
 //! The `inputRequests` of a modern result or task.
 
 use std::collections::HashSet;
-use std::ops::Range;
+
+use bytes::Bytes;
 
 use super::json::{self, Object};
-use super::{Frame, Member, Method, Unreadable};
+use super::{Frame, MAX_ID_BYTES, Member, Method, Unreadable};
 
-/// One thing that a server asks for.
+/// In one result, and in all the reports of one task.
+pub const MAX_INPUTS: usize = 4096;
+
+/// One thing that a server asks for. It shares the memory of its message.
 pub struct Input {
     pub key: String,
     pub method: Method,
-    /// The whole entry, as JSON.
-    pub entry: String,
-    params: Option<Range<usize>>,
+    /// As JSON.
+    pub params: Bytes,
+    entry: Bytes,
 }
 
 impl Input {
-    pub fn params(&self) -> &str {
-        self.params.clone().map_or("null", |params| &self.entry[params])
+    /// The whole entry, as JSON.
+    pub fn entry(&self) -> &str {
+        simdutf8::basic::from_utf8(&self.entry).unwrap_or_default()
     }
 
-    fn read(key: &str, entry: &str) -> Result<Self, Unreadable> {
+    fn read(frame: &Frame, key: &str, entry: &str) -> Result<Self, Unreadable> {
+        if key.len() > MAX_ID_BYTES {
+            return Err(Unreadable::LongId(MAX_ID_BYTES));
+        }
         let members = Object::parse(entry).ok_or(Unreadable::Shape)?;
         let is_repeated =
             |name: &&str| members.members().filter(|(key, _)| json::resembles(key, name)).count() > 1;
@@ -28,8 +36,8 @@ impl Input {
             return Err(Unreadable::Ambiguous(name));
         }
         let method = members.string("method").map(|name| Method::named(&name)).ok_or(Unreadable::Shape)?;
-        let place = |params: &str| json::offset(entry, params)..json::offset(entry, params) + params.len();
-        Ok(Self { key: key.into(), method, entry: entry.into(), params: members.get("params").map(place) })
+        let params = members.get("params").map_or("null".into(), |params| frame.share(params));
+        Ok(Self { key: key.into(), method, params, entry: frame.share(entry) })
     }
 }
 
@@ -59,12 +67,15 @@ pub fn of(frame: &Frame) -> Result<Vec<Input>, Unreadable> {
     }
     let Some(text) = frame.member(Member::InputRequests) else { return Ok(Vec::new()) };
     let entries = Object::parse(text).ok_or(Unreadable::Shape)?;
+    if entries.members().count() > MAX_INPUTS {
+        return Err(Unreadable::ManyMembers(MAX_INPUTS));
+    }
     let mut keys = HashSet::new();
     let read = |(key, entry)| {
         if !keys.insert(key) {
             return Err(Unreadable::Ambiguous("inputRequests"));
         }
-        Input::read(key, entry)
+        Input::read(frame, key, entry)
     };
     entries.members().map(read).collect()
 }

@@ -7,6 +7,9 @@ use super::reader::Reader;
 /// A new JSON value for a key, or `None` to remove the key.
 pub type Edit<'e> = (&'e str, Option<&'e str>);
 
+/// Of one object or array that Sluice looks into. Each takes many times the memory of its shortest text.
+pub const MAX_MEMBERS: usize = 16_384;
+
 #[derive(Debug)]
 pub struct Object<'a> {
     text: &'a str,
@@ -14,11 +17,15 @@ pub struct Object<'a> {
 }
 
 impl<'a> Object<'a> {
-    /// `None` unless `text` is a JSON object.
+    /// `None` unless `text` is a JSON object of at most `MAX_MEMBERS`.
     pub fn parse(text: &'a str) -> Option<Self> {
         let mut members = Vec::new();
         Reader::whole(text, |json| {
-            json.members(|json, key| json.value().map(|value| members.push((key, value))))
+            json.members(|json, key| {
+                let value = json.value().filter(|_| members.len() < MAX_MEMBERS)?;
+                members.push((key, value));
+                Some(())
+            })
         })?;
         Some(Self { text, members })
     }
@@ -83,10 +90,12 @@ pub fn string(json: &str) -> Option<Cow<'_, str>> {
     Reader::whole(json, Reader::string)
 }
 
-/// The items of a JSON array.
+/// The items of a JSON array of at most `MAX_MEMBERS`.
 pub fn items(json: &str) -> Option<Vec<&str>> {
     let mut items = Vec::new();
-    Reader::whole(json, |json| json.items(|json| json.value().map(|item| items.push(item))))?;
+    Reader::whole(json, |json| {
+        json.items(|json| json.value().filter(|_| items.len() < MAX_MEMBERS).map(|item| items.push(item)))
+    })?;
     Some(items)
 }
 

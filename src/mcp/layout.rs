@@ -24,6 +24,12 @@ pub enum Unreadable {
     TooLarge(usize),
     #[error("is a batch of more than {0} messages")]
     LongBatch(usize),
+    #[error("has an object with more than {0} members where MCP has a few")]
+    ManyMembers(usize),
+    #[error("has an id or a key of more than {0} bytes")]
+    LongId(usize),
+    #[error("does not fit in what is left of this server's share of limits.memory")]
+    NoMemory,
 }
 
 /// Where a value is in its message. Empty means absent, since no JSON value is empty.
@@ -96,8 +102,9 @@ impl<'a> Scan<'a> {
     fn message(&mut self, json: &mut Reader<'a>) -> Option<()> {
         const KEYS: [&str; 5] = ["id", "method", "params", "result", "error"];
         let mut seen = [false; KEYS.len()];
-        let mut null_result = None;
+        let (mut null_result, mut count) = (None, 0);
         json.members(|json, key| {
+            self.count_member(&mut count);
             let exact = KEYS.iter().position(|name| *name == key);
             let similar = || KEYS.iter().position(|name| key != "jsonrpc" && json::resembles(&key, name));
             let Some(index) = exact.or_else(similar) else { return json.value().map(drop) };
@@ -128,7 +135,9 @@ impl<'a> Scan<'a> {
 
     /// Of `params`, `result` or `error`. Parsers differ on which of two equal keys counts.
     fn members(&mut self, json: &mut Reader<'a>) -> Option<()> {
+        let mut count = 0;
         json.members(|json, key| {
+            self.count_member(&mut count);
             let Ok(member) = key.parse::<Member>() else {
                 self.note_lookalike(&key);
                 return json.value().map(drop);
@@ -150,8 +159,9 @@ impl<'a> Scan<'a> {
     }
 
     fn inner_members(&mut self, json: &mut Reader<'a>, keys: &[&'static str]) -> Option<()> {
-        let mut seen = 0u32;
+        let (mut seen, mut count) = (0u32, 0);
         json.members(|json, key| {
+            self.count_member(&mut count);
             if let Some(index) = keys.iter().position(|name| *name == key) {
                 if seen & (1 << index) != 0 {
                     self.fault = Some(Unreadable::Ambiguous(keys[index]));
@@ -160,6 +170,14 @@ impl<'a> Scan<'a> {
             }
             json.value().map(drop)
         })
+    }
+
+    /// Sluice may have to edit this object, which it could not do to one that it cannot list.
+    fn count_member(&mut self, count: &mut usize) {
+        *count += 1;
+        if *count > json::MAX_MEMBERS {
+            self.fault = Some(Unreadable::ManyMembers(json::MAX_MEMBERS));
+        }
     }
 
     fn note_lookalike(&mut self, key: &str) {

@@ -4,14 +4,14 @@ use std::borrow::Cow;
 
 use http::HeaderMap;
 
-use super::Frame;
 pub use super::member::{
     CAPABILITIES, PROGRESS_TOKEN, PROTOCOL_VERSION, RELATED_TASK, SUBSCRIPTION_ID, TRACEPARENT,
 };
+use super::{Frame, MAX_ID_BYTES};
 
-/// The legacy task that a message says it is part of.
+/// The legacy task that a message says it is part of. No task has a longer id than `MAX_ID_BYTES`.
 pub fn related_task(frame: &Frame) -> Option<Cow<'_, str>> {
-    frame.meta().object(RELATED_TASK)?.string("taskId")
+    frame.meta().object(RELATED_TASK)?.string("taskId").filter(|id| id.len() <= MAX_ID_BYTES)
 }
 
 /// The trace id of a well-formed W3C `traceparent`. Anything else must not reach a header or a log.

@@ -6,6 +6,7 @@
 pub mod build;
 pub mod capabilities;
 mod frame;
+mod guard;
 pub mod headers;
 mod id;
 pub mod inputs;
@@ -17,13 +18,16 @@ mod method;
 mod outline;
 mod reader;
 pub mod task;
+mod tool_params;
 
 pub use frame::{Frame, Kind, Message};
-pub use id::Id;
+pub use guard::with_guard;
+pub use id::{Id, MAX_ID_BYTES, fingerprint};
 pub use layout::Unreadable;
 pub use member::Member;
 pub use method::Method;
 pub use outline::{MessageId, Outline};
+pub use tool_params::ToolParams;
 
 pub const MODERN_VERSION: &str = "2026-07-28";
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::json::{self, Object};
-use super::{Era, Frame, Kind, Member, Method, meta};
+use super::{Era, Frame, Kind, MAX_ID_BYTES, Member, Method, meta};
 
 /// Whether a response to `method` may say something about a task.
 pub fn is_concerned(method: Method, response: &Frame) -> bool {
@@ -25,6 +25,13 @@ pub fn created_by<'a>(request: &Frame, era: Era, response: &'a Frame) -> Option<
             Object::parse(request.member(Member::Task).and(response.member(Member::Task))?)?.string("taskId")
         }
     }
+}
+
+/// Whether a response names a task by an id that is too long to keep.
+pub fn has_long_id(response: &Frame) -> bool {
+    let ids =
+        [response.member(Member::TaskId), Object::or_empty(response.member(Member::Task)).get("taskId")];
+    ids.into_iter().flatten().any(|id| id.len() > MAX_ID_BYTES)
 }
 
 /// The ids of the tasks that a request waits for.

@@ -14,6 +14,7 @@ use super::fault::{Fault, Recovery};
 use crate::codec::{Chat, Dialect, Format, Reply};
 use crate::config::Model;
 use crate::limits::backoff::jitter;
+use crate::limits::{Account, json_cost};
 use crate::net::body::{BodyFault, read_body, root_cause};
 use crate::net::client::{self, Client};
 use crate::protocol::{Completion, Failure, FailureKind, Offer};
@@ -95,10 +96,12 @@ impl Endpoint {
             false => unusable(root_cause(&error)),
         })?;
         let (head, body) = response.into_parts();
-        let body = match read_body(body, MAX_REPLY_BYTES).await {
-            Ok(body) => serde_json::from_slice(&body).unwrap_or_default(),
+        let body = match read_body(body, MAX_REPLY_BYTES, &Account::unlimited()).await {
+            Ok(body) => json_cost::parse(&body).unwrap_or_default(),
             Err(_) if !head.status.is_success() => Value::Null,
-            Err(BodyFault::TooLarge) => return Err(unusable("the reply is over 16 MiB".into())),
+            Err(BodyFault::TooLarge | BodyFault::NoMemory) => {
+                return Err(unusable("the reply is over 16 MiB".into()));
+            }
             Err(BodyFault::Broken(cause)) => return Err(unusable(cause)),
         };
         if let Some(fault) = Fault::find(&head, &body) {

@@ -10,6 +10,7 @@ use http::HeaderMap;
 use tokio::sync::OnceCell;
 
 use crate::config::{self, Model, Template};
+use crate::limits::{Account, Accounts, Capacity, json_cost};
 use crate::mcp::json::Object;
 use crate::mcp::{Frame, Method, build};
 use crate::protocol::{Completion, Failure, FailureKind, Offer, Usage};
@@ -17,6 +18,8 @@ use crate::telemetry::spans;
 use crate::transport::{ClientSession, Fault, Head, Remote, SessionClient, Upstream};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
+/// Of all the replies that are arriving at once.
+const MAX_HELD_BYTES: usize = 64 << 20;
 
 pub(super) struct ModelServer {
     remote: Remote,
@@ -39,8 +42,12 @@ impl ModelServer {
             token_file: None,
             ca_file: None,
         };
+        let accounts = Accounts {
+            memory: Capacity::new(MAX_HELD_BYTES).open_account(),
+            descriptors: Account::unlimited(),
+        };
         Ok(Self {
-            remote: Remote::new(&remote, MAX_REPLY_BYTES)?,
+            remote: Remote::new(&remote, MAX_REPLY_BYTES, &accounts)?,
             session: ClientSession::default(),
             first_handshake: OnceCell::new(),
         })
@@ -61,8 +68,8 @@ impl ModelServer {
         DropGuard::dismiss(withdrawal);
         let (head, response) = reply?;
         let result = result_of(&head, response.as_ref())?;
-        let answer = serde_json::from_str(result)
-            .map_err(|_| Failure::billed(FailureKind::Provider, "the result is not an answer"))?;
+        let answer = json_cost::parse(result.as_bytes())
+            .ok_or_else(|| Failure::billed(FailureKind::Provider, "the result is not an answer"))?;
         let usage = Object::or_empty(Some(result))
             .get("usage")
             .and_then(|usage| serde_json::from_str::<Usage>(usage).ok());

@@ -12,17 +12,25 @@ use http::header::HOST;
 use http::{HeaderValue, Response, Uri};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout};
 use tower::{BoxError, ServiceExt};
 use url::{Position, Url};
 
 use super::connection::{Connection, Outgoing};
 use super::dial::{self, Connector};
-use super::socket::Socket;
+use super::socket::{Io, Socket};
+use crate::limits::Accounts;
 
 /// Node and uvicorn close a connection that is idle for 5 s. A request that crossed that close would
 /// fail, and could not safely be sent again.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// Each may hold a thread while a name is looked up, and the store needs those threads too.
+const MAX_CONNECTING: usize = 128;
+const CONNECTING_QUEUE_TIMEOUT: Duration = Duration::from_secs(20);
+/// Of a connection, without its read buffer.
+const PLAIN_BYTES: usize = 4 << 10;
+const TLS_BYTES: usize = 32 << 10;
 
 #[derive(Clone)]
 pub struct Client(Arc<Origin>);
@@ -30,7 +38,9 @@ pub struct Client(Arc<Origin>);
 struct Origin {
     uri: Uri,
     host: HeaderValue,
-    connector: Connector<Socket>,
+    connector: Connector<Box<dyn Io>>,
+    connecting: Semaphore,
+    accounts: Accounts,
     /// With the time at which each came back, the latest last.
     idle: Mutex<Vec<(Instant, Box<Connection>)>>,
     sweeper: Once,
@@ -52,10 +62,17 @@ impl Failed {
 
 /// A client for the origin of `url`, which trusts `ca_file` or else the system's roots.
 pub fn for_url(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Client> {
+    for_server(url, ca_file, Accounts::unlimited())
+}
+
+/// As `for_url`, with its connections counted against `accounts`.
+pub fn for_server(url: &Url, ca_file: Option<&Path>, accounts: Accounts) -> anyhow::Result<Client> {
     Ok(Client(Arc::new(Origin {
         uri: url.as_str().parse()?,
         host: url[Position::BeforeHost..Position::AfterPort].parse()?,
         connector: dial::connector(url, ca_file)?,
+        connecting: Semaphore::new(MAX_CONNECTING),
+        accounts,
         idle: Mutex::default(),
         sweeper: Once::new(),
     })))
@@ -95,7 +112,12 @@ impl Client {
     async fn connect(&self) -> Result<Box<Connection>, BoxError> {
         let origin = &self.0;
         origin.sweeper.call_once(|| drop(tokio::spawn(sweep(Arc::downgrade(origin)))));
-        Ok(Connection::over(origin.connector.clone().oneshot(origin.uri.clone()).await?).await?)
+        let bytes = if origin.uri.scheme_str() == Some("https") { TLS_BYTES } else { PLAIN_BYTES };
+        let permits = origin.accounts.try_take(bytes, 1)?;
+        let queued = timeout(CONNECTING_QUEUE_TIMEOUT, origin.connecting.acquire()).await;
+        let _connecting = queued.map_err(|_| "connecting timed out")??;
+        let io = origin.connector.clone().oneshot(origin.uri.clone()).await?;
+        Ok(Connection::over(Socket::new(io, permits)).await?)
     }
 }
 

@@ -16,6 +16,9 @@ use tokio::task::coop::unconstrained;
 
 use super::socket::{Socket, Unsent};
 
+/// The most that is read at once, and so the longest head of a response.
+const MAX_BUFFER_BYTES: usize = 128 << 10;
+
 pub(super) type Outgoing = Request<Full<Bytes>>;
 
 pub(super) struct Connection {
@@ -28,7 +31,7 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) async fn over(socket: Socket) -> hyper::Result<Box<Self>> {
         let unsent = socket.unsent.clone();
-        let (sender, driver) = http1::handshake(socket).await?;
+        let (sender, driver) = http1::Builder::new().max_buf_size(MAX_BUFFER_BYTES).handshake(socket).await?;
         Ok(Box::new(Self { sender, driver: Some(driver), unsent }))
     }
 

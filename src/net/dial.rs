@@ -17,7 +17,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt};
 use url::{Host, Url};
 
-use super::socket::Socket;
+use super::socket::Io;
 
 pub(super) type Connector<Stream> = BoxCloneSyncService<Uri, Stream, BoxError>;
 
@@ -26,7 +26,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Connects to `url`, trusting `ca_file` or else the system's roots.
-pub(super) fn connector(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Connector<Socket>> {
+pub(super) fn connector(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Connector<Box<dyn Io>>> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -50,8 +50,8 @@ pub(super) fn connector(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Con
         HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
     Ok(Connector::new(connector.map_future(|connecting| async {
         Ok(match timeout(HANDSHAKE_TIMEOUT, connecting).await.map_err(|_| "connecting timed out")?? {
-            MaybeHttpsStream::Http(plain) => Socket::new(plain),
-            MaybeHttpsStream::Https(secure) => Socket::new(secure),
+            MaybeHttpsStream::Http(plain) => Box::new(plain) as Box<dyn Io>,
+            MaybeHttpsStream::Https(secure) => Box::new(secure),
         })
     })))
 }

@@ -3,7 +3,9 @@
 pub mod body;
 pub mod client;
 mod connection;
+pub mod descriptors;
 mod dial;
+pub mod inbound;
 pub mod server;
 mod socket;
 pub mod standard;

@@ -1,25 +1,37 @@
 //! The accept loop of every HTTP port.
 
+use std::pin::pin;
 use std::time::Duration;
 
+use futures::future::{AbortHandle, Abortable};
+use futures::{FutureExt, TryFutureExt};
 use http::{Request, Response};
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
-use hyper::service::Service;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tower::ServiceExt;
+
+use super::inbound::{Inbound, MAX_BUFFER_BYTES};
 
 /// The wait for a request's head. It also bounds an idle connection, so it is longer than clients
 /// keep one.
 const HEAD_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// Serves until `stop`, then lets each connection finish its response. `connections` tracks them.
-pub async fn serve<S, B>(listener: TcpListener, service: S, stop: CancellationToken, connections: TaskTracker)
-where
-    S: Service<Request<Incoming>, Response = Response<B>, Error = !, Future: Send> + Clone + Send + 'static,
+/// `handle` should say whose the connection is as soon as it knows, or a flood may close it.
+pub async fn serve<F, B>(
+    listener: TcpListener,
+    handle: impl Fn(Request<Incoming>, Inbound) -> F + Clone + Send + 'static,
+    stop: CancellationToken,
+    connections: TaskTracker,
+) where
+    F: Future<Output = Response<B>> + Send + 'static,
     B: Body<Data: Send, Error: Into<tower::BoxError>> + Send + 'static,
 {
     // Finds a peer that vanished without closing its connection.
@@ -40,18 +52,51 @@ where
         {
             tracing::debug!(%error, "cannot set up a connection");
         }
-        let connection = http1::Builder::new()
+        let (close, closed) = AbortHandle::new_pair();
+        // A token of its own, so that connections do not share one lock on every poll.
+        let served = serve_connection(socket, Inbound::new(close), handle.clone(), stop.child_token());
+        connections.spawn(Abortable::new(served, closed));
+    }
+}
+
+/// As `serve`. Each request has its [`Inbound`] among its extensions.
+pub async fn serve_router(
+    listener: TcpListener,
+    router: axum::Router,
+    stop: CancellationToken,
+    connections: TaskTracker,
+) {
+    let handle = move |mut request: Request<Incoming>, inbound| {
+        request.extensions_mut().insert(inbound);
+        router.clone().oneshot(request).unwrap_or_else(|never| match never {})
+    };
+    serve(listener, handle, stop, connections).await;
+}
+
+async fn serve_connection<F, B>(
+    socket: TcpStream,
+    inbound: Inbound,
+    handle: impl Fn(Request<Incoming>, Inbound) -> F,
+    stop: CancellationToken,
+) where
+    F: Future<Output = Response<B>>,
+    B: Body<Error: Into<tower::BoxError>> + 'static,
+{
+    // Until then it needs no buffer.
+    if !matches!(stop.run_until_cancelled(timeout(HEAD_TIMEOUT, socket.readable())).await, Some(Ok(Ok(())))) {
+        return;
+    }
+    inbound.note_first_bytes();
+    let service = service_fn(move |request| handle(request, inbound.clone()).map(Ok::<_, !>));
+    let mut connection = pin!(
+        http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
-            .serve_connection(TokioIo::new(socket), service.clone());
-        // A token of its own, so that connections do not share one lock on every poll.
-        let stop = stop.child_token();
-        connections.spawn(async move {
-            tokio::pin!(connection);
-            if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-                connection.as_mut().graceful_shutdown();
-                let _ = connection.await;
-            }
-        });
+            .max_buf_size(MAX_BUFFER_BYTES)
+            .serve_connection(TokioIo::new(socket), service)
+    );
+    if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
     }
 }

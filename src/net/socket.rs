@@ -1,12 +1,15 @@
-//! A connection's socket, which tells whether all that was written to it has gone out.
+//! The socket of an outgoing connection. It counts the memory of the connection's buffer, and tells
+//! whether all that was written to it has gone out.
 
-use std::io::{IoSlice, Result};
+use std::io::{Error, IoSlice, Result};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
 use hyper::rt::{Read, ReadBufCursor, Write};
+
+use crate::limits::{Permit, Shortage};
 
 pub(super) trait Io: Read + Write + Unpin + Send {}
 impl<T: Read + Write + Unpin + Send> Io for T {}
@@ -15,6 +18,10 @@ pub(super) struct Socket {
     /// Boxed, so that thousands of plain connections do not each have room for TLS.
     io: Box<dyn Io>,
     pub(super) unsent: Unsent,
+    memory: Permit,
+    /// What `memory` is without the read buffer.
+    fixed_bytes: usize,
+    _descriptor: Permit,
 }
 
 /// hyper takes a request for sent once it is in its buffer.
@@ -28,8 +35,8 @@ impl Unsent {
 }
 
 impl Socket {
-    pub(super) fn new(io: impl Io + 'static) -> Self {
-        Self { io: Box::new(io), unsent: Unsent::default() }
+    pub(super) fn new(io: Box<dyn Io>, (memory, _descriptor): (Permit, Permit)) -> Self {
+        Self { io, unsent: Unsent::default(), fixed_bytes: memory.units(), memory, _descriptor }
     }
 
     fn writing(&mut self) -> Pin<&mut dyn Io> {
@@ -44,6 +51,9 @@ impl Read for Socket {
         context: &mut Context<'_>,
         into: ReadBufCursor<'_>,
     ) -> Poll<Result<()>> {
+        // hyper's buffer grows when a server sends much at once, and a head can keep its predecessor alive.
+        let bytes = self.fixed_bytes + 2 * into.remaining();
+        self.memory.try_grow_to(bytes).map_err(|_| Error::other(Shortage::Memory))?;
         Pin::new(&mut self.io).poll_read(context, into)
     }
 }

@@ -148,7 +148,7 @@ impl Totals {
         let (input_tokens, output_tokens) = (row.input_tokens.unwrap_or(0), row.output_tokens.unwrap_or(0));
         Self {
             answered: (row.outcome == Ending::Answered).into(),
-            refused: (row.outcome == Ending::Refused).into(),
+            refused: if row.outcome == Ending::Refused { row.count.unwrap_or(1) } else { 0 },
             input_tokens,
             output_tokens,
             cost_usd: row.cost_usd.unwrap_or_default(),
@@ -159,7 +159,7 @@ impl Totals {
 
     pub fn add(&mut self, other: &Self) {
         self.answered += other.answered;
-        self.refused += other.refused;
+        self.refused = self.refused.saturating_add(other.refused);
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
         self.cost_usd = self.cost_usd + other.cost_usd;

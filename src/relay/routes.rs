@@ -13,9 +13,12 @@ use tokio_util::task::TaskTracker;
 use super::doors::direct::DirectCaller;
 use super::driver::{Route, Setup};
 use super::state::Front;
-use crate::config::Config;
+use crate::config::{Config, ListenToken};
 use crate::domain::Name;
 use crate::gate::Gate;
+use crate::limits::{Accounts, Capacity};
+use crate::net::descriptors;
+use crate::transport::Secrets;
 
 pub struct Relay {
     pub(super) gate: Arc<Gate>,
@@ -25,8 +28,9 @@ pub struct Relay {
     pub(super) routes: RwLock<HashMap<Name, Arc<Route>>>,
     /// Of servers that a reload has removed, until their open calls have ended.
     retired: Mutex<Vec<Arc<Route>>>,
-    /// Every variable that has held a secret, since it stays in the environment when the file drops it.
-    secrets: Mutex<HashSet<String>>,
+    pub(super) listen_token: RwLock<Option<ListenToken>>,
+    secrets: Mutex<Secrets>,
+    descriptors: Capacity,
     tasks: TaskTracker,
     /// Ends the intake of every route, even of one that a reload adds afterwards.
     closing: CancellationToken,
@@ -48,7 +52,9 @@ impl Relay {
             direct_url,
             routes: RwLock::default(),
             retired: Mutex::default(),
+            listen_token: RwLock::default(),
             secrets: Mutex::default(),
+            descriptors: Capacity::new(descriptors::for_servers()),
             tasks: TaskTracker::new(),
             closing: stop.child_token(),
         };
@@ -60,9 +66,14 @@ impl Relay {
     pub fn reload(&self, config: &Config, servers: &[Name]) -> anyhow::Result<()> {
         let (old, mut new, mut updates) = (self.routes.read().clone(), HashMap::new(), Vec::new());
         let (mut tokens, mut secrets) = (HashSet::new(), self.secrets.lock());
-        secrets.extend(config.secret_variables());
+        let listen_token = config.listen_token.as_ref().filter(|_| self.front == Front::Http);
+        let listen_token = listen_token.map(ListenToken::resolve).transpose().context("listenToken")?;
+        secrets.variables.extend(config.secret_variables());
+        secrets.values.extend(listen_token.as_ref().map(|token| token.expose().into()));
         for server in servers.iter().filter_map(|name| config.servers.get(name)) {
-            let setup = Setup::new(server, config, &secrets, self.direct_url.clone())
+            let accounts =
+                old.get(&server.name).map_or_else(|| self.open_accounts(), |route| route.accounts.clone());
+            let setup = Setup::new(server, config, &secrets, &accounts, self.direct_url.clone())
                 .with_context(|| format!("servers.{}", server.name))?;
             ensure!(
                 setup.direct_token.iter().all(|token| tokens.insert(token.clone())),
@@ -80,7 +91,7 @@ impl Relay {
                         "with --stdio, a change of server or of its transport needs a restart"
                     );
                     let (tasks, closing) = (self.tasks.clone(), self.closing.child_token());
-                    Arc::new(Route::new(self.gate.clone(), setup, self.front, tasks, closing))
+                    Arc::new(Route::new(self.gate.clone(), setup, accounts, self.front, tasks, closing))
                 }
             };
             new.insert(server.name.clone(), route);
@@ -91,8 +102,12 @@ impl Relay {
         self.retired
             .lock()
             .extend(old.values().filter(is_removed).inspect(|route| route.stop_intake()).cloned());
-        *self.routes.write() = new;
+        (*self.routes.write(), *self.listen_token.write()) = (new, listen_token);
         Ok(())
+    }
+
+    fn open_accounts(&self) -> Accounts {
+        Accounts { memory: self.gate.memory.open_account(), descriptors: self.descriptors.open_account() }
     }
 
     /// The server that has this token for the direct door.
@@ -110,7 +125,10 @@ impl Relay {
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             seconds.tick().await;
-            self.all_routes().iter().for_each(|route| route.state().tick(Instant::now()));
+            for route in self.all_routes() {
+                route.state().tick(Instant::now());
+                route.traffic.show_memory(route.accounts.memory.used());
+            }
             let idle: Vec<_> = self.retired.lock().extract_if(.., |route| !route.state().is_busy()).collect();
             idle.iter().for_each(|route| route.close());
         }

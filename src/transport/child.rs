@@ -1,13 +1,8 @@
 //! A server that is a child process, spoken to over its stdin and stdout.
 
-use std::collections::HashSet;
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -16,32 +11,36 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use tokio::process::{self, ChildStderr, ChildStdout};
+use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use super::child_routes::{Routes, Sharing};
-use super::lines::{self, Line};
-use super::{Body, Event, Fault, Head, Reply, Upstream};
-use crate::config;
+use super::{Body, Event, Fault, Head, Launch, Reply, Upstream, lines, parse_counted, watchdog};
 use crate::domain::Name;
 use crate::limits::queue::{self, Receiver, Sender};
-use crate::mcp::{Frame, Kind, Message, Outline, Unreadable};
+use crate::limits::{Account, Accounts};
+use crate::mcp::{Frame, Kind, Outline};
+use crate::telemetry::logs::SERVER_OUTPUT;
 
 /// How long a child has to exit after its stdin closes, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
 const LOG_LINE_LIMIT: usize = 16 << 10;
-/// A program needs these, even if the config happens to use one beside a secret.
-const ORDINARY_VARIABLES: [&str; 8] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "PWD", "TMPDIR"];
+/// How far the child may run ahead with messages that answer no request.
+const UNASKED_BYTES: usize = 128 << 10;
+/// That queue, and the buffers of its pipes.
+const CHILD_BYTES: usize = 320 << 10;
+/// Its pipes, and the handle by which it is waited for.
+const CHILD_DESCRIPTORS: usize = 4;
 
-/// How to start a server.
-pub struct Launch {
-    server: Name,
-    program: String,
-    args: Vec<String>,
-    env: Vec<(OsString, OsString)>,
-    cwd: Option<PathBuf>,
-    limit: usize,
+/// All that is needed to start one server's children.
+pub struct Children {
+    pub server: Name,
+    pub launch: Launch,
+    /// Of one message.
+    pub limit: usize,
+    pub accounts: Accounts,
 }
 
 pub struct Child {
@@ -51,74 +50,34 @@ pub struct Child {
     stop: DropGuard,
 }
 
-impl Launch {
-    /// The child inherits Sluice's environment, since that is how an agent's file hands a wrapped
-    /// server its settings, but for `secrets` and Sluice's own variables.
-    pub fn new(
-        server: &Name,
-        command: &config::Command,
-        secrets: &HashSet<String>,
-        limit: usize,
-    ) -> anyhow::Result<Self> {
-        let is_ours = |name: &str| {
-            (secrets.contains(name) && !ORDINARY_VARIABLES.contains(&name))
-                || name.starts_with("SLUICE_")
-                || (name.starts_with("OTEL_") && name.ends_with("_HEADERS"))
-        };
-        let mut env: Vec<_> =
-            std::env::vars_os().filter(|(name, _)| !is_ours(&name.to_string_lossy())).collect();
-        for (name, value) in &command.env {
-            env.push((name.into(), value.resolve().with_context(|| format!("env.{name}"))?.into()));
-        }
-        Ok(Self {
-            server: server.clone(),
-            program: command.program.resolve().context("command")?,
-            args: command
-                .args
-                .iter()
-                .map(config::Template::resolve)
-                .collect::<Result<_, _>>()
-                .context("args")?,
-            cwd: command.cwd.clone(),
-            env,
-            limit,
-        })
-    }
-
+impl Children {
     /// `tasks` holds the child's supervisor until its whole group has ended.
     pub fn start(
-        &self,
+        self: &Arc<Self>,
         sharing: Sharing,
         more_env: &[(&str, &str)],
         tasks: &TaskTracker,
     ) -> Result<Child, Fault> {
-        let mut command = process::Command::new(&self.program);
-        command.args(&self.args).env_clear().envs(self.env.iter().map(|(name, value)| (name, value)));
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0)
-            .kill_on_drop(true);
-        command.envs(more_env.iter().copied());
-        if let Some(cwd) = &self.cwd {
-            command.current_dir(cwd);
-        }
-        let process = command
-            .spawn()
-            .map_err(|error| Fault::Unreachable(format!("`{}` does not start: {error}", self.program)))?;
+        let permits = self.accounts.try_take(CHILD_BYTES, CHILD_DESCRIPTORS);
+        let permits = permits.map_err(|shortage| Fault::Unreachable(shortage.to_string()))?;
+        let unwatched = |error| Fault::Unreachable(format!("Sluice's watchdog does not start: {error}"));
+        watchdog::start().map_err(unwatched)?;
+        let process = self.launch.command(more_env).spawn().map_err(|error| {
+            Fault::Unreachable(format!("`{}` does not start: {error}", self.launch.program))
+        })?;
+        let group = process.id().map(|id| Pid::from_raw(id.cast_signed()));
+        let group = group.ok_or_else(|| Fault::Exited("ended at once".into()))?;
+        let watched = watchdog::watch(group).map_err(unwatched)?;
+
         let (stdin, to_write) = queue::channel(self.limit);
-        let (unasked, to_listen) = queue::channel(self.limit);
+        let (unasked, to_listen) = queue::channel(UNASKED_BYTES);
         let routes = Arc::new(Routes::new(sharing, self.limit, stdin.clone(), unasked));
         let stop = CancellationToken::new();
-        tasks.spawn(supervise(
-            process,
-            to_write,
-            routes.clone(),
-            self.server.clone(),
-            self.limit,
-            stop.clone(),
-        ));
+        let supervised = supervise(self.clone(), process, group, to_write, routes.clone(), stop.clone());
+        tasks.spawn(async move {
+            let _until_it_ends = (permits, watched);
+            supervised.await;
+        });
         Ok(Child { routes, stdin, unasked: Mutex::new(Some(to_listen)), stop: stop.drop_guard() })
     }
 }
@@ -152,22 +111,22 @@ impl Upstream for Child {
 }
 
 async fn supervise(
+    children: Arc<Children>,
     mut process: process::Child,
+    group: Pid,
     to_write: Receiver<Bytes>,
     routes: Arc<Routes>,
-    server: Name,
-    limit: usize,
     stop: CancellationToken,
 ) {
-    let (Some(stdin), Some(stdout), Some(stderr), Some(id)) =
-        (process.stdin.take(), process.stdout.take(), process.stderr.take(), process.id())
+    let (Some(stdin), Some(stdout), Some(stderr)) =
+        (process.stdin.take(), process.stdout.take(), process.stderr.take())
     else {
         return routes.end("could not be given its pipes".into());
     };
-    let group = Pid::from_raw(id.cast_signed());
+    let server = &children.server;
     let writer = tokio::spawn(lines::write(stdin, to_write));
-    let logger = tokio::spawn(log_stderr(stderr, server.clone()));
-    let mut reader = tokio::spawn(read_stdout(stdout, routes.clone(), server.clone(), limit));
+    let mut logger = tokio::spawn(log_stderr(stderr, server.clone()));
+    let mut reader = tokio::spawn(read_stdout(stdout, routes.clone(), children.clone()));
     let all_read = tokio::select! {
         _ = &mut reader => true,
         _ = process.wait() => false,
@@ -177,53 +136,55 @@ async fn supervise(
     // The whole group, because `npx` or a shell leaves the real server a grandchild.
     let _ = timeout(GRACE, process.wait()).await;
     let _ = killpg(group, Signal::SIGTERM);
-    let _ = timeout(GRACE, async { tokio::join!(process.wait(), logger) }).await;
+    let _ = timeout(GRACE, async { tokio::join!(process.wait(), &mut logger) }).await;
     let _ = killpg(group, Signal::SIGKILL);
     let status = process.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
     // Its last words may be a result.
     if !all_read && timeout(GRACE, &mut reader).await.is_err() {
         reader.abort();
     }
+    // A descendant that has left the group may keep the pipe open for ever.
+    logger.abort();
     if !stop.is_cancelled() {
         tracing::warn!(%server, status, "the server's process ended");
     }
     routes.end(format!("ended ({status})"));
 }
 
-async fn read_stdout(stdout: ChildStdout, routes: Arc<Routes>, server: Name, limit: usize) {
-    let mut lines = lines::read(stdout, limit);
+async fn read_stdout(stdout: ChildStdout, routes: Arc<Routes>, children: Arc<Children>) {
+    let memory = &children.accounts.memory;
+    let mut lines = lines::read(stdout, children.limit, memory);
     while let Some(Ok(line)) = lines.next().await {
         match line {
-            Line::TooLong(message_id) => routes.unreadable(Unreadable::TooLarge(limit), message_id).await,
+            Err((cause, message_id)) => routes.unreadable(cause, message_id).await,
             // Anything like JSON may be a piece of a message, and hold a prompt.
-            Line::Whole(text) if !text.contains(&b'{') && !text.starts_with(b"\"") => {
-                log(&server, "stdout", &text)
+            Ok(text) if !text.contains(&b'{') && !text.starts_with(b"\"") => {
+                log(&children.server, "stdout", &text)
             }
-            Line::Whole(text) => match Message::parse(text.clone()) {
+            Ok(text) => match parse_counted(text.clone(), memory) {
                 Ok(message) => {
                     for frame in message.into_frames() {
                         routes.deliver(frame).await;
+                        consume_budget().await;
                     }
                 }
                 Err(cause) => routes.unreadable(cause, Outline::of(&text)).await,
             },
         }
+        // One read can hold thousands of lines, and the relay shares this thread.
+        consume_budget().await;
     }
 }
 
 async fn log_stderr(stderr: ChildStderr, server: Name) {
-    let mut lines = lines::read(stderr, LOG_LINE_LIMIT);
+    let mut lines = lines::read(stderr, LOG_LINE_LIMIT, &Account::unlimited());
     while let Some(Ok(line)) = lines.next().await {
-        match line {
-            Line::Whole(text) => log(&server, "stderr", &text),
-            Line::TooLong(_) => log(&server, "stderr", b"(a line too long to log)"),
-        }
-        // One read can hold thousands of lines, and the relay shares this thread.
-        tokio::task::coop::consume_budget().await;
+        log(&server, "stderr", line.as_deref().unwrap_or(b"(a line too long to log)"));
+        consume_budget().await;
     }
 }
 
 fn log(server: &Name, stream: &str, text: &[u8]) {
     let line = String::from_utf8_lossy(&text[..text.len().min(LOG_LINE_LIMIT)]);
-    tracing::info!(target: "sluice::server_output", %server, stream, line = &*line, "the server wrote");
+    tracing::info!(target: SERVER_OUTPUT, %server, stream, line = &*line, "the server wrote");
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::HeaderValue;
 
 use super::event::Event;
+use crate::mcp::fingerprint;
 
 const DEFAULT_RETRY: Duration = Duration::from_millis(200);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -19,9 +20,9 @@ pub struct Cursor {
     pub retry: Option<Duration>,
 }
 
-/// The ids of the last events that were written to a stream.
+/// The ids of the last events that were written to a stream, as hashes, since a server chooses their length.
 #[derive(Default)]
-pub struct RecentIds(VecDeque<HeaderValue>);
+pub struct RecentIds(VecDeque<u64>);
 
 impl Cursor {
     pub fn advance(&mut self, event: &Event) {
@@ -40,11 +41,11 @@ impl RecentIds {
         if self.0.len() == RECENT_IDS {
             self.0.pop_front();
         }
-        self.0.push_back(id.clone());
+        self.0.push_back(fingerprint(id));
     }
 
     pub fn contains(&self, id: &HeaderValue) -> bool {
-        self.0.contains(id)
+        self.0.contains(&fingerprint(id))
     }
 
     pub fn is_empty(&self) -> bool {

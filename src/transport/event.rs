@@ -50,7 +50,10 @@ impl Event {
             field(b"event: message\ndata: ", &frame.line());
         }
         wire.push(b'\n');
-        wire.into()
+        match &self.frame {
+            Some(frame) => frame.guard_copy(wire),
+            None => wire.into(),
+        }
     }
 }
 
@@ -63,6 +66,7 @@ impl From<Frame> for Event {
 impl MemorySize for Event {
     fn memory_size(&self) -> usize {
         let message = self.frame.as_ref().map(|frame| frame.bytes().len());
-        size_of::<Self>() + self.wire.as_ref().map(Bytes::len).or(message).unwrap_or(0)
+        let id = self.id.as_ref().map_or(0, HeaderValue::len);
+        size_of::<Self>() + id + self.wire.as_ref().map(Bytes::len).or(message).unwrap_or(0)
     }
 }

@@ -7,24 +7,26 @@ use futures::{FutureExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio_util::codec::{Decoder, FramedRead};
 
+use super::partial::{Partial, Skipped};
+use crate::limits::Account;
 use crate::limits::queue::{MemorySize, Receiver};
-use crate::mcp::{MessageId, Outline};
+use crate::mcp::{MAX_ID_BYTES, Unreadable};
 
-pub enum Line {
-    Whole(Bytes),
-    /// It was skipped, never held.
-    TooLong(MessageId),
-}
+/// As much as a pipe holds.
+const READ_BYTES: usize = 64 << 10;
 
-impl MemorySize for Line {
+/// A line that is skipped was never held.
+pub type Line = Result<Bytes, Skipped>;
+
+impl MemorySize for Skipped {
     fn memory_size(&self) -> usize {
-        if let Self::Whole(bytes) = self { bytes.memory_size() } else { size_of::<Self>() }
+        MAX_ID_BYTES
     }
 }
 
-/// The lines that are not blank, without their ends.
-pub fn read<R: AsyncRead>(source: R, limit: usize) -> FramedRead<R, Lines> {
-    FramedRead::new(source, Lines { limit, searched: 0, oversized: None })
+/// The lines that are not blank, without their ends, counted against `memory`.
+pub fn read<R: AsyncRead>(source: R, limit: usize, memory: &Account) -> FramedRead<R, Lines> {
+    FramedRead::with_capacity(source, Lines { limit, partial: Partial::new(memory) }, READ_BYTES)
 }
 
 /// Writes each item as a line until the queue ends. Lines that wait together share one write.
@@ -44,9 +46,18 @@ pub async fn write(sink: impl AsyncWrite + Unpin, mut lines: Receiver<Bytes>) ->
 
 pub struct Lines {
     limit: usize,
-    /// How much of the buffer is known to hold no line end.
-    searched: usize,
-    oversized: Option<Outline>,
+    partial: Partial,
+}
+
+impl Lines {
+    /// `None` if it is blank.
+    fn end_line(&mut self) -> Option<Line> {
+        if !self.partial.has_begun() {
+            return None;
+        }
+        let trimmed = |line: Bytes| line.slice_ref(line.trim_prefix("\u{feff}".as_bytes()).trim_ascii());
+        Some(self.partial.take().map(trimmed)).filter(|line| !line.as_ref().is_ok_and(Bytes::is_empty))
+    }
 }
 
 impl Decoder for Lines {
@@ -54,37 +65,25 @@ impl Decoder for Lines {
     type Error = io::Error;
 
     fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Line>> {
-        loop {
-            let end = memchr::memchr(b'\n', &buffer[self.searched..]).map(|found| self.searched + found);
-            let mut length = end.unwrap_or(buffer.len());
-            if length > self.limit || self.oversized.is_some() {
-                self.oversized.get_or_insert_default().feed(&buffer[..length]);
-                buffer.advance(std::mem::take(&mut length));
+        while !buffer.is_empty() {
+            let end = memchr::memchr(b'\n', buffer);
+            let piece = &buffer[..end.unwrap_or(buffer.len())];
+            if self.partial.bytes().len() + piece.len() > self.limit {
+                self.partial.skip(Unreadable::TooLarge(self.limit));
             }
-            if end.is_none() {
-                self.searched = length;
-                return Ok(None);
+            if !piece.is_empty() {
+                self.partial.push(piece);
             }
-            self.searched = 0;
-            let line = buffer.split_to(length + 1).freeze();
-            if length > 1 << 16 {
-                // Or the buffer would stay as large as the largest message so far.
-                *buffer = BytesMut::from(&buffer[..]);
-            }
-            if let Some(outline) = self.oversized.take() {
-                return Ok(Some(Line::TooLong(outline.finish())));
-            }
-            let text = line.trim_prefix("\u{feff}".as_bytes()).trim_ascii();
-            if !text.is_empty() {
-                return Ok(Some(Line::Whole(line.slice_ref(text))));
+            buffer.advance(end.map_or(buffer.len(), |end| end + 1));
+            if let Some(line) = end.and_then(|_| self.end_line()) {
+                return Ok(Some(line));
             }
         }
+        buffer.reserve(READ_BYTES);
+        Ok(None)
     }
 
     fn decode_eof(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Line>> {
-        if (!buffer.is_empty() || self.oversized.is_some()) && !buffer.ends_with(b"\n") {
-            buffer.extend_from_slice(b"\n");
-        }
-        self.decode(buffer)
+        Ok(self.decode(buffer)?.or_else(|| self.end_line()))
     }
 }

@@ -11,10 +11,12 @@ use http_body_util::{BodyExt, Full};
 use tokio::time::timeout;
 use url::{Position, Url};
 
+use super::remote_reply::Expected;
 use super::{Body, Fault, Reply, Upstream, let_others_read, remote_reply};
 use crate::config;
+use crate::limits::{Account, Accounts};
 use crate::mcp::headers::LAST_EVENT_ID;
-use crate::mcp::{Frame, Method};
+use crate::mcp::{Frame, Kind, Method};
 use crate::net::body::root_cause;
 use crate::net::client::{self, Client, ResponseBody};
 use crate::net::token_file::TokenFile;
@@ -28,20 +30,22 @@ pub struct Remote {
     headers: HeaderMap,
     token: Option<TokenFile>,
     limit: usize,
+    memory: Account,
 }
 
 impl Remote {
-    pub fn new(config: &config::Remote, limit: usize) -> anyhow::Result<Self> {
+    pub fn new(config: &config::Remote, limit: usize, accounts: &Accounts) -> anyhow::Result<Self> {
         let url = config.url.resolve_url().context("url")?;
         let token = config.token_file.clone().map(TokenFile::new);
         token.as_ref().map(bearer).transpose().map_err(anyhow::Error::msg)?;
         Ok(Self {
-            client: client::for_url(&url, config.ca_file.as_deref())?,
+            client: client::for_server(&url, config.ca_file.as_deref(), accounts.clone())?,
             uri: url[Position::BeforePath..].parse().context("url")?,
             headers: config::resolve_headers(&config.headers)?,
             url,
             token,
             limit,
+            memory: accounts.memory.clone(),
         })
     }
 
@@ -129,7 +133,8 @@ impl Upstream for Remote {
                 return Err(Fault::Unsupported(unauthorized(configured, response.headers())));
             }
         }
-        let reply = remote_reply::read(response, self.limit).await?;
+        let expected = if frame.kind() == Kind::Request { Expected::Response } else { Expected::Explanation };
+        let reply = remote_reply::read(response, expected, self.limit, &self.memory).await?;
         let not_here =
             matches!(reply.head.status.as_u16(), 400 | 404 | 405) && matches!(reply.body, Body::Rejected(_));
         if not_here && frame.method() == Method::Initialize && Box::pin(self.speaks_old_sse(headers)).await {
@@ -141,16 +146,13 @@ impl Upstream for Remote {
 
     async fn listen(&self, headers: &HeaderMap, after: Option<&HeaderValue>) -> Result<Reply, Fault> {
         let after = after.map(|id| (LAST_EVENT_ID, id.clone()));
-        remote_reply::read(self.request(http::Method::GET, headers, after, &Bytes::new()).await?, self.limit)
-            .await
+        let response = self.request(http::Method::GET, headers, after, &Bytes::new()).await?;
+        remote_reply::read(response, Expected::Explanation, self.limit, &self.memory).await
     }
 
     async fn close(&self, headers: &HeaderMap) -> Result<Reply, Fault> {
-        remote_reply::read(
-            self.request(http::Method::DELETE, headers, None, &Bytes::new()).await?,
-            self.limit,
-        )
-        .await
+        let response = self.request(http::Method::DELETE, headers, None, &Bytes::new()).await?;
+        remote_reply::read(response, Expected::Explanation, self.limit, &self.memory).await
     }
 }
 

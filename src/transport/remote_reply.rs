@@ -2,19 +2,38 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use http::header::{self, HeaderName};
 use http::{HeaderMap, Response, StatusCode};
 use hyper::body::Body as _;
+use tokio::task::coop;
 
-use super::{Body, Decoder, Event, Fault, Head, Reply};
+use super::{Body, Decoder, Event, Fault, Head, Reply, parse_counted};
+use crate::limits::Account;
 use crate::mcp::{Message, MessageId, Unreadable};
-use crate::net::body::{BodyFault, read_body, root_cause};
+use crate::net::body::{BodyFault, read_body, read_body_in_time, root_cause};
 use crate::net::client::ResponseBody;
 
-pub(super) async fn read(response: Response<ResponseBody>, limit: usize) -> Result<Reply, Fault> {
+/// A body that holds no result can only explain an error, so it is worth neither much memory nor much time.
+const EXPLANATION_BYTES: usize = 16 << 10;
+const EXPLANATION_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// What a body that is not a stream may hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Expected {
+    Response,
+    Explanation,
+}
+
+pub(super) async fn read(
+    response: Response<ResponseBody>,
+    expected: Expected,
+    limit: usize,
+    memory: &Account,
+) -> Result<Reply, Fault> {
     let (parts, body) = response.into_parts();
     let (status, mut headers) = (parts.status, parts.headers);
     let has =
@@ -29,10 +48,16 @@ pub(super) async fn read(response: Response<ResponseBody>, limit: usize) -> Resu
     });
     strip(&mut headers);
     let body = if is_sse && status.is_success() {
-        Body::Events(EventStream { body: Some(body), decoder: Decoder::new(limit) }.boxed())
+        Body::Events(EventStream { body: Some(body), decoder: Decoder::new(limit, memory) }.boxed())
+    } else if expected == Expected::Explanation {
+        let bytes = Box::pin(read_body_in_time(body, EXPLANATION_BYTES, memory, EXPLANATION_TIMEOUT)).await;
+        whole(status, bytes.unwrap_or_default(), memory)?
     } else {
-        match read_body(body, limit).await {
-            Ok(bytes) => whole(status, bytes)?,
+        match read_body(body, limit, memory).await {
+            Ok(bytes) => whole(status, bytes, memory)?,
+            Err(BodyFault::NoMemory) => {
+                return Err(Fault::Unreadable(Unreadable::NoMemory, MessageId::Unknown));
+            }
             Err(BodyFault::TooLarge) => {
                 return Err(Fault::Unreadable(Unreadable::TooLarge(limit), MessageId::Unknown));
             }
@@ -42,8 +67,8 @@ pub(super) async fn read(response: Response<ResponseBody>, limit: usize) -> Resu
     Ok(Reply { head: Head { status, headers }, body })
 }
 
-fn whole(status: StatusCode, bytes: Bytes) -> Result<Body, Fault> {
-    match Message::parse(bytes.clone()) {
+fn whole(status: StatusCode, bytes: Bytes, memory: &Account) -> Result<Body, Fault> {
+    match parse_counted(bytes.clone(), memory) {
         Ok(Message::One(frame)) if frame.is_response() => Ok(Body::Whole(frame)),
         _ if !status.is_success() => Ok(Body::Rejected(describe(status, &bytes))),
         Ok(message) => {
@@ -102,9 +127,13 @@ impl Stream for EventStream {
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
+            // One read can hold thousands of events, and the relay shares this thread.
+            let budget = ready!(coop::poll_proceed(context));
             if let Some(event) = self.decoder.take() {
+                budget.made_progress();
                 return Poll::Ready(Some(event));
             }
+            drop(budget);
             let Some(body) = &mut self.body else { return Poll::Ready(None) };
             match ready!(Pin::new(body).poll_frame(context)) {
                 Some(Ok(part)) => self.decoder.feed(part.into_data().unwrap_or_default()),

@@ -3,20 +3,21 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, Bytes};
 use http::HeaderValue;
 
+use super::partial::{Partial, parse_counted};
 use super::{Event, Fault};
-use crate::mcp::{Message, MessageId, Outline, Unreadable};
+use crate::limits::Account;
+use crate::mcp::{MAX_ID_BYTES, Message, MessageId, Outline, Unreadable, with_guard};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Decoder {
     limit: usize,
-    /// The event so far, if it began in an earlier chunk.
-    partial: BytesMut,
-    /// Set while the rest of an oversized event goes by.
-    oversized: Option<Outline>,
+    /// It is decoded only as events are taken, since each of its bytes may be one.
+    unread: Bytes,
+    partial: Partial,
     line_is_empty: bool,
     after_cr: bool,
     /// Whether the last line ended in CRLF, so that the next CR is likely to have an LF too.
@@ -28,11 +29,11 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(limit: usize) -> Self {
+    pub fn new(limit: usize, memory: &Account) -> Self {
         Self {
             limit,
-            partial: BytesMut::new(),
-            oversized: None,
+            unread: Bytes::new(),
+            partial: Partial::new(memory),
             line_is_empty: true,
             after_cr: false,
             uses_crlf: false,
@@ -42,24 +43,36 @@ impl Decoder {
         }
     }
 
-    pub fn feed(&mut self, mut chunk: Bytes) {
-        while !chunk.is_empty() {
-            match self.find_end(&chunk) {
-                Some(end) => self.complete(chunk.split_to(end)),
-                None => return self.keep(&chunk),
-            }
-        }
+    pub fn feed(&mut self, chunk: Bytes) {
+        while self.decode_one() {}
+        self.unread = chunk;
     }
 
     /// The stream has ended. As SSE requires, an event without its blank line is dropped.
     pub fn finish(&mut self) {
+        while self.decode_one() {}
         if std::mem::take(&mut self.closing) {
-            self.complete(Bytes::new());
+            self.complete();
         }
     }
 
     pub fn take(&mut self) -> Option<Result<Event, Fault>> {
+        while self.ready.is_empty() && self.decode_one() {}
         self.ready.pop_front()
+    }
+
+    /// Says whether an event was completed.
+    fn decode_one(&mut self) -> bool {
+        let chunk = std::mem::take(&mut self.unread);
+        if chunk.is_empty() {
+            return false;
+        }
+        let end = self.find_end(&chunk);
+        self.keep(&chunk[..end.unwrap_or(chunk.len())]);
+        let Some(end) = end else { return false };
+        self.unread = chunk.slice(end..);
+        self.complete();
+        true
     }
 
     /// Where in `chunk` the current event ends.
@@ -88,28 +101,26 @@ impl Decoder {
     }
 
     fn keep(&mut self, bytes: &[u8]) {
-        self.partial.extend_from_slice(bytes);
+        self.partial.push(bytes);
         // The LF of a CRLF that was split goes with the next event, so line ends at the edges do not count.
-        let is_text = |byte: &u8| !matches!(byte, b'\r' | b'\n');
-        let text = self.partial.iter().position(is_text).zip(self.partial.iter().rposition(is_text));
+        let (held, is_text) = (self.partial.bytes(), |byte: &u8| !matches!(byte, b'\r' | b'\n'));
+        let text = held.iter().position(is_text).zip(held.iter().rposition(is_text));
         // The allowance is for the event's own fields.
-        if self.oversized.is_some() || text.is_some_and(|(first, last)| last - first >= self.limit + 1024) {
-            self.oversized.get_or_insert_default().feed(&std::mem::take(&mut self.partial));
+        if text.is_some_and(|(first, last)| last - first >= self.limit + 1024) {
+            self.partial.skip(Unreadable::TooLarge(self.limit));
         }
     }
 
-    fn complete(&mut self, last: Bytes) {
-        let mut wire = last;
-        if !self.partial.is_empty() || self.oversized.is_some() || wire.len() > self.limit {
-            self.keep(&wire);
-            wire = std::mem::take(&mut self.partial).freeze();
-        }
-        if !std::mem::replace(&mut self.started, true) && wire.starts_with(BYTE_ORDER_MARK) {
-            wire.advance(BYTE_ORDER_MARK.len());
-        }
-        match self.oversized.take() {
-            Some(outline) => self.fail(Unreadable::TooLarge(self.limit), outline.finish()),
-            None => self.read(wire),
+    fn complete(&mut self) {
+        let is_first = !std::mem::replace(&mut self.started, true);
+        match self.partial.take() {
+            Ok(mut wire) => {
+                if is_first && wire.starts_with(BYTE_ORDER_MARK) {
+                    wire.advance(BYTE_ORDER_MARK.len());
+                }
+                self.read(wire);
+            }
+            Err((cause, message_id)) => self.fail(cause, message_id),
         }
     }
 
@@ -120,7 +131,7 @@ impl Decoder {
             let event = if data.trim_ascii().is_empty() { event } else { Event { wire: None, ..event } };
             return self.ready.push_back(Ok(event));
         }
-        match Message::parse(data.clone()) {
+        match parse_counted(data.clone(), self.partial.memory()) {
             Ok(Message::One(frame)) => {
                 event.frame = Some(frame);
                 self.ready.push_back(Ok(event));
@@ -142,7 +153,7 @@ impl Decoder {
 /// same data in them: some also break lines at U+2028, and some do not at a lone CR.
 fn fields(wire: Bytes) -> (Event, Bytes) {
     let mut event = Event::default();
-    let mut data: Vec<&[u8]> = Vec::new();
+    let (mut first_data, mut joined, mut lines): (&[u8], _, _) = (&[], Vec::new(), 0);
     let (mut plain, mut lone_cr, mut start) = (true, false, 0);
     for end in memchr::memchr2_iter(b'\n', b'\r', &wire) {
         let line = &wire[std::mem::replace(&mut start, end + 1)..end];
@@ -150,7 +161,15 @@ fn fields(wire: Bytes) -> (Event, Bytes) {
         let (name, value) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
         let value = value.trim_prefix(b":").trim_prefix(b" ");
         match name {
-            b"data" => data.push(value),
+            b"data" if lines == 0 => (first_data, lines) = (value, 1),
+            b"data" => {
+                [std::mem::take(&mut first_data), b"\n", value]
+                    .iter()
+                    .for_each(|part| joined.extend_from_slice(part));
+                lines += 1;
+            }
+            // The agent must not resume from an id that Sluice does not know.
+            b"id" if value.len() > MAX_ID_BYTES => plain = false,
             _ if !value.iter().all(|byte| (b' '..=b'~').contains(byte)) => plain = false,
             b"id" => event.id = HeaderValue::from_bytes(value).ok().filter(|id| !id.is_empty()),
             b"retry" => {
@@ -161,10 +180,7 @@ fn fields(wire: Bytes) -> (Event, Bytes) {
             _ => plain = false,
         }
     }
-    let (data, lines) = match data.as_slice() {
-        [line] => (wire.slice_ref(line), 1),
-        lines => (lines.join(&b'\n').into(), lines.len()),
-    };
+    let data = if lines > 1 { with_guard(joined, wire.clone()) } else { wire.slice_ref(first_data) };
     event.wire = (plain && !(lone_cr && lines > 1)).then_some(wire);
     (event, data)
 }
@@ -176,7 +192,7 @@ mod tests {
     const PING: &str = r#"{"id":1,"method":"ping"}"#;
 
     fn decode(limit: usize, stream: &str) -> Vec<Result<Event, Fault>> {
-        let mut decoder = Decoder::new(limit);
+        let mut decoder = Decoder::new(limit, &Account::unlimited());
         stream.bytes().for_each(|byte| decoder.feed(vec![byte].into()));
         decoder.finish();
         std::iter::from_fn(|| decoder.take()).collect()
@@ -199,7 +215,7 @@ mod tests {
 
     #[test]
     fn an_event_that_ends_in_cr_does_not_wait_for_the_next() {
-        let mut decoder = Decoder::new(1024);
+        let mut decoder = Decoder::new(1024, &Account::unlimited());
         decoder.feed(format!("data: {PING}\r\r").into());
         assert!(decoder.take().unwrap().unwrap().frame.is_some());
     }

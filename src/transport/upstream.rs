@@ -6,7 +6,8 @@ use futures::stream::BoxStream;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::event::Event;
-use crate::mcp::{Frame, Kind, MessageId, Unreadable};
+use crate::limits::queue::MemorySize;
+use crate::mcp::{Frame, Kind, MAX_ID_BYTES, MessageId, Unreadable};
 
 /// An MCP server, on either transport. `headers` are the agent's.
 #[async_trait]
@@ -99,4 +100,16 @@ pub enum Fault {
     Unsupported(String),
     #[error("sent more than limits.messageBytes that the agent did not read")]
     Unread,
+}
+
+impl Fault {
+    pub fn long_id() -> Self {
+        Self::Unreadable(Unreadable::LongId(MAX_ID_BYTES), MessageId::Unknown)
+    }
+}
+
+impl MemorySize for Fault {
+    fn memory_size(&self) -> usize {
+        MAX_ID_BYTES
+    }
 }

@@ -13,6 +13,10 @@
           command: [sluice, serve, {{ $role }}, -c, /etc/sluice/sluice.yaml, --admin, "0.0.0.0:9642"]
           {{- include "sluice.container" $settings | nindent 10 }}
           env:
+            {{- if dig "resources" "limits" "memory" "" $settings }}
+            # limits.memory is half of it, unless config sets that.
+            - {name: SLUICE_CONTAINER_MEMORY, valueFrom: {resourceFieldRef: {resource: limits.memory}}}
+            {{- end }}
             {{- if ne $role "injector" }}
             - {name: NATS_USER, value: {{ $role }}}
             {{- include "sluice.secretVariable" (list $ "NATS_PASSWORD" $role) | nindent 12 }}

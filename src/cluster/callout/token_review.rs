@@ -11,6 +11,7 @@ use url::Url;
 
 use crate::config::{Callout, identity};
 use crate::domain::Name;
+use crate::limits::Account;
 use crate::net::body::{read_body, root_cause};
 use crate::net::client::{self, Client};
 use crate::net::token_file::TokenFile;
@@ -90,7 +91,7 @@ impl TokenReviewer {
             "the API server answered a TokenReview with {}",
             response.status()
         );
-        let body = read_body(response.into_body(), LARGEST_REPLY).await.ok();
+        let body = read_body(response.into_body(), LARGEST_REPLY, &Account::unlimited()).await.ok();
         match body.and_then(|body| serde_json::from_slice(&body).ok()) {
             Some(Review { status }) => Ok(status),
             None => bail!("the API server's TokenReview cannot be read"),

@@ -24,7 +24,8 @@ use serde_json::{Value, json};
 pub use self::certificate::Certificate;
 pub use self::port::serve;
 use crate::config::{Config, Live};
-use crate::net::body::read_request_body;
+use crate::limits::Account;
+use crate::net::body::read_body_in_time;
 use crate::telemetry::InjectorMetrics;
 
 /// The API server takes no larger object.
@@ -52,7 +53,8 @@ async fn handle(
     metrics: &InjectorMetrics,
 ) -> Response<Full<Bytes>> {
     let (status, body) = if request.method() == Method::POST && request.uri().path() == "/inject" {
-        let body = read_request_body(request.into_body(), LARGEST_REVIEW, BODY_TIMEOUT).await;
+        let body =
+            read_body_in_time(request.into_body(), LARGEST_REVIEW, &Account::unlimited(), BODY_TIMEOUT).await;
         match body.ok().and_then(|body| serde_json::from_slice(&body).ok()) {
             Some(Review { request }) => (StatusCode::OK, review(request, &config.now(), metrics)),
             None => {

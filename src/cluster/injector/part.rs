@@ -40,6 +40,10 @@ impl Part {
         only: Option<&str>,
     ) -> anyhow::Result<Self> {
         let servers = servers(config, namespace, agent, only)?;
+        ensure!(
+            config.listen_token.is_none(),
+            "`listenToken` is set, and an injected agent would not know it"
+        );
         let nats = config.nats.as_ref().context("the injector's settings have no `nats`")?;
         let admin_port = config.admin.map_or(DEFAULT_ADMIN_PORT, |address| address.port());
         let listen = format!("{}:{}", Ipv4Addr::LOCALHOST, config.listen.port());

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::part::{CA_FILE, CONFIG_FILE, Part, TOKEN_FILE};
-use crate::config::Injector;
+use crate::config::{CONTAINER_MEMORY_VARIABLE, Injector};
 
 /// Of the container, and of the volume that holds its settings and its token.
 pub(super) const NAME: &str = "sluice";
@@ -62,7 +62,11 @@ impl Sidecar<'_> {
             let key = json!({"name": self.secret, "key": name, "optional": !is_needed});
             json!({"name": name, "valueFrom": {"secretKeyRef": key}})
         });
-        given.iter().map(|(name, value)| json!({"name": name, "value": value})).chain(secrets).collect()
+        let memory = json!({"name": CONTAINER_MEMORY_VARIABLE, "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}});
+        // Without a limit, Kubernetes would give the size of the node.
+        let memory = self.settings.resources.has_memory_limit().then_some(memory);
+        let given = given.iter().map(|(name, value)| json!({"name": name, "value": value}));
+        memory.into_iter().chain(given).chain(secrets).collect()
     }
 
     pub(super) fn volumes(&self) -> Vec<Value> {

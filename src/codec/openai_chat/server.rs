@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::wire::{self, ContentPart, FinishReason, ToolCall, ToolDefinition};
 use crate::codec::json::items;
 use crate::domain::{Answer, Tokens};
+use crate::limits::json_cost;
 use crate::mcp::build;
 
 /// The error says what cannot be translated.
@@ -15,6 +16,13 @@ pub fn params(request: &Value, cap: u32) -> Result<Value, &'static str> {
     }
     if !request["functions"].is_null() {
         return Err("`functions` is not supported; use `tools`");
+    }
+    // They are JSON inside strings, where no count of the body's own values sees them.
+    let calls = items(&request["messages"]).flat_map(|message| items(&message["tool_calls"]));
+    let arguments = calls.filter_map(|call| ToolCall::read(call).arguments.as_str());
+    let values = arguments.map(|text| json_cost::count_values(text.as_bytes())).sum::<Result<usize, _>>();
+    if !values.is_ok_and(|values| values <= json_cost::MAX_VALUES) {
+        return Err("its tool calls have too many JSON values in their `arguments`");
     }
     let (mut system, mut messages) = (Vec::new(), Vec::<Value>::new());
     for message in items(&request["messages"]) {

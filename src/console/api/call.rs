@@ -14,7 +14,9 @@ use super::reply::ApiResult;
 use crate::console::access::User;
 use crate::console::error::ApiError;
 use crate::console::state::ConsoleState;
-use crate::net::body::{BodyFault, read_request_body};
+use crate::limits::Account;
+use crate::net::body::{BodyFault, read_body_in_time};
+use crate::net::inbound::Inbound;
 
 /// Room for an edit of the largest prompt.
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -34,9 +36,11 @@ impl FromRequest<Arc<ConsoleState>> for ApiCall {
         let (head, body) = request.into_parts();
         // Before the body, so that an unknown caller cannot make the console hold one.
         let user = console.settings().access.identify(&head.headers)?;
-        let body =
-            read_request_body(body, MAX_BODY_BYTES, BODY_TIMEOUT).await.map_err(|fault| match fault {
-                BodyFault::TooLarge => {
+        head.extensions.get().into_iter().for_each(Inbound::trust);
+        let body = read_body_in_time(body, MAX_BODY_BYTES, &Account::unlimited(), BODY_TIMEOUT)
+            .await
+            .map_err(|fault| match fault {
+                BodyFault::TooLarge | BodyFault::NoMemory => {
                     ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "The body is over 8 MiB.")
                 }
                 BodyFault::Broken(_) => ApiError::invalid("The body did not arrive."),

@@ -53,9 +53,10 @@ function row(record) {
     ];
   }
   const hasRun = record.inputTokens != null;
+  const merged = record.count ? ` (${count(record.count)} requests)` : "";
   return [
     ...start,
-    record.reason ? badge(`refused: ${record.reason}`, "warn") : badge("answered", "good"),
+    record.reason ? badge(`refused: ${record.reason}${merged}`, "warn") : badge("answered", "good"),
     record.decisions.length > 0 && h("div", record.decisions.map(decided)),
     record.model,
     hasRun && `${record.estimated ? "~" : ""}${count(record.inputTokens + record.outputTokens)}`,

@@ -9,7 +9,7 @@ use futures::future::join_all;
 use http::{HeaderMap, StatusCode};
 
 use super::message::post;
-use crate::mcp::Frame;
+use crate::mcp::{Frame, with_guard};
 use crate::relay::driver::Route;
 use crate::relay::output::{Output, Outputs, READ_AHEAD};
 use crate::relay::upstream::request::Resumer;
@@ -40,7 +40,15 @@ pub(crate) fn post_batch(route: &Arc<Route>, messages: Vec<Frame>, headers: Arc<
         let status = statuses.into_iter().min().unwrap_or_default();
         out.finish(match responses.is_empty() {
             true => Output::Whole(status.into(), None),
-            false => Output::Batch(status, [b"[", &responses.join(&b',')[..], b"]"].concat().into()),
+            false => Output::Batch(status, array(responses)),
         });
     })
+}
+
+/// It keeps the responses, whose memory permits cover it too.
+fn array(responses: Vec<Bytes>) -> Bytes {
+    let mut parts: Vec<&[u8]> = responses.iter().flat_map(|response| [b",", &**response]).collect();
+    parts.splice(..1, [&b"["[..]]);
+    parts.push(b"]");
+    with_guard(parts.concat(), responses)
 }

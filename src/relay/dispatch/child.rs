@@ -2,8 +2,8 @@
 
 use http::{HeaderMap, StatusCode};
 
-use crate::mcp::headers::{self, SESSION, ToolParams, VERSION};
-use crate::mcp::{Era, Frame, MODERN_VERSION, Method, code, meta};
+use crate::mcp::headers::{self, SESSION, VERSION};
+use crate::mcp::{Era, Frame, MODERN_VERSION, Method, ToolParams, code, meta};
 use crate::relay::output::Rejection;
 
 pub(super) fn check(

@@ -55,9 +55,11 @@ pub(super) fn listed(request: &Frame, page: &Frame) -> Option<Frame> {
         .map(|tool| Object::or_empty(Some(tool)))
         .filter(|tool| tool.string("name").is_none_or(|name| name != TOOL));
     let is_first = Object::or_empty(request.body()).get("cursor").and_then(json::string).is_none();
-    let tools: Vec<_> =
-        tools.map(|tool| tool.with(&[("outputSchema", None)])).chain(is_first.then(definition)).collect();
-    Some(page.with_members(&[("tools", Some(&format!("[{}]", tools.join(","))))]))
+    let mut list = String::from("[");
+    for tool in tools.map(|tool| tool.with(&[("outputSchema", None)])).chain(is_first.then(definition)) {
+        list.extend([if list.len() > 1 { "," } else { "" }, &tool]);
+    }
+    Some(page.with_members(&[("tools", Some(&(list + "]")))]))
 }
 
 fn definition() -> String {

@@ -149,7 +149,7 @@ async fn on_response(
             call.state().remember_forms(call.id, &response.frame, Instant::now())
         }
         Some(round) => {
-            // It holds the prompts, which the round has copied.
+            // It would keep the prompts after the gate has read them.
             drop(response);
             return Box::pin(call_task::start(call, Some(round), out)).await;
         }

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use crate::config::{Limits, Server};
 use crate::domain::{Door, Outcome, Tokens};
+use crate::limits::Accounts;
 use crate::relay::driver::{Route, Sampling};
 use crate::relay::state::SessionId;
 
@@ -27,8 +30,18 @@ impl DirectCaller {
         &self.route.limits
     }
 
+    pub fn accounts(&self) -> &Accounts {
+        &self.route.accounts
+    }
+
+    /// Whether its next request will be refused whatever the params are.
+    pub fn is_refused_unread(&self) -> bool {
+        let quota = self.route.state().pooled_quota(self.session);
+        self.route.gate.refuses_unread(&self.route.name, &self.server().rules, quota)
+    }
+
     /// `params` are those of `CreateMessage`. Dropping the future cancels the request.
-    pub async fn complete(&self, params: String, traceparent: Option<String>) -> (Outcome, Tokens) {
+    pub async fn complete(&self, params: Bytes, traceparent: Option<String>) -> (Outcome, Tokens) {
         let mut ticket = self.route.state().count_sampling(self.session, None);
         ticket.traceparent = traceparent.or(ticket.traceparent);
         let sampling = Sampling::new(&self.route, ticket);

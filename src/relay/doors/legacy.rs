@@ -1,7 +1,7 @@
 //! The door for a legacy server's own requests.
 
 use crate::domain::Door;
-use crate::mcp::{Frame, build, meta, task};
+use crate::mcp::{Frame, Id, build, meta, task};
 use crate::relay::driver::Sampling;
 use crate::relay::state::Handling;
 use crate::relay::upstream::events::Source;
@@ -19,23 +19,23 @@ pub(super) async fn take(source: &Source<'_>, request: &Frame) -> bool {
         Some(Handling::Pass) => return false,
         Some(Handling::Answer(result)) => {
             let result = task::related_to(result, meta::related_task(request).as_deref());
-            let response = build::result(request.raw_id(), &result);
-            reply::spawn(session, source.headers, std::future::ready(Some(response))).await;
+            reply::send(session, source.headers, build::result(request.raw_id(), &result)).await;
             return true;
         }
         Some(Handling::Sample(ticket)) => Sampling::new(&session.route, ticket),
     };
-    // Not the frame, which would keep the prompt for as long as even a refusal takes.
-    let (id, raw_id, params) =
-        (request.id(), request.raw_id().to_owned(), request.body().unwrap_or("null").to_owned());
-    let (task, owned) = (sampling.ticket.task.clone(), session.clone());
+    // The gate drops the params once it has read them, so the id is copied: it must not keep the prompt.
+    let params = request.body().map_or("null".into(), |params| request.share(params));
+    let (raw_id, task, owned) = (request.raw_id().to_owned(), sampling.ticket.task.clone(), session.clone());
+    let copies = session.route.accounts.memory.take(raw_id.len() + 3 * task.as_ref().map_or(0, String::len));
     let response = async move {
+        let _copies = copies;
         let outcome = sampling.run(if task.is_some() { Door::Task } else { Door::Request }, params).await;
-        let is_wanted = owned.state().finish_server_request(owned.id, &id);
-        is_wanted.then(|| match outcome {
+        owned.state().finish_server_request(owned.id, &Id::new(&raw_id)).then_some(())?;
+        Some(owned.route.counted(&match outcome {
             Ok(answer) => build::result(&raw_id, &task::related_to(answer.to_json(), task.as_deref())),
             Err(refusal) => build::error_object(&raw_id, &refusal.error()),
-        })
+        }))
     };
     reply::spawn(session, source.headers, response).await;
     if request.bytes().len() > LARGE_BYTES {

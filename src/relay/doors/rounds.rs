@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::join_all;
 
 use super::intercept::Doors;
 use crate::domain::{Door, Reason, Refusal, Reply};
+use crate::limits::Permit;
 use crate::limits::backoff::doubling;
 use crate::mcp::inputs::{self, Input};
-use crate::mcp::{Era, Frame, Member, MessageId, Method, build, json, task};
+use crate::mcp::{Era, Frame, Member, MessageId, Method, Unreadable, build, json, task};
 use crate::relay::driver::{Call, Sampling, await_answer};
 use crate::relay::output::{Outbox, Rejection, Response};
 use crate::relay::state::Handling;
@@ -19,21 +21,28 @@ use crate::transport::{Fault, Head};
 
 /// Before the retry of a round that asks for nothing, which is a server's way of saying "later".
 const EMPTY_ROUND_DELAYS: ExponentialBuilder = doubling(Duration::from_millis(50), Duration::from_secs(1));
+/// How often a part of a round is held at once, at most, while a message is made from it.
+const COPIES: usize = 4;
+/// The question or the future that each input becomes.
+const INPUT_BYTES: usize = 1 << 10;
 
 /// What one result asks for, sorted by who answers it.
 pub(crate) struct Round {
     /// The server's `requestState`, as JSON.
     state: Option<String>,
-    samplings: Vec<(Input, Sampling)>,
+    /// Each with its key and its params.
+    samplings: Vec<(String, Bytes, Sampling)>,
     /// By key.
     responses: Vec<(String, String)>,
     for_agent: Vec<Input>,
+    memory: Permit,
 }
 
 /// What the agent's request is sent again with, in place of an earlier round's.
 struct Retry {
     state: Option<String>,
     responses: Vec<(String, String)>,
+    _memory: Permit,
 }
 
 impl Round {
@@ -47,15 +56,23 @@ impl Round {
             // A legacy client would read it as an empty success.
             return Err(Fault::Unsupported("answered a legacy request with `input_required`".into()));
         }
-        let state = response.member(Member::RequestState).map(String::from);
-        let mut round = Self { state, samplings: Vec::new(), responses: Vec::new(), for_agent: Vec::new() };
-        for input in inputs::of(response).map_err(|cause| Fault::Unreadable(cause, MessageId::Unknown))? {
+        let unreadable = |cause| Fault::Unreadable(cause, MessageId::Unknown);
+        let (state, inputs) =
+            (response.member(Member::RequestState), inputs::of(response).map_err(unreadable)?);
+        let memory = call.session.route.accounts.memory.try_take(cost(state, &inputs));
+        let (memory, state) =
+            (memory.map_err(|_| unreadable(Unreadable::NoMemory))?, state.map(String::from));
+        let mut round =
+            Self { state, samplings: Vec::new(), responses: Vec::new(), for_agent: Vec::new(), memory };
+        for input in inputs {
             let handling = call.state().handle_input(call.session.id, Some(call.id), input.method);
             let is_over_quota = handling.is_over_quota();
             match handling {
-                Handling::Sample(ticket) => {
-                    round.samplings.push((input, Sampling::new(&call.session.route, ticket)))
-                }
+                Handling::Sample(ticket) => round.samplings.push((
+                    input.key,
+                    input.params,
+                    Sampling::new(&call.session.route, ticket),
+                )),
                 Handling::Answer(result) => round.responses.push((input.key, result)),
                 Handling::Pass => round.for_agent.push(input),
             }
@@ -75,12 +92,12 @@ impl Round {
 
     /// Sampling comes first, so that nobody fills in a form for a call that is then refused.
     async fn answer(self, call: &Call) -> Result<Retry, Refusal> {
-        let Self { state, samplings, mut responses, for_agent } = self;
-        let tokens: Vec<_> = samplings.iter().map(|(_, sampling)| sampling.cancel.clone()).collect();
-        let mut outcomes = join_all(samplings.into_iter().map(async |(input, sampling)| {
-            let outcome = sampling.run(Door::InputRequired, input.params().into()).await;
+        let Self { state, samplings, mut responses, for_agent, memory } = self;
+        let tokens: Vec<_> = samplings.iter().map(|(.., sampling)| sampling.cancel.clone()).collect();
+        let mut outcomes = join_all(samplings.into_iter().map(async |(key, params, sampling)| {
+            let outcome = sampling.run(Door::InputRequired, params).await;
             outcome
-                .map(|answer| (input.key, answer.to_json()))
+                .map(|answer| (key, answer.to_json()))
                 .inspect_err(|_| tokens.iter().for_each(|token| token.cancel()))
         }))
         .await;
@@ -96,8 +113,21 @@ impl Round {
             answer.map(|answer| answer.ok().map(|Reply(response)| (key, response)))
         };
         responses.extend(join_all(for_agent.into_iter().map(forward)).await.into_iter().flatten());
-        Ok(Retry { state, responses })
+        Ok(Retry { state, responses, _memory: memory })
     }
+}
+
+/// What is copied from a round, on the way to the agent and back to the server. The gate counts the prompts.
+fn cost(state: Option<&str>, inputs: &[Input]) -> usize {
+    let copied = |input: &Input| {
+        if input.method == Method::CreateMessage {
+            input.key.len()
+        } else {
+            input.key.len() + input.entry().len()
+        }
+    };
+    COPIES * (state.map_or(0, str::len) + inputs.iter().map(copied).sum::<usize>())
+        + inputs.len() * INPUT_BYTES
 }
 
 /// Takes a call to its last response. Without a `round`, its request is yet to be sent.
@@ -137,10 +167,11 @@ pub(crate) async fn run(call: &Call, mut round: Option<Round>, out: &Outbox) -> 
 /// `None` if the call has ended.
 async fn send(call: &Call, retry: Option<Retry>, out: &Outbox) -> Option<Result<Response, Fault>> {
     let mut request = call.request()?;
-    if let Some(Retry { state, responses }) = retry {
+    if let Some(Retry { state, responses, .. }) = retry {
         let responses = (!responses.is_empty()).then(|| json::object(responses));
         let edits = [("inputResponses", responses.as_deref()), ("requestState", state.as_deref())];
-        request.frame = request.frame.with_members(&edits).with_id(&build::fresh_id());
+        request.frame =
+            call.session.route.counted(&request.frame.with_id(&build::fresh_id()).with_members(&edits));
     }
     let (frame, headers) = (&request.frame, &*request.headers);
     let sent = UpstreamRequest { call, frame, headers, resumer: Resumer::Sluice, interceptor: &Doors, out };

@@ -1,5 +1,7 @@
 //! The door for a modern task's inputs. Their answers go to the server with `tasks/update`.
 
+use bytes::Bytes;
+use futures::FutureExt;
 use tokio::time::{Instant, timeout};
 
 use crate::domain::{Door, Reason, Refusal};
@@ -11,8 +13,14 @@ use crate::relay::output::Response;
 use crate::relay::state::{CallId, Handling, TaskContext};
 use crate::transport::Fault;
 
+/// The task that answers one input, outside the gate.
+const ANSWER_BYTES: usize = 4 << 10;
+
 /// Follows a task through a response. Returns the frame that the agent is to get instead, if any.
 pub(crate) async fn on_response(call: &Call, response: &Response) -> Result<Option<Frame>, Fault> {
+    if task::has_long_id(&response.frame) {
+        return Err(Fault::long_id());
+    }
     let is_accepted = response.status().is_success();
     let id = call.state().note_task_response(call.id, &response.frame, is_accepted, Instant::now());
     on_report(&call.session, id.as_deref(), &response.frame).await
@@ -42,7 +50,9 @@ async fn on_report(session: &Session, id: Option<&str>, frame: &Frame) -> Result
     for (input, handling) in
         report.taken.into_iter().filter_map(|(index, handling)| Some((inputs.get(index)?, handling)))
     {
-        tasks.spawn(answer(session.clone(), call, input.key.clone(), input.params().into(), handling));
+        let memory = session.route.accounts.memory.take(ANSWER_BYTES + input.key.len());
+        let answered = answer(session.clone(), call, input.key.clone(), input.params.clone(), handling);
+        tasks.spawn(answered.map(|()| drop(memory)));
     }
     if let Some(refusal) = report.refusal {
         tasks.spawn(refuse(session.clone(), call, refusal));
@@ -59,41 +69,48 @@ async fn refuse_unknown(session: &Session, inputs: Vec<Input>) -> Option<Refusal
     let ticket = session.state().ticket_without_call();
     let sampling = Sampling::new(&session.route, ticket);
     let agent = sampling.asker();
-    Some(sampling.spawn(agent, Door::Task, input.params().into()).await.0.err().unwrap_or(unknown))
+    Some(sampling.spawn(agent, Door::Task, input.params.clone()).await.0.err().unwrap_or(unknown))
 }
 
-async fn answer(session: Session, call: CallId, key: String, params: String, handling: Handling) {
+async fn answer(session: Session, call: CallId, key: String, params: Bytes, handling: Handling) {
     let result = match handling {
         Handling::Pass => return,
         Handling::Answer(result) => result,
-        Handling::Sample(ticket) => match Sampling::new(&session.route, ticket).run(Door::Task, params).await
-        {
-            Ok(answer) => answer.to_json(),
-            Err(refusal) => return refuse(session, call, refusal).await,
-        },
+        Handling::Sample(ticket) => {
+            match Box::pin(Sampling::new(&session.route, ticket).run(Door::Task, params)).await {
+                Ok(answer) => answer.to_json(),
+                Err(refusal) => return refuse(session, call, refusal).await,
+            }
+        }
     };
     let Some(task) = session.state().task_context(call) else { return };
-    if !send(&session, &task, Method::UpdateTask, Some(&json::object([(key, result)]))).await {
-        refuse(session, call, Refusal::new(Reason::Unavailable, "the server did not accept `tasks/update`"))
-            .await;
+    let update = request(&session, &task, Method::UpdateTask, Some(json::object([(key, result)])));
+    if !send(&session, &task, &update).await {
+        let refusal = Refusal::new(Reason::Unavailable, "the server did not accept `tasks/update`");
+        refuse(session, call, refusal).await;
     }
 }
 
 /// There is no way to refuse an input, so the task is cancelled, and the agent is told why.
 async fn refuse(session: Session, call: CallId, refusal: Refusal) {
     let Some(task) = session.state().refuse_task(call, refusal) else { return };
-    send(&session, &task, Method::CancelTask, None).await;
+    send(&session, &task, &request(&session, &task, Method::CancelTask, None)).await;
+}
+
+fn request(session: &Session, task: &TaskContext, method: Method, responses: Option<String>) -> Frame {
+    let (id, meta) = (json::quote(&task.id), task.request.frame.meta().with(&[(meta::PROGRESS_TOKEN, None)]));
+    let members = [("taskId", Some(&*id)), ("inputResponses", responses.as_deref()), ("_meta", Some(&meta))];
+    session.route.counted(&build::request(&build::fresh_id(), method, &Object::or_empty(None).with(&members)))
 }
 
 /// Says whether the server gave a result.
-async fn send(session: &Session, task: &TaskContext, method: Method, responses: Option<&str>) -> bool {
-    let meta = task.request.frame.meta().with(&[(meta::PROGRESS_TOKEN, None)]);
-    let members =
-        [("taskId", Some(&*json::quote(&task.id))), ("inputResponses", responses), ("_meta", Some(&meta))];
-    let request = build::request(&build::fresh_id(), method, &Object::or_empty(None).with(&members));
-    let mut headers = headers::of_sender(&task.request.headers);
-    headers::mirror(&request, &mut headers);
-    let exchange = async { session.upstream().send(&request, &headers).await?.response_to(&request).await };
+async fn send(session: &Session, task: &TaskContext, request: &Frame) -> bool {
+    let exchange = async {
+        let _sending = session.route.replies.wait_to_send().await;
+        let mut headers = headers::of_sender(&task.request.headers);
+        headers::mirror(request, &mut headers);
+        session.upstream().send(request, &headers).await?.response_to(request).await
+    };
     let exchange = Box::pin(timeout(session.route.server().rules.timeout, exchange));
     let reply = session.ended().run_until_cancelled(exchange).await;
     matches!(reply, Some(Ok(Ok((_, Some(response))))) if response.result().is_some())

@@ -7,6 +7,7 @@
 mod call;
 mod handles;
 mod listener;
+mod replies;
 mod route;
 mod sampling;
 mod session;

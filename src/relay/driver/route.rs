@@ -6,26 +6,24 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use subtle::ConstantTimeEq;
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::handles::{Handles, SessionIo};
 use super::listener::Listener;
+use super::replies::Replies;
 use super::setup::{Connector, Setup};
 use crate::config::{Limits, Server};
 use crate::domain::Name;
 use crate::gate::Gate;
-use crate::mcp::headers::ToolParams;
-use crate::mcp::{build, code};
+use crate::limits::Accounts;
+use crate::mcp::{Frame, ToolParams, build, code};
 use crate::relay::output::{Outbox, Rejection};
 use crate::relay::state::{Close, Front, Scope, SessionId, State, Stream};
 use crate::telemetry::ServerTraffic;
 use crate::transport::{Fault, Sharing, Upstream};
 
-/// Room for refusals on their way to a server whose `limits.waiting` is used up.
-const SPARE_REPLIES: usize = 256;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Route {
@@ -37,8 +35,8 @@ pub(crate) struct Route {
     pub(crate) limits: Limits,
     pub(crate) traffic: ServerTraffic,
     pub(crate) tasks: TaskTracker,
-    /// A permit for each request of the server's that Sluice is answering.
-    pub(crate) replies: Arc<Semaphore>,
+    pub(crate) accounts: Accounts,
+    pub(crate) replies: Replies,
     /// From the server's `tools/list`, wherever Sluice has to write or check `Mcp-Param-*` headers.
     pub(crate) tool_params: Mutex<ToolParams>,
     setup: RwLock<Setup>,
@@ -58,6 +56,7 @@ impl Route {
     pub(crate) fn new(
         gate: Arc<Gate>,
         setup: Setup,
+        accounts: Accounts,
         front: Front,
         tasks: TaskTracker,
         closing: CancellationToken,
@@ -66,10 +65,14 @@ impl Route {
         Self {
             is_child: setup.is_child(),
             traffic: gate.metrics.traffic(&name),
-            replies: Semaphore::new(limits.waiting as usize + SPARE_REPLIES).into(),
+            replies: Replies::new(limits.waiting, &accounts.memory),
             tool_params: Mutex::default(),
-            state: Mutex::new((State::new(setup.server.clone(), limits, front), Handles::default())),
+            state: Mutex::new((
+                State::new(setup.server.clone(), limits, front, accounts.memory.clone()),
+                Handles::default(),
+            )),
             setup: RwLock::new(setup),
+            accounts,
             name,
             front,
             gate,
@@ -94,6 +97,11 @@ impl Route {
     pub(crate) fn update(&self, setup: Setup) {
         self.state().set_server(setup.server.clone());
         *self.setup.write() = setup;
+    }
+
+    /// A message that Sluice has made for the server, which may be slow to take it.
+    pub(crate) fn counted(&self, message: &Frame) -> Frame {
+        message.with_guard(self.accounts.memory.take(message.bytes().len()))
     }
 
     /// Logs a fault of the server's, and returns the error that the agent gets for it.
@@ -145,7 +153,7 @@ impl Route {
         let (setup, mut direct_token) = (self.setup.read(), None);
         let upstream: Arc<dyn Upstream> = match &setup.connector {
             Connector::Remote(remote) => remote.clone(),
-            Connector::Command(launch) => {
+            Connector::Command(children) => {
                 let mut env = Vec::new();
                 if let Some(url) = &setup.direct_url {
                     let token = direct_token.insert(format!("sluice-{}", build::token()));
@@ -153,7 +161,7 @@ impl Route {
                 }
                 let is_shared = scope == Scope::Shared && self.front == Front::Http;
                 let sharing = if is_shared { Sharing::ManyClients } else { Sharing::OneClient };
-                Arc::new(launch.start(sharing, &env, &self.tasks)?)
+                Arc::new(children.start(sharing, &env, &self.tasks)?)
             }
         };
         Ok(SessionIo {

@@ -4,6 +4,7 @@ use std::mem::DropGuard;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -45,7 +46,7 @@ impl Sampling {
     }
 
     /// The future must not be dropped, or the request would not be recorded. Cancel it by the token.
-    pub(crate) async fn run(self, door: Door, params: String) -> Outcome {
+    pub(crate) async fn run(self, door: Door, params: Bytes) -> Outcome {
         let agent = self.asker();
         self.run_with(agent, door, params).await.0
     }
@@ -55,7 +56,7 @@ impl Sampling {
         self,
         agent: impl Agent + 'static,
         door: Door,
-        params: String,
+        params: Bytes,
     ) -> (Outcome, Tokens) {
         let ended = self.asker.route.tasks.clone().spawn(self.run_with(agent, door, params)).await;
         ended.unwrap_or_else(|_| {
@@ -63,12 +64,12 @@ impl Sampling {
         })
     }
 
-    async fn run_with(mut self, agent: impl Agent, door: Door, params: String) -> (Outcome, Tokens) {
+    async fn run_with(mut self, agent: impl Agent, door: Door, params: Bytes) -> (Outcome, Tokens) {
         let (route, ticket) = (&self.asker.route, &mut self.ticket);
         let (tools, traceparent) = (std::mem::take(&mut ticket.tools), ticket.traceparent.take());
         let request =
             Request { server: route.name.clone(), door, quota: ticket.quota, tools, params, traceparent };
-        route.gate.run(request, &agent, self.cancel.clone()).await
+        route.gate.run(request, &agent, &route.accounts.memory, self.cancel.clone()).await
     }
 }
 

@@ -1,12 +1,12 @@
 //! A server's settings, resolved and ready to connect with.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
 use crate::config::{Config, Endpoint, Provider, Server, Template};
-use crate::transport::{Launch, Remote};
+use crate::limits::Accounts;
+use crate::transport::{Children, Launch, Remote, Secrets};
 
 pub(crate) struct Setup {
     pub(crate) server: Arc<Server>,
@@ -19,21 +19,23 @@ pub(crate) struct Setup {
 
 pub(crate) enum Connector {
     Remote(Arc<Remote>),
-    Command(Launch),
+    Command(Arc<Children>),
 }
 
 impl Setup {
     pub(crate) fn new(
         server: &Arc<Server>,
         config: &Config,
-        secrets: &HashSet<String>,
+        secrets: &Secrets,
+        accounts: &Accounts,
         direct_url: Option<Arc<str>>,
     ) -> anyhow::Result<Self> {
         let limit = config.limits.message_bytes.0;
         let connector = match &server.endpoint {
-            Endpoint::Remote(remote) => Connector::Remote(Remote::new(remote, limit)?.into()),
+            Endpoint::Remote(remote) => Connector::Remote(Remote::new(remote, limit, accounts)?.into()),
             Endpoint::Command(command) => {
-                Connector::Command(Launch::new(&server.name, command, secrets, limit)?)
+                let (server, launch) = (server.name.clone(), Launch::new(command, secrets)?);
+                Connector::Command(Children { server, launch, limit, accounts: accounts.clone() }.into())
             }
         };
         let mut models = server.rules.models.iter().filter_map(|name| config.models.get(name));

@@ -9,12 +9,14 @@ use futures::{StreamExt, future};
 use http::header::{self, HeaderValue};
 use http::{HeaderMap, Method, Request, Response, StatusCode};
 use http_body_util::{Either, Full, StreamBody};
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use tokio::time::timeout;
 
 use super::{origin, unreadable};
-use crate::mcp::{Frame, Message, Unreadable};
-use crate::net::body::{BodyFault, REQUEST_BODY_TIMEOUT, read_request_body};
+use crate::limits::Shortage;
+use crate::mcp::{Frame, Message, Unreadable, with_guard};
+use crate::net::body::{BodyFault, REQUEST_BODY_TIMEOUT, discard, read_body_in_time};
+use crate::net::inbound::Inbound;
 use crate::relay::dispatch;
 use crate::relay::driver::Route;
 use crate::relay::output::{Output, Outputs, Rejection};
@@ -27,16 +29,22 @@ pub type Body = Either<Full<Bytes>, StreamBody<BoxStream<'static, Result<hyper::
 /// A stream's head waits this long for its first event, so that a quick call is one write.
 const HEAD_DELAY: Duration = Duration::from_millis(10);
 
-pub async fn handle(relay: &Relay, request: Request<Incoming>) -> Response<Body> {
-    let response = serve(relay, request).await.unwrap_or_else(|rejection| whole(rejection.into_output(None)));
+pub async fn handle(relay: &Relay, request: Request<Incoming>, inbound: &Inbound) -> Response<Body> {
+    let response =
+        serve(relay, request, inbound).await.unwrap_or_else(|rejection| whole(rejection.into_output(None)));
     let_others_read().await;
     response
 }
 
-async fn serve(relay: &Relay, request: Request<Incoming>) -> Result<Response<Body>, Rejection> {
+async fn serve(
+    relay: &Relay,
+    request: Request<Incoming>,
+    inbound: &Inbound,
+) -> Result<Response<Body>, Rejection> {
     let (parts, body) = request.into_parts();
     origin::check(&parts.headers, &relay.gate.config.now().allowed_hosts)?;
     let route = &find_route(relay, parts.uri.path())?;
+    inbound.charge_to(&route.accounts, body.size_hint().lower()).map_err(unavailable)?;
     match parts.method {
         Method::POST => Ok(match read_message(route, &parts.headers, body).await? {
             Ok(Message::One(message)) => {
@@ -60,6 +68,15 @@ async fn serve(relay: &Relay, request: Request<Incoming>) -> Result<Response<Bod
 }
 
 fn find_route(relay: &Relay, path: &str) -> Result<Arc<Route>, Rejection> {
+    let path = match &*relay.listen_token.read() {
+        Some(token) => token.strip_from(path).ok_or_else(|| {
+            Rejection::invalid(
+                StatusCode::NOT_FOUND,
+                "Sluice: begin the path with the listenToken, as in /<token>/mcp.",
+            )
+        })?,
+        None => path,
+    };
     let routes = relay.routes.read();
     let route = match path.trim_end_matches('/').strip_prefix("/mcp") {
         Some("") if routes.len() == 1 => routes.values().next(),
@@ -80,7 +97,7 @@ fn find_route(relay: &Relay, path: &str) -> Result<Arc<Route>, Rejection> {
 async fn read_message(
     route: &Route,
     headers: &HeaderMap,
-    body: Incoming,
+    mut body: Incoming,
 ) -> Result<Result<Message, Frame>, Rejection> {
     // A page can send other types without a preflight.
     let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..16));
@@ -92,9 +109,13 @@ async fn read_message(
             "Sluice: the body must be uncompressed application/json.",
         ));
     }
-    let limit = route.limits.message_bytes.0;
-    match read_request_body(body, limit, REQUEST_BODY_TIMEOUT).await {
-        Ok(bytes) => Ok(unreadable::parse(bytes)),
+    let (limit, memory) = (route.limits.message_bytes.0, &route.accounts.memory);
+    match read_body_in_time(&mut body, limit, memory, REQUEST_BODY_TIMEOUT).await {
+        Ok(bytes) => Ok(unreadable::parse(bytes, memory)),
+        Err(BodyFault::NoMemory) => {
+            discard(body, limit);
+            Err(unavailable(Shortage::Memory))
+        }
         Err(BodyFault::TooLarge) => Err(Rejection::invalid(
             StatusCode::PAYLOAD_TOO_LARGE,
             format!("Sluice: the message {}.", Unreadable::TooLarge(limit)),
@@ -105,6 +126,11 @@ async fn read_message(
     }
 }
 
+/// For a request that has not been read, and so has no id to answer under.
+fn unavailable(shortage: Shortage) -> Rejection {
+    Rejection { status: StatusCode::SERVICE_UNAVAILABLE, ..shortage.into() }
+}
+
 async fn respond(mut outputs: Outputs, message: Option<Frame>) -> Response<Body> {
     let (mut head, first) = match outputs.next().await {
         Some(output @ (Output::Whole(..) | Output::Batch(..))) => return whole(output),
@@ -112,7 +138,9 @@ async fn respond(mut outputs: Outputs, message: Option<Frame>) -> Response<Body>
         first => (Head::default(), first),
     };
     let encode = move |output| match output {
-        Output::Batch(_, array) => Some([b"event: message\ndata: ", &array[..], b"\n\n"].concat().into()),
+        Output::Batch(_, array) => {
+            Some(with_guard([b"event: message\ndata: ", &array[..], b"\n\n"].concat(), array))
+        }
         output => output.into_event(message.as_ref()).map(|event| event.into_sse()),
     };
     let chunks = stream::iter(first).chain(outputs).filter_map(move |output| future::ready(encode(output)));

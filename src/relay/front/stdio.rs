@@ -15,9 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use super::unreadable;
 use crate::limits::queue::{self, Sender};
-use crate::mcp::{
-    Era, Frame, Kind, Member, Message, Method, Unreadable, build, capabilities, code, headers, json,
-};
+use crate::mcp::{Era, Frame, Kind, Member, Message, Method, build, capabilities, code, headers, json};
 use crate::relay::dispatch;
 use crate::relay::driver::Route;
 use crate::relay::output::{Output, Outputs};
@@ -53,7 +51,7 @@ pub async fn serve(
     let client = Arc::new(Client { route, stdout, tasks, session, initialize });
     let (in_order, mut waiting) = queue::channel(limit);
     let read = async {
-        let mut lines = lines::read(stdin, limit);
+        let mut lines = lines::read(stdin, limit, &client.route.accounts.memory);
         while let Some(line) = lines.next().await {
             in_order.send(line.context("cannot read stdin")?).await;
         }
@@ -64,7 +62,7 @@ pub async fn serve(
     };
     let dispatch = async {
         while let Some(line) = waiting.next().await {
-            client.dispatch(line, limit).await;
+            client.dispatch(line).await;
         }
     };
     tokio::select! {
@@ -74,10 +72,10 @@ pub async fn serve(
 }
 
 impl Client {
-    async fn dispatch(self: &Arc<Self>, line: Line, limit: usize) {
+    async fn dispatch(self: &Arc<Self>, line: Line) {
         let message = match line {
-            Line::Whole(bytes) => unreadable::parse(bytes),
-            Line::TooLong(message_id) => Err(unreadable::error(&Unreadable::TooLarge(limit), &message_id)),
+            Ok(bytes) => unreadable::parse(bytes, &self.route.accounts.memory),
+            Err((cause, message_id)) => Err(unreadable::error(&cause, &message_id)),
         };
         match message {
             Err(error) => self.write(Some(error)).await,

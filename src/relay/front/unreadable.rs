@@ -2,10 +2,12 @@
 
 use bytes::Bytes;
 
+use crate::limits::Account;
 use crate::mcp::{Frame, Message, MessageId, Outline, Unreadable, build, code};
+use crate::transport::parse_counted;
 
-pub(super) fn parse(bytes: Bytes) -> Result<Message, Frame> {
-    Message::parse(bytes.clone()).map_err(|cause| error(&cause, &Outline::of(&bytes)))
+pub(super) fn parse(bytes: Bytes, memory: &Account) -> Result<Message, Frame> {
+    parse_counted(bytes.clone(), memory).map_err(|cause| error(&cause, &Outline::of(&bytes)))
 }
 
 pub(super) fn error(cause: &Unreadable, message_id: &MessageId) -> Frame {

@@ -2,6 +2,7 @@ use http::StatusCode;
 
 use super::item::Output;
 use crate::domain::Name;
+use crate::limits::Shortage;
 use crate::mcp::{Frame, Kind, build, code};
 use crate::relay::state::LimitReached;
 use crate::transport::Fault;
@@ -45,7 +46,19 @@ impl Rejection {
 }
 
 impl From<LimitReached> for Rejection {
-    fn from(LimitReached { what, key, limit }: LimitReached) -> Self {
-        Self::new(code::INTERNAL, format!("Sluice: this server has {limit} {what} already (limits.{key})."))
+    fn from(reached: LimitReached) -> Self {
+        match reached {
+            LimitReached::Count { what, key, limit } => Self::new(
+                code::INTERNAL,
+                format!("Sluice: this server has {limit} {what} already (limits.{key})."),
+            ),
+            LimitReached::Memory => Shortage::Memory.into(),
+        }
+    }
+}
+
+impl From<Shortage> for Rejection {
+    fn from(shortage: Shortage) -> Self {
+        Self::new(code::INTERNAL, format!("Sluice: {shortage}."))
     }
 }

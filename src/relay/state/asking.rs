@@ -54,7 +54,8 @@ impl State {
 
     /// Passes on one of the server's own inputs, from a round that Sluice has taken over.
     pub(crate) fn forward_input(&mut self, call: CallId, input: Input) -> Asked {
-        let id = self.add_question(input.key, Asker::Server(call), input.entry);
+        let entry = input.entry().into();
+        let id = self.add_question(input.key, Asker::Server(call), entry);
         self.assign(id);
         Asked { id, request: None }
     }

@@ -19,9 +19,10 @@ impl State {
     ) -> Result<CallId, LimitReached> {
         let limit = self.limits.open_calls;
         if self.calls.len() >= limit as usize {
-            return Err(LimitReached { what: "open requests", key: "openCalls", limit });
+            return Err(LimitReached::Count { what: "open requests", key: "openCalls", limit });
         }
-        let (id, call) = (CallId(self.next_id()), Box::new(Call::new(session, request)));
+        let call = Box::new(Call::new(session, request, &self.memory)?);
+        let id = CallId(self.next_id());
         let Some(session) = self.sessions.get_mut(&session) else {
             self.actions.push_back(Action::CallEnded(id));
             return Ok(id);

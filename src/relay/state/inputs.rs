@@ -91,7 +91,7 @@ impl State {
             ticket.task = task.or(ticket.task.take());
             self.samplings.entry(ticket.id).and_modify(|sampling| sampling.task.clone_from(&ticket.task));
             if tracks_ids {
-                self.sessions.get_mut(&session)?.server_requests.begin(id, ticket.id);
+                self.sessions.get_mut(&session)?.server_requests.begin(&id, ticket.id);
             }
         }
         Some(handling)
@@ -126,6 +126,12 @@ impl State {
         let (id, limit) = (SamplingId(self.next_id()), self.server.rules.max_per_call);
         let quota = self.pool_of(session).quota.take(id.0, owner.map(|call| call.0), limit);
         self.issue_ticket(id, quota, session, owner)
+    }
+
+    /// What `count_sampling` would say of a request that names no call.
+    pub(crate) fn pooled_quota(&mut self, session: Option<SessionId>) -> QuotaStatus {
+        let limit = self.server.rules.max_per_call;
+        self.pool_of(session).quota.pooled_status(limit)
     }
 
     /// For the agent's own sampling request, which is a call of its own.

@@ -41,11 +41,12 @@ impl State {
         };
         let own_sessions = self.sessions.len() - usize::from(self.shared_session.is_some());
         if scope == Scope::Own && own_sessions >= limit as usize {
-            return Err(LimitReached { what, key, limit });
+            return Err(LimitReached::Count { what, key, limit });
         }
-        let id = SessionId(self.next_id());
         let pool = self.server.direct.is_none().then(Pool::default);
-        self.sessions.insert(id, Session::new(scope, pool, now).into());
+        let session = Session::new(scope, pool, now, &self.memory)?;
+        let id = SessionId(self.next_id());
+        self.sessions.insert(id, session.into());
         if scope == Scope::Shared {
             self.shared_session = Some(id);
         }
@@ -62,7 +63,10 @@ impl State {
         }
         let name = headers::detached(name);
         self.session_names.insert(name.clone(), id);
-        self.sessions.entry(id).and_modify(|session| session.name = Some(name));
+        self.sessions.entry(id).and_modify(|session| {
+            session.memory.grow(name.len());
+            session.name = Some(name);
+        });
     }
 
     /// A message of the agent's has arrived. `leave_session` must follow when it has been handled.

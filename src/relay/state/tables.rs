@@ -9,6 +9,7 @@ use super::action::{Action, Stream};
 use super::ids::{CallId, QuestionId, SamplingId, SessionId};
 use super::records::{Call, FormCounts, Pool, Question, Sampling, Session, Task};
 use crate::config::{Endpoint, Limits, Server};
+use crate::limits::{Account, Exhausted};
 use crate::mcp::capabilities::AgentCapabilities;
 use crate::mcp::headers::{self, SESSION};
 
@@ -21,10 +22,15 @@ pub enum Front {
 
 /// One of `limits` is used up.
 #[derive(Debug)]
-pub(crate) struct LimitReached {
-    pub(crate) what: &'static str,
-    pub(crate) key: &'static str,
-    pub(crate) limit: u32,
+pub(crate) enum LimitReached {
+    Count { what: &'static str, key: &'static str, limit: u32 },
+    Memory,
+}
+
+impl From<Exhausted> for LimitReached {
+    fn from(Exhausted: Exhausted) -> Self {
+        Self::Memory
+    }
 }
 
 /// An event about something that has ended changes nothing.
@@ -32,6 +38,8 @@ pub(crate) struct State {
     pub(super) server: Arc<Server>,
     pub(super) limits: Limits,
     pub(super) front: Front,
+    /// Each session, call and task has a permit for what it holds.
+    pub(super) memory: Account,
     pub(super) sessions: BTreeMap<SessionId, Box<Session>>,
     pub(super) session_names: HashMap<HeaderValue, SessionId>,
     pub(super) shared_session: Option<SessionId>,
@@ -52,11 +60,12 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn new(server: Arc<Server>, limits: Limits, front: Front) -> Self {
+    pub(crate) fn new(server: Arc<Server>, limits: Limits, front: Front, memory: Account) -> Self {
         Self {
             server,
             limits,
             front,
+            memory,
             sessions: BTreeMap::new(),
             session_names: HashMap::new(),
             shared_session: None,

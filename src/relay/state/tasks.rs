@@ -10,12 +10,9 @@ use super::inputs::Handling;
 use super::records::{self, AgentRequest, Place, Task};
 use super::tables::State;
 use crate::domain::{Reason, Refusal, Reply};
-use crate::mcp::inputs::Input;
+use crate::mcp::inputs::{Input, MAX_INPUTS};
 use crate::mcp::json::{Edit, Object};
 use crate::mcp::{Frame, Kind, Member, Method, task};
-
-/// The input keys that one task may use.
-const MAX_INPUTS: usize = 4096;
 
 /// What a request of Sluice's own about a task is made from.
 pub(crate) struct TaskContext {
@@ -93,18 +90,18 @@ impl State {
         let (mut taken, mut refusal) = (Vec::new(), None);
         for (index, input) in inputs.iter().enumerate().filter(|_| !is_over) {
             let task = self.find_task(session, id)?;
-            if task.refusal.is_some() || task.inputs.contains_key(&input.key) {
+            if task.refusal.is_some() || task.is_taken(&input.key).is_some() {
                 continue;
             }
             let over_quota = || Refusal::new(Reason::Quota, "the task asks for more than its quota");
-            if task.inputs.len() == MAX_INPUTS {
+            if task.input_count() == MAX_INPUTS {
                 (self.find_task_mut(session, id)?.refusal, refusal) =
                     (Some(over_quota()), Some(over_quota()));
                 break;
             }
             let handling = self.handle_input(session, Some(call), input.method);
             let (task, is_taken) = (self.find_task_mut(session, id)?, !matches!(handling, Handling::Pass));
-            task.inputs.insert(input.key.clone(), is_taken);
+            task.note_input(&input.key, is_taken);
             // Until the gate has said why, and so that the rest of a flood is not started.
             task.refusal = handling.is_over_quota().then(over_quota);
             taken.extend(is_taken.then_some((index, handling)));
@@ -138,7 +135,7 @@ impl State {
         let task = update.subject().and_then(|id| self.find_task(session, &id));
         let responses = Object::or_empty(update.member(Member::InputResponses));
         let is_own = |key: &&str| {
-            records::is_own_key(key) || task.is_some_and(|task| task.inputs.get(*key) == Some(&true))
+            records::is_own_key(key) || task.is_some_and(|task| task.is_taken(key) == Some(true))
         };
         let removed: Vec<Edit<'_>> =
             responses.members().map(|(key, _)| key).filter(is_own).map(|key| (key, None)).collect();
@@ -176,7 +173,7 @@ impl State {
             let ended = tasks.iter().filter(|(_, task)| !self.calls.contains_key(&task.call));
             ended.min_by_key(|(_, task)| task.expires).map(|(id, _)| id.clone()).map(|id| tasks.remove(&id));
         }
-        tasks.insert(id.into(), Task::new(call_id, expires));
+        tasks.insert(id.into(), Task::new(call_id, id, expires, &self.memory));
         self.reassign_queued(call_id);
         self.assign_waiting(call_id);
     }

@@ -6,7 +6,7 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 
 use super::reply;
-use crate::mcp::{Frame, MessageId, build, code};
+use crate::mcp::{Frame, Kind, MAX_ID_BYTES, MessageId, Unreadable, build, code};
 use crate::relay::driver::Session;
 use crate::relay::state::CallId;
 use crate::transport::{Cursor, Event, Events, Fault};
@@ -46,7 +46,7 @@ impl EventReader<'_> {
     /// `None` at the end of the stream.
     pub(crate) async fn next(&mut self) -> Result<Option<Item>, Fault> {
         while let Some(event) = self.events.next().await {
-            let event = match event {
+            let event = match event.and_then(refuse_long_id) {
                 Ok(event) => event,
                 Err(fault) => {
                     Box::pin(Self::skip_unreadable(&self.source, fault)).await?;
@@ -67,14 +67,27 @@ impl EventReader<'_> {
     /// A message that cannot be read goes no further, and the server is not left waiting for an answer to it.
     /// On a request's stream it may have been the response, so there it fails the request.
     async fn skip_unreadable(source: &Source<'_>, fault: Fault) -> Result<(), Fault> {
-        let Fault::Unreadable(cause, message_id) = &fault else { return Err(fault) };
-        if let MessageId::Request(id) = message_id {
-            let error = build::error(id, code::INVALID_REQUEST, &format!("Sluice: the request {cause}."));
-            reply::spawn(source.session, source.headers, std::future::ready(Some(error))).await;
-        } else if source.call.is_some() {
-            return Err(fault);
-        }
+        let cause = match fault {
+            Fault::Unreadable(cause, MessageId::Request(id)) => {
+                let error =
+                    build::error(&id, code::INVALID_REQUEST, &format!("Sluice: the request {cause}."));
+                drop(id);
+                reply::send(source.session, source.headers, error).await;
+                cause
+            }
+            Fault::Unreadable(cause, _) if source.call.is_none() => cause,
+            fault => return Err(fault),
+        };
         tracing::warn!(server = %source.session.route.name, "dropped a message from the server that {cause}");
         Ok(())
+    }
+}
+
+fn refuse_long_id(event: Event) -> Result<Event, Fault> {
+    match &event.frame {
+        Some(request) if request.kind() == Kind::Request && request.raw_id().len() > MAX_ID_BYTES => Err(
+            Fault::Unreadable(Unreadable::LongId(MAX_ID_BYTES), MessageId::Request(request.raw_id().into())),
+        ),
+        _ => Ok(event),
     }
 }

@@ -22,6 +22,11 @@ pub(crate) async fn accepted(
     timeout(ACCEPT_TIMEOUT, sent).await.map_err(late).flatten().map_err(|fault| route.rejection(&fault))
 }
 
+/// As `spawn`, for a response that is known already.
+pub(crate) async fn send(session: &Session, headers: Option<&HeaderMap>, response: Frame) {
+    spawn(session, headers, std::future::ready(Some(session.route.counted(&response)))).await;
+}
+
 /// Sends `response` from a task of its own, unless it turns out to be `None`. `headers` are those of the
 /// stream that carried the request. Waits only while the server has too many requests unanswered, which slows
 /// that server alone.
@@ -32,7 +37,7 @@ pub(crate) async fn spawn(
 ) {
     // Boxed before the wait, which would otherwise hold a copy of it.
     let (response, headers) = (Box::pin(response), headers.map(headers::of_sender));
-    let (permit, owned) = (session.route.replies.clone().acquire_owned().await, session.clone());
+    let (permit, owned) = (session.route.replies.begin().await, session.clone());
     session.route.tasks.spawn(async move {
         let _permit = permit;
         if let Some(response) = response.await {
@@ -48,9 +53,11 @@ async fn deliver(session: &Session, of_stream: Option<HeaderMap>, response: &Fra
     };
     let mut headers = current();
     for _ in 0..ATTEMPTS {
-        let Ok(reply) = accepted(&session.route, session.upstream().send(response, &headers)).await else {
-            continue;
+        let sent = async {
+            let _sending = session.route.replies.wait_to_send().await;
+            session.upstream().send(response, &headers).await
         };
+        let Ok(reply) = accepted(&session.route, sent).await else { continue };
         let status = reply.head.status;
         // The credentials may have been those of a request that the server has since rejected.
         let is_rejected = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::events::{EventReader, Interceptor, Item, Source};
 use crate::mcp::headers::SESSION;
-use crate::mcp::{Era, Frame, Method, build, code};
+use crate::mcp::{Era, Frame, MAX_ID_BYTES, Method, build, code};
 use crate::relay::driver::Call;
 use crate::relay::output::{Outbox, Output, Response};
 use crate::transport::{Body, Cursor, Events, Fault, Head, Reply};
@@ -42,7 +42,7 @@ impl UpstreamRequest<'_> {
         let Reply { mut head, body } = session.upstream().send(self.frame, self.headers).await?;
         session.state().note_status(session.id, head.status, self.headers);
         if let Some(began) = began.filter(|_| head.status.is_success()) {
-            self.name_session(&mut head, began.elapsed());
+            self.name_session(&mut head, began.elapsed())?;
         }
         let response = match body {
             Body::Whole(frame) => {
@@ -78,15 +78,19 @@ impl UpstreamRequest<'_> {
         Ok(self.follow(events, Some(after.clone())).await?.map(|response| response.with_id_of(self.frame)))
     }
 
-    fn name_session(&self, head: &mut Head, handshake: Duration) {
+    fn name_session(&self, head: &mut Head, handshake: Duration) -> Result<(), Fault> {
         let session = &self.call.session;
         if session.route.is_child {
             head.headers.extend(build::token().parse().ok().map(|name: HeaderValue| (SESSION, name)));
         }
         if let Some(name) = head.headers.get(SESSION) {
+            if name.len() > MAX_ID_BYTES {
+                return Err(Fault::long_id());
+            }
             session.state().name_session(session.id, name);
             session.listener().note_handshake(handshake);
         }
+        Ok(())
     }
 
     async fn follow(

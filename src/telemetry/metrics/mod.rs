@@ -21,6 +21,7 @@ use self::helpers::{add, in_seconds, under_way};
 pub use self::injector::InjectorMetrics;
 use self::jobs::JobMetrics;
 pub use self::keeper::KeeperMetrics;
+use super::logs::writer::DROPPED;
 use super::outcome::JobReply;
 use super::spans;
 use crate::domain::{Ending, Name, Reason, Row, Tokens, Usd};
@@ -39,6 +40,7 @@ pub struct Metrics {
     pub audit_backlog: IntGauge,
     pub audit_dropped: IntCounter,
     pub config_stale: IntGauge,
+    memory_used: IntGaugeVec,
     mcp_requests: IntCounterVec,
     mcp_duration: HistogramVec,
     jobs: JobMetrics,
@@ -58,6 +60,7 @@ impl Metrics {
             .set(1);
         let tasks = || Handle::try_current().map_or(0, |runtime| runtime.metrics().num_alive_tasks()) as f64;
         add(&registry, PullingGauge::new("sluice_tasks", "Async tasks that are alive.", Box::new(tasks)))?;
+        DROPPED.iter().try_for_each(|dropped| registry.register(Box::new(dropped.clone())))?;
         Ok(Self {
             sampling_requests: counter(
                 "sluice_sampling_requests_total",
@@ -105,6 +108,11 @@ impl Metrics {
             config_stale: add(
                 &registry,
                 IntGauge::new("sluice_config_stale", "1 while the settings on disk are not all in force."),
+            )?,
+            memory_used: gauge(
+                "sluice_memory_used_bytes",
+                "What each server counts against limits.memory.",
+                &["server"],
             )?,
             mcp_requests: counter(
                 "sluice_mcp_requests_total",
@@ -205,6 +213,10 @@ pub struct ServerTraffic {
 }
 
 impl ServerTraffic {
+    pub fn show_memory(&self, bytes: usize) {
+        self.metrics.memory_used.with_label_values(&[&*self.server]).set(bytes as i64);
+    }
+
     /// Counts a request, and times it until the timer is dropped.
     pub fn request(&self, method: Method) -> HistogramTimer {
         let (requests, duration) = self.series[method as usize].get_or_init(|| {

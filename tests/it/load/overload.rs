@@ -6,7 +6,7 @@ use sluice::config::Limits;
 use tokio::time::Instant;
 
 use super::asker::{Asker, asking};
-use super::resources::peak_mib;
+use crate::harness::resources::peak_mib;
 use super::site::{Site, session, until_waiting};
 use crate::approvals::fixture::{FORMS, Form};
 use crate::harness::messages::done;

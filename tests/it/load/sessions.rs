@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::resources::Resources;
+use crate::harness::resources::Resources;
 use crate::harness::agent::Agent;
 use crate::harness::messages::*;
 use crate::harness::stage::*;

@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::asker::{Asker, asking};
-use super::resources::Resources;
+use crate::harness::resources::Resources;
 use super::site::{Site, session, until_waiting};
 use crate::approvals::fixture::{Form, USERS};
 use crate::harness::agent::Agent;

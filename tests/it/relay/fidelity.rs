@@ -76,7 +76,7 @@ proptest! {
     fn an_event_stream_split_at_any_byte_is_decoded_and_written_back_byte_for_byte(events in prop::collection::vec(event_text(), 1..4)) {
         let stream = Bytes::from(events.iter().map(|(event, _)| event.as_str()).collect::<String>());
         for split in 0..stream.len() {
-            let mut decoder = Decoder::new(1 << 20);
+            let mut decoder = Decoder::new(1 << 20, &sluice::limits::Account::unlimited());
             decoder.feed(stream.slice(..split));
             decoder.feed(stream.slice(split..));
             decoder.finish();

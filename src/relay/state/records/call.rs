@@ -7,11 +7,14 @@ use std::time::Duration;
 use http::HeaderMap;
 use tokio::time::Instant;
 
+use crate::limits::{Account, Exhausted, Permit};
 use crate::mcp::{Era, Frame, Id, Method, build, json, meta, task};
 use crate::relay::state::ids::{QuestionId, SamplingId, SessionId};
 use crate::transport::RecentIds;
 
 const PROGRESS_PERIOD: Duration = Duration::from_secs(5);
+/// The record, and the futures that serve it. Its messages have permits of their own.
+const CALL_BYTES: usize = 8 << 10;
 
 #[derive(Clone)]
 pub(crate) struct AgentRequest {
@@ -53,6 +56,7 @@ pub(crate) struct Call {
     /// The last value that the agent was given.
     pub(crate) progress: f64,
     progress_sent: Option<Instant>,
+    _memory: Permit,
 }
 
 pub(crate) struct Parking {
@@ -62,14 +66,22 @@ pub(crate) struct Parking {
 }
 
 impl Call {
-    pub(crate) fn new(session: SessionId, request: AgentRequest) -> Self {
+    pub(crate) fn new(
+        session: SessionId,
+        request: AgentRequest,
+        memory: &Account,
+    ) -> Result<Self, Exhausted> {
         let AgentRequest { frame, headers, era, .. } = &request;
         let is_legacy_call = *era == Era::Legacy && frame.method().is_call();
         let traceparent = is_legacy_call.then(|| meta::traceparent(frame, headers)).flatten();
-        Self {
+        let (subject, followed_tasks) = (frame.subject().unwrap_or_default(), task::followed_by(frame));
+        let names = 2 * subject.len()
+            + followed_tasks.iter().map(|task| size_of_val(task) + task.len()).sum::<usize>();
+        Ok(Self {
+            _memory: memory.try_take_long_term(CALL_BYTES + names)?,
             session,
             method: frame.method(),
-            subject: frame.subject().unwrap_or_default().into(),
+            subject: subject.into(),
             trace_id: traceparent.as_deref().and_then(meta::trace_id).map(String::from),
             streams: 1,
             expires: None,
@@ -77,14 +89,14 @@ impl Call {
             can_park: false,
             parking: None,
             task: None,
-            followed_tasks: task::followed_by(frame),
+            followed_tasks,
             samplings: BTreeSet::new(),
             questions: BTreeSet::new(),
             event_ids: RecentIds::default(),
             progress: 0.0,
             progress_sent: None,
             request,
-        }
+        })
     }
 
     pub(crate) fn traceparent(&self) -> Option<String> {

@@ -31,18 +31,22 @@ impl Quota {
         self.used.keys().next().copied()
     }
 
+    /// Whether the pool has room for one more.
+    pub(crate) fn pooled_status(&self, limit: u32) -> QuotaStatus {
+        let room_in_all = (self.used.len() as u64 * u64::from(limit)).saturating_sub(self.used_in_all);
+        match self.used.len() {
+            0 => QuotaStatus::NoCall,
+            _ if self.pool.len() as u64 >= room_in_all => QuotaStatus::Exceeded,
+            _ => QuotaStatus::Within,
+        }
+    }
+
     /// Counts `request` against its call, or against the pool.
     pub(crate) fn take(&mut self, request: u64, call: Option<u64>, limit: u32) -> QuotaStatus {
-        let room_in_all = (self.used.len() as u64 * u64::from(limit)).saturating_sub(self.used_in_all);
         let Some(call) = call else {
-            return match self.used.len() {
-                0 => QuotaStatus::NoCall,
-                _ if self.pool.len() as u64 >= room_in_all => QuotaStatus::Exceeded,
-                _ => {
-                    self.pool.push_back(request);
-                    QuotaStatus::Within
-                }
-            };
+            let status = self.pooled_status(limit);
+            self.pool.extend((status == QuotaStatus::Within).then_some(request));
+            return status;
         };
         let Some(&used) = self.used.get(&call) else { return QuotaStatus::NoCall };
         if used >= limit || !self.pool_fits_without_one_of(call, limit) {

@@ -9,8 +9,12 @@ use super::pool::Pool;
 use super::quota::Quota;
 use super::server_requests::ServerRequests;
 use super::task::Task;
+use crate::limits::{Account, Exhausted, Permit};
 use crate::mcp::capabilities::AgentCapabilities;
 use crate::relay::state::ids::{CallId, QuestionId, SamplingId};
+
+/// The record, the agent's headers, and the task that reads the server's stream.
+const SESSION_BYTES: usize = 6 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
@@ -46,11 +50,18 @@ pub(crate) struct Session {
     pub(crate) last_active: Instant,
     pub(crate) is_pinged: bool,
     pub(crate) kept_alive: Instant,
+    pub(crate) memory: Permit,
 }
 
 impl Session {
-    pub(crate) fn new(scope: Scope, pool: Option<Pool>, now: Instant) -> Self {
-        Self {
+    pub(crate) fn new(
+        scope: Scope,
+        pool: Option<Pool>,
+        now: Instant,
+        memory: &Account,
+    ) -> Result<Self, Exhausted> {
+        Ok(Self {
+            memory: memory.try_take_long_term(SESSION_BYTES)?,
             scope,
             name: None,
             capabilities: AgentCapabilities::default(),
@@ -62,14 +73,14 @@ impl Session {
             tasks: BTreeMap::new(),
             samplings: BTreeSet::new(),
             sent_questions: HashMap::new(),
-            server_requests: ServerRequests::default(),
+            server_requests: ServerRequests::new(memory),
             pool,
             forms: Quota::default(),
             is_active: false,
             last_active: now,
             is_pinged: false,
             kept_alive: now,
-        }
+        })
     }
 
     /// Whether nothing is using it, and the agent cannot come back to it: the handshake failed, a stateless

@@ -87,4 +87,5 @@ pub(super) fn holds_only_the_shared_session(state: &State) {
 pub(super) fn is_empty(state: &State) {
     holds_only_the_shared_session(state);
     assert!(state.sessions.is_empty() && state.shared_session.is_none());
+    assert_eq!(state.memory.used(), 0);
 }

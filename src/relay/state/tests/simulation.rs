@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use crate::config::{Config, Flags, Server};
 use crate::domain::{AskKind, QuotaStatus, Reason, Refusal};
+use crate::limits::Capacity;
 use crate::mcp::{Era, Frame, Method, build, inputs, json};
 use crate::relay::state::records::Place;
 use crate::relay::state::*;
@@ -113,7 +114,12 @@ impl Simulation {
     pub(super) fn new(settings: Settings) -> Self {
         let (server, config) = settings.load();
         Self {
-            state: State::new(server, config.limits, Front::Http),
+            state: State::new(
+                server,
+                config.limits,
+                Front::Http,
+                Capacity::new(config.limits.memory.0).open_account(),
+            ),
             settings,
             now: Instant::now(),
             counter: 0,

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
+use sluice::limits::Account;
 use sluice::mcp::{Message, MessageId, Outline};
-use sluice::transport::lines::{self, Line};
-use sluice::transport::{Decoder, Event};
+use sluice::transport::{Decoder, Event, lines};
 use tokio_util::io::StreamReader;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -50,7 +50,7 @@ fn split(stream: &Bytes, lengths: &[u8]) -> Vec<Bytes> {
 }
 
 fn decode(chunks: &[Bytes], limit: usize) -> Vec<Result<Event, String>> {
-    let mut decoder = Decoder::new(limit);
+    let mut decoder = Decoder::new(limit, &Account::unlimited());
     chunks.iter().for_each(|chunk| decoder.feed(chunk.clone()));
     decoder.finish();
     std::iter::from_fn(|| decoder.take()).map(|item| item.map_err(|fault| format!("{fault:?}"))).collect()
@@ -90,10 +90,8 @@ fn plain_messages(stream: &[u8]) -> Vec<Option<Vec<Bytes>>> {
 
 fn read_lines(chunks: &[Bytes], limit: usize) -> Vec<Result<Bytes, MessageId>> {
     let source = StreamReader::new(stream::iter(chunks.iter().cloned().map(std::io::Result::Ok)));
-    let lines = lines::read(source, limit).map(|line| match line.unwrap() {
-        Line::Whole(text) => Ok(text),
-        Line::TooLong(message_id) => Err(message_id),
-    });
+    let lines = lines::read(source, limit, &Account::unlimited());
+    let lines = lines.map(|line| line.unwrap().map_err(|(_, message_id)| message_id));
     lines.collect().now_or_never().unwrap()
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use http::{Method, Request, StatusCode};
 use serde_json::{Value, json};
+use sluice::limits::Account;
 use sluice::net::client::{self, Client};
 use tokio::process::Command;
 
@@ -100,8 +101,10 @@ impl Cluster {
             .header("content-type", "application/json");
         let body = if body.is_null() { String::new() } else { body.to_string() };
         let response = within(path, self.client.request(request.body(body.into()).unwrap())).await.ok()?;
-        let (status, body) =
-            (response.status(), sluice::net::body::read_body(response.into_body(), 16 << 20).await.ok()?);
+        let (status, body) = (
+            response.status(),
+            sluice::net::body::read_body(response.into_body(), 16 << 20, &Account::unlimited()).await.ok()?,
+        );
         Some((status, serde_json::from_slice(&body).unwrap_or_default()))
     }
 

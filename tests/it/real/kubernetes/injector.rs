@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use http::{Request, StatusCode};
 use serde_json::{Value, json};
 use sluice::config::{Allow, Provider};
+use sluice::limits::Account;
 use sluice::net::client;
 
 use super::release::agent_pod;
@@ -51,8 +52,10 @@ impl Webhook {
             within("the webhook", client.request(Request::post(&self.url).body(body.into()).unwrap()))
                 .await
                 .ok()?;
-        let (status, body) =
-            (response.status(), sluice::net::body::read_body(response.into_body(), 1 << 20).await.ok()?);
+        let (status, body) = (
+            response.status(),
+            sluice::net::body::read_body(response.into_body(), 1 << 20, &Account::unlimited()).await.ok()?,
+        );
         Some((status, serde_json::from_slice(&body).unwrap()))
     }
 

@@ -5,20 +5,20 @@ use std::fmt;
 use crate::harness::sluice::Sluice;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Resources {
+pub(crate) struct Resources {
     /// Without the program's own pages, which come and go with the system's cache.
-    pub(super) heap_mib: f64,
-    pub(super) descriptors: usize,
-    pub(super) tasks: usize,
+    pub(crate) heap_mib: f64,
+    pub(crate) descriptors: usize,
+    pub(crate) tasks: usize,
     /// With those that have ended and were never waited for.
-    pub(super) children: usize,
-    pub(super) series: usize,
+    pub(crate) children: usize,
+    pub(crate) series: usize,
 }
 
 impl Resources {
-    pub(super) const HEADING: &str = "heap MiB  descriptors  tasks  children  series";
+    pub(crate) const HEADING: &str = "heap MiB  descriptors  tasks  children  series";
 
-    pub(super) async fn of(sluice: &Sluice) -> Self {
+    pub(crate) async fn of(sluice: &Sluice) -> Self {
         let mut pgrep = tokio::process::Command::new("pgrep");
         let children = pgrep.args(["-P", &sluice.process.id().to_string()]).output().await.unwrap().stdout;
         Self {
@@ -30,7 +30,7 @@ impl Resources {
         }
     }
 
-    pub(super) fn is_within(&self, most: Self) -> bool {
+    pub(crate) fn is_within(&self, most: Self) -> bool {
         self.heap_mib <= most.heap_mib
             && self.descriptors <= most.descriptors
             && self.tasks <= most.tasks
@@ -47,7 +47,7 @@ impl fmt::Display for Resources {
 }
 
 /// The most that has been resident so far.
-pub(super) fn peak_mib(sluice: &Sluice) -> f64 {
+pub(crate) fn peak_mib(sluice: &Sluice) -> f64 {
     mib(sluice, "VmHWM:")
 }
 
