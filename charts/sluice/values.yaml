@@ -63,7 +63,8 @@ injector:
     ca: ""
     webhookAnnotations: {}
 
-# What the injector adds to each labelled pod.
+# What the injector adds to each labelled pod. In it and in each role, Sluice's limits.memory is half of the
+# container's memory limit, unless `config` sets it.
 sidecar:
   resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 1Gi}}
   env: {}

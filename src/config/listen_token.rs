@@ -22,7 +22,9 @@ impl ListenToken {
     /// The rest of `path`, if its first segment is this token.
     pub fn strip_from<'a>(&self, path: &'a str) -> Option<&'a str> {
         let (given, rest) = path.strip_prefix('/')?.split_at_checked(self.0.len())?;
-        bool::from(given.as_bytes().ct_eq(self.0.as_bytes())).then_some(rest)
+        bool::from(given.as_bytes().ct_eq(self.0.as_bytes()))
+            .then_some(rest)
+            .filter(|rest| rest.starts_with('/'))
     }
 
     pub fn expose(&self) -> &str {

@@ -99,6 +99,12 @@ impl Account {
         self.0.capacity.0.lock().used[self.0.index].unwrap_or_default()
     }
 
+    /// Whether there is room for what is nice to keep, and is not needed.
+    pub fn is_mostly_free(&self) -> bool {
+        let (ledger, index) = (self.0.capacity.0.lock(), self.0.index);
+        ledger.used[index].unwrap_or_default() < ledger.limit_of(index) / 4
+    }
+
     fn add(&self, units: usize, part_of: fn(usize) -> usize) -> Result<(), Exhausted> {
         let (mut ledger, index) = (self.0.capacity.0.lock(), self.0.index);
         let wanted = ledger.used[index].unwrap_or_default().saturating_add(units);

@@ -171,8 +171,6 @@ async fn read_stdout(stdout: ChildStdout, routes: Arc<Routes>, children: Arc<Chi
                 Err(cause) => routes.unreadable(cause, Outline::of(&text)).await,
             },
         }
-        // One read can hold thousands of lines, and the relay shares this thread.
-        consume_budget().await;
     }
 }
 
@@ -180,7 +178,6 @@ async fn log_stderr(stderr: ChildStderr, server: Name) {
     let mut lines = lines::read(stderr, LOG_LINE_LIMIT, &Account::unlimited());
     while let Some(Ok(line)) = lines.next().await {
         log(&server, "stderr", line.as_deref().unwrap_or(b"(a line too long to log)"));
-        consume_budget().await;
     }
 }
 

@@ -1,10 +1,13 @@
 //! The stdio framing: one message a line.
 
 use std::io;
+use std::pin::Pin;
+use std::task::{Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, Stream, StreamExt, stream};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::task::coop;
 use tokio_util::codec::{Decoder, FramedRead};
 
 use super::partial::{Partial, Skipped};
@@ -25,8 +28,23 @@ impl MemorySize for Skipped {
 }
 
 /// The lines that are not blank, without their ends, counted against `memory`.
-pub fn read<R: AsyncRead>(source: R, limit: usize, memory: &Account) -> FramedRead<R, Lines> {
-    FramedRead::with_capacity(source, Lines { limit, partial: Partial::new(memory) }, READ_BYTES)
+pub fn read<R: AsyncRead + Unpin>(
+    source: R,
+    limit: usize,
+    memory: &Account,
+) -> impl Stream<Item = io::Result<Line>> + use<R> {
+    let mut lines =
+        FramedRead::with_capacity(source, Lines { limit, partial: Partial::new(memory) }, READ_BYTES);
+    stream::poll_fn(move |context| {
+        loop {
+            // One read can hold thousands of lines, blank ones too, and the relay shares this thread.
+            ready!(coop::poll_proceed(context)).made_progress();
+            match ready!(Pin::new(&mut lines).poll_next(context)) {
+                Some(Ok(Ok(line))) if line.is_empty() => {}
+                other => return Poll::Ready(other),
+            }
+        }
+    })
 }
 
 /// Writes each item as a line until the queue ends. Lines that wait together share one write.
@@ -44,19 +62,14 @@ pub async fn write(sink: impl AsyncWrite + Unpin, mut lines: Receiver<Bytes>) ->
     Ok(())
 }
 
-pub struct Lines {
+struct Lines {
     limit: usize,
     partial: Partial,
 }
 
 impl Lines {
-    /// `None` if it is blank.
-    fn end_line(&mut self) -> Option<Line> {
-        if !self.partial.has_begun() {
-            return None;
-        }
-        let trimmed = |line: Bytes| line.slice_ref(line.trim_prefix("\u{feff}".as_bytes()).trim_ascii());
-        Some(self.partial.take().map(trimmed)).filter(|line| !line.as_ref().is_ok_and(Bytes::is_empty))
+    fn end_line(&mut self) -> Line {
+        self.partial.take().map(|line| line.slice_ref(line.trim_prefix("\u{feff}".as_bytes()).trim_ascii()))
     }
 }
 
@@ -65,25 +78,22 @@ impl Decoder for Lines {
     type Error = io::Error;
 
     fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Line>> {
-        while !buffer.is_empty() {
-            let end = memchr::memchr(b'\n', buffer);
-            let piece = &buffer[..end.unwrap_or(buffer.len())];
-            if self.partial.bytes().len() + piece.len() > self.limit {
-                self.partial.skip(Unreadable::TooLarge(self.limit));
-            }
-            if !piece.is_empty() {
-                self.partial.push(piece);
-            }
-            buffer.advance(end.map_or(buffer.len(), |end| end + 1));
-            if let Some(line) = end.and_then(|_| self.end_line()) {
-                return Ok(Some(line));
-            }
+        let end = memchr::memchr(b'\n', buffer);
+        let piece = &buffer[..end.unwrap_or(buffer.len())];
+        if self.partial.bytes().len() + piece.len() > self.limit {
+            self.partial.skip(Unreadable::TooLarge(self.limit));
         }
-        buffer.reserve(READ_BYTES);
-        Ok(None)
+        if !piece.is_empty() {
+            self.partial.push(piece);
+        }
+        buffer.advance(end.map_or(buffer.len(), |end| end + 1));
+        if buffer.is_empty() {
+            buffer.reserve(READ_BYTES);
+        }
+        Ok(end.map(|_| self.end_line()))
     }
 
     fn decode_eof(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Line>> {
-        Ok(self.decode(buffer)?.or_else(|| self.end_line()))
+        Ok(self.decode(buffer)?.or_else(|| self.partial.has_begun().then(|| self.end_line())))
     }
 }

@@ -62,6 +62,8 @@ type Row = Who & {
   estimated: boolean;
   costUsd: number | null;
   decisions: Decided[];
+  /** Set if it stands for so many refusals. */
+  count?: number;
 } & ({ inputTokens: number; outputTokens: number } | { inputTokens: null; outputTokens: null });
 
 type AuditRecord =

@@ -9,12 +9,15 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::limits::Account;
 use crate::limits::queue::MemorySize;
 use crate::relay::output::{Outbox, Output};
 use crate::transport::{Cursor, Event, RecentIds};
 
 /// What is kept for an agent that has no stream open. Past it, the oldest goes.
 const BACKLOG_BYTES: usize = 256 << 10;
+/// The same while memory is scarce, so that backlogs cannot crowd out the server's calls.
+const SHORT_BACKLOG_BYTES: usize = 4 << 10;
 
 #[derive(Default)]
 pub(crate) struct Listener {
@@ -112,11 +115,13 @@ impl Listener {
         self.streams.lock().sent_ids.contains(id)
     }
 
-    pub(crate) fn keep_for_agent(&self, event: Event) {
+    pub(crate) fn keep_for_agent(&self, event: Event, memory: &Account) {
+        let (most_bytes, least_events) =
+            if memory.is_mostly_free() { (BACKLOG_BYTES, 1) } else { (SHORT_BACKLOG_BYTES, 0) };
         let streams = &mut *self.streams.lock();
         streams.backlog_bytes += event.memory_size();
         streams.backlog.push_back(event);
-        while streams.backlog_bytes > BACKLOG_BYTES && streams.backlog.len() > 1 {
+        while streams.backlog_bytes > most_bytes && streams.backlog.len() > least_events {
             streams.backlog_bytes -= streams.backlog.pop_front().map_or(0, |oldest| oldest.memory_size());
         }
     }

@@ -125,6 +125,6 @@ async fn deliver(session: &Session, event: Event) {
     let state = session.state();
     let other_stream = is_urgent.then(|| state.outbox(state.any_stream(session.id)?)).flatten();
     if !other_stream.is_some_and(|out| out.try_send(Output::Event(event.clone().without_id()))) {
-        listener.keep_for_agent(event);
+        listener.keep_for_agent(event, &session.route.accounts.memory);
     }
 }

@@ -9,10 +9,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::callsite::Identifier;
 use tracing::field::{Field, Visit};
-use tracing::level_filters::LevelFilter;
-use tracing::subscriber::Interest;
-use tracing::{Event, Metadata};
-use tracing_subscriber::layer::{Context, Filter};
+use tracing::{Event, Subscriber};
+use tracing_subscriber::layer::{Context, Layer};
 
 use crate::limits::Merger;
 
@@ -25,7 +23,9 @@ const USUAL_BYTES: usize = 512;
 /// By server, and by whether it is the child's own output, which must not hide what Sluice says of the child.
 static MERGERS: Mutex<BTreeMap<(String, bool), Merger<Identifier, Line>>> = Mutex::new(BTreeMap::new());
 
-pub(super) struct MergeFloods;
+/// Wraps the layer that writes lines. A `Filter` would not do: one that rejects an event by its fields
+/// leaves tracing-subscriber in a state that can lose the next.
+pub(super) struct MergeFloods<Inner>(pub(super) Inner);
 
 #[derive(Clone, Default)]
 struct Line {
@@ -35,33 +35,27 @@ struct Line {
     output: Option<String>,
 }
 
-impl<S> Filter<S> for MergeFloods {
-    fn enabled(&self, _: &Metadata<'_>, _: &Context<'_, S>) -> bool {
-        true
-    }
-
-    fn callsite_enabled(&self, _: &'static Metadata<'static>) -> Interest {
-        Interest::always()
-    }
-
-    fn max_level_hint(&self) -> Option<LevelFilter> {
-        Some(LevelFilter::TRACE)
-    }
-
-    fn event_enabled(&self, event: &Event<'_>, _: &Context<'_, S>) -> bool {
-        let (metadata, mut line) = (event.metadata(), Line::default());
-        if metadata.fields().field("server").is_none() || metadata.fields().field("count").is_some() {
-            return true;
+impl<S: Subscriber, Inner: Layer<S>> Layer<S> for MergeFloods<Inner> {
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        if passes(event) {
+            self.0.on_event(event, context);
         }
-        event.record(&mut line);
-        let weight = 1 + line.output.as_ref().map_or(0, |output| output.len() / USUAL_BYTES) as u32;
-        let (key, now) = ((line.server.clone(), metadata.target() == SERVER_OUTPUT), Instant::now());
-        let mut mergers = MERGERS.lock();
-        let merger = mergers.entry(key).or_insert_with(|| Merger::new(LINES_PER_SECOND, now));
-        let merged = merger.merge(metadata.callsite(), weight, now, Line::default);
-        // The last is the one to show, since it may say why a child ended.
-        merged.map(|shown| *shown = line).is_none()
     }
+}
+
+fn passes(event: &Event<'_>) -> bool {
+    let (metadata, mut line) = (event.metadata(), Line::default());
+    if metadata.fields().field("server").is_none() || metadata.fields().field("count").is_some() {
+        return true;
+    }
+    event.record(&mut line);
+    let weight = 1 + line.output.as_ref().map_or(0, |output| output.len() / USUAL_BYTES) as u32;
+    let (key, now) = ((line.server.clone(), metadata.target() == SERVER_OUTPUT), Instant::now());
+    let mut mergers = MERGERS.lock();
+    let merger = mergers.entry(key).or_insert_with(|| Merger::new(LINES_PER_SECOND, now));
+    let merged = merger.merge(metadata.callsite(), weight, now, Line::default);
+    // The last is the one to show, since it may say why a child ended.
+    merged.map(|shown| *shown = line).is_none()
 }
 
 impl Visit for Line {

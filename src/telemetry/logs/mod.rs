@@ -31,7 +31,7 @@ pub fn init(filter: &str, exporter: Option<&Exporter>) -> anyhow::Result<()> {
         .with_target(false)
         .log_internal_errors(false);
     let layer = if stderr().is_terminal() { layer.boxed() } else { layer.json().flatten_event(true).boxed() };
-    let logs = tracing_subscriber::registry().with(layer.with_filter(wanted.and(allowed).and(MergeFloods)));
+    let logs = tracing_subscriber::registry().with(MergeFloods(layer).with_filter(wanted.and(allowed)));
     match exporter {
         Some(exporter) => Ok(logs.with(exporter.layer()).try_init()?),
         None => Ok(logs.try_init()?),

@@ -61,7 +61,7 @@ pub(super) fn violations(seen: &Seen, stored: &Stored) -> Vec<(Violation, String
 pub(super) fn rows_by_request<'b>(seen: &Seen, stored: &'b Stored) -> Vec<Vec<&'b Row>> {
     let mut rows = vec![Vec::new(); seen.requests.len()];
     for row in stored.stores().into_iter().flat_map(|(store, _)| &store.rows) {
-        rows[request_in(&row.tool).unwrap()].push(row);
+        rows[request_in(row.tool.as_ref().unwrap()).unwrap()].push(row);
     }
     rows
 }
@@ -151,11 +151,9 @@ fn money(seen: &Seen, store: &Store, sidecars: Range<usize>) -> Vec<(Violation, 
         );
         found.extend((used != in_rows).then_some((Violation::LedgerDisagrees, evidence)));
     }
-    if store.counted != store.rows.len() as u64 {
-        found.push((
-            Violation::TotalsDisagree,
-            format!("{} rows, {} counted", store.rows.len(), store.counted),
-        ));
+    let in_rows: u64 = store.rows.iter().chain(&store.hostile_rows).map(|row| row.count.unwrap_or(1)).sum();
+    if store.counted != in_rows {
+        found.push((Violation::TotalsDisagree, format!("{in_rows} in rows, {} counted", store.counted)));
     }
     found
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::sync::Mutex;
 
+use super::hostile::SERVER as HOSTILE;
 use super::journal::{FORBIDDEN, Rules, UNSCREENED};
 use super::part::{Part, export_log};
 use crate::harness::eventually;
@@ -14,6 +15,7 @@ use crate::harness::nats::Nats;
 pub(super) const TIMEOUT: Duration = Duration::from_secs(8);
 /// Tokens, which is about ten calls.
 pub(super) const CAP: u64 = 11_000;
+pub(super) const MEMORY_MIB: usize = 128;
 /// The last of the sidecars.
 pub(super) const EMBEDDED: usize = 2;
 
@@ -28,8 +30,13 @@ pub(super) struct Fleet {
 }
 
 impl Fleet {
-    pub(super) async fn start(nats: &'static str, server: &str, provider: &str, waves: usize) -> Self {
-        let (nodes, alone) = (Nats::cluster_of(nats).await, file(server, provider, waves));
+    pub(super) async fn start(
+        nats: &'static str,
+        [server, hostile]: [&str; 2],
+        provider: &str,
+        waves: usize,
+    ) -> Self {
+        let (nodes, alone) = (Nats::cluster_of(nats).await, file([server, hostile], provider, waves));
         let urls: Vec<_> = nodes.iter().map(|node| node.url.as_str()).collect();
         let on_nats = format!("{alone}\nnats: {{url: '{}'}}", urls.join(","));
         let pair = async |name: &str, args| {
@@ -68,7 +75,7 @@ impl Drop for Fleet {
     }
 }
 
-fn file(server: &str, provider: &str, waves: usize) -> String {
+fn file([server, hostile]: [&str; 2], provider: &str, waves: usize) -> String {
     let capped = || (0..waves).map(|wave| Rules::Capped(wave).server());
     let capped_servers: String = capped().map(|name| format!("  {name}: {{url: '{server}'}}\n")).collect();
     let caps: String = capped()
@@ -78,6 +85,7 @@ fn file(server: &str, provider: &str, waves: usize) -> String {
         .collect();
     format!(
         "defaults: {{sampling: auto, timeout: {TIMEOUT:?}}}
+limits: {{memory: {MEMORY_MIB}MiB}}
 models:
   small: {{provider: openai, model: small-1, baseUrl: '{provider}/v1', concurrency: 256}}
 screen:
@@ -85,6 +93,7 @@ screen:
     forbidden: {{pattern: {FORBIDDEN}, action: deny}}
     unscreened: {{pattern: {UNSCREENED}, action: redact}}
 servers:
+  {HOSTILE}: {{url: '{hostile}', sampling: off}}
   auto: {{url: '{server}'}}
   screened: {{url: '{server}', sampling: approve, approvers: [screen], reviewers: [screen]}}
   reviewed: {{url: '{server}', sampling: approve, approvers: [screen, console]}}

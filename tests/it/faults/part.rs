@@ -10,7 +10,7 @@ use tokio::process::Command;
 use crate::approvals::fixture::USERS;
 use crate::harness::closed_port;
 use crate::harness::process::Process;
-use crate::harness::sluice::{BINARY, Config, Sluice, run};
+use crate::harness::sluice::{Config, Sluice, run, under_limit};
 
 pub(super) struct Part {
     /// Each role uses the ports that it has a use for.
@@ -66,15 +66,10 @@ impl Part {
         self.restart_with_file_limit(None).await;
     }
 
-    /// A write beyond so many bytes of any file fails. That needs no root, and binds root too.
+    /// A write beyond so many bytes of any file fails.
     pub(super) async fn restart_with_file_limit(&mut self, bytes: Option<u64>) {
-        let plain = self.config.command(self.args);
-        let variables = plain.as_std().get_envs().filter(|(name, _)| *name != "SLUICE_LISTEN");
-        let mut command = Command::new("sh");
-        // A full disk sends no signal, so neither may the limit.
-        command.args(["-c", r#"trap '' XFSZ; exec prlimit "$@""#, "sh", &file_limit(bytes), BINARY]);
-        command.args(self.args).current_dir(self.config.folder()).env_clear();
-        command.envs(variables.filter_map(|(name, value)| Some((name, value?))));
+        let mut command =
+            under_limit(self.config.command(self.args).env_remove("SLUICE_LISTEN"), &file_limit(bytes));
         (self.sluice, self.lives) = (Some(Sluice::start(&mut command).await), self.lives + 1);
     }
 

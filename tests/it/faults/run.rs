@@ -8,15 +8,17 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use super::agents::Agents;
-use super::fleet::{EMBEDDED, Fleet};
+use super::fleet::{EMBEDDED, Fleet, MEMORY_MIB};
 use super::journal::{Journal, Request, Rules, Seen};
-use super::people;
 use super::plan::Plan;
 use super::port::Port;
 use super::provider::Provider;
 use super::server::Server;
 use super::stored::Stored;
+use super::{hostile, people};
 use crate::harness::eventually;
+use crate::harness::hostile::Hostile;
+use crate::harness::resources::peak_mib;
 
 /// Of the load, by sidecar.
 const SHARES: [f64; 3] = [0.35, 0.35, 0.3];
@@ -30,6 +32,7 @@ pub(super) struct Run {
     pub(super) provider_port: Mutex<Port>,
     agents: Arc<Agents>,
     people: JoinSet<()>,
+    abuse: JoinSet<()>,
 }
 
 impl Run {
@@ -38,19 +41,22 @@ impl Run {
         let journal = Arc::new(Journal::default());
         let (server, provider) = (Port::serving(Server::new(&journal)), Provider::new(&journal));
         let provider_port = Port::serving(provider.clone());
-        let mut fleet = Fleet::start(nats, &server.url, &provider_port.url, plan.wave_count()).await;
+        let hostile = Hostile::start().await;
+        let mut fleet =
+            Fleet::start(nats, [&server.url, &hostile.url], &provider_port.url, plan.wave_count()).await;
 
         let sidecars: Vec<_> = fleet.sidecars.iter_mut().map(|sidecar| &*sidecar.get_mut()).collect();
         let consoles = fleet.consoles.get_mut().iter().chain([sidecars[EMBEDDED]]).enumerate();
         let people = consoles
             .map(|(seat, console)| people::attend(journal.clone(), console.console_url.clone(), seat))
             .collect();
+        let abuse = sidecars.iter().map(|sidecar| hostile::keep_calling(sidecar.mcp_url.clone())).collect();
         let rates = SHARES.map(|share| share * plan.requests_a_second());
         let load: Vec<_> = sidecars.iter().map(|sidecar| sidecar.mcp_url.clone()).zip(rates).collect();
         let agents = Agents::start(&journal, &load, plan.seed);
 
         let (server, provider_port) = (server.into(), provider_port.into());
-        let run = Self { plan, journal, fleet, server, provider, provider_port, agents, people };
+        let run = Self { plan, journal, fleet, server, provider, provider_port, agents, people, abuse };
         run.recovered().await;
         run
     }
@@ -91,13 +97,14 @@ impl Run {
     /// Ends the load, and waits until all that it left open is stored.
     pub(super) async fn come_to_rest(&mut self) {
         self.agents.stop().await;
-        self.people.shutdown().await;
+        tokio::join!(self.people.shutdown(), self.abuse.shutdown());
         for sidecar in self.fleet.sidecars.iter_mut().map(Mutex::get_mut) {
             let is_at_rest = async || {
                 sidecar.sluice().metric("sluice_audit_backlog", &[]).await == 0.0
                     && sidecar.config.json(&["status"]).await[0]["inFlight"] == 0
             };
             eventually("every request to be closed", is_at_rest).await;
+            assert!(peak_mib(sidecar.sluice()) < (MEMORY_MIB + 64) as f64);
         }
     }
 

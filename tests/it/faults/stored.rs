@@ -9,6 +9,7 @@ use serde::Deserialize;
 use tokio::process::Command;
 
 use super::fleet::{EMBEDDED, Fleet};
+use super::hostile;
 use super::journal::MARKER;
 use crate::harness::nats::Nats;
 use crate::harness::sluice::{Config, run};
@@ -23,7 +24,9 @@ pub(super) struct Stored {
 }
 
 pub(super) struct Store {
+    /// Of the honest servers.
     pub(super) rows: Vec<Row>,
+    pub(super) hostile_rows: Vec<Row>,
     /// The tokens that each budget has used.
     pub(super) ledger: HashMap<String, u64>,
     /// The requests in the daily totals.
@@ -33,7 +36,9 @@ pub(super) struct Store {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Row {
-    pub(super) tool: String,
+    pub(super) tool: Option<String>,
+    /// Set if it was merged.
+    pub(super) count: Option<u64>,
     pub(super) server: String,
     /// `None` if it was answered.
     pub(super) reason: Option<String>,
@@ -71,8 +76,8 @@ impl Store {
         let export =
             tokio::time::timeout(EXPORT_TIMEOUT, export.kill_on_drop(true).output()).await.unwrap().unwrap();
         assert!(export.status.success(), "{}", String::from_utf8_lossy(&export.stderr));
-        let rows =
-            serde_json::Deserializer::from_slice(&export.stdout).into_iter().map(Result::unwrap).collect();
+        let rows = serde_json::Deserializer::from_slice(&export.stdout).into_iter().map(Result::unwrap);
+        let (hostile_rows, rows) = rows.partition(|row: &Row| row.server == hostile::SERVER);
 
         let (status, usage) =
             (config.json(&["status"]).await, config.json(&["usage", "--since", "1d"]).await);
@@ -81,7 +86,7 @@ impl Store {
             .map(|line| (line["name"].as_str().unwrap().into(), line["used"].as_f64().unwrap() as u64));
         let counts =
             usage.iter().flat_map(|line| ["answered", "refused"].map(|key| line[key].as_u64().unwrap()));
-        Self { rows, ledger: ledger.collect(), counted: counts.sum() }
+        Self { rows, hostile_rows, ledger: ledger.collect(), counted: counts.sum() }
     }
 }
 

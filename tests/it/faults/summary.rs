@@ -63,6 +63,7 @@ pub(super) fn assert_nothing_was_idle(seen: &Seen, stored: &Stored) {
     for (store, sidecars) in stored.stores() {
         let has = |reason| store.rows.iter().any(|row| row.reason.as_deref() == Some(reason));
         assert!(has("budget") && has("denied"), "sidecars {sidecars:?}");
+        assert!(store.hostile_rows.iter().any(|row| row.count.is_some()), "sidecars {sidecars:?}");
     }
 }
 

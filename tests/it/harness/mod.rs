@@ -58,6 +58,13 @@ pub(crate) async fn serve(router: axum::Router) -> String {
     url
 }
 
+/// For a test that opens more connections than the usual soft limit allows.
+pub(crate) fn raise_file_limit() {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, hard.min(65_536).max(soft), hard).unwrap();
+}
+
 /// A loopback port that refuses connections for as long as the socket is held.
 pub(crate) fn closed_port() -> (tokio::net::TcpSocket, u16) {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();

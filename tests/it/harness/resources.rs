@@ -10,7 +10,7 @@ pub(crate) struct Resources {
     pub(crate) heap_mib: f64,
     pub(crate) descriptors: usize,
     pub(crate) tasks: usize,
-    /// With those that have ended and were never waited for.
+    /// With those that have ended and were never waited for, and without the watchdog.
     pub(crate) children: usize,
     pub(crate) series: usize,
 }
@@ -20,12 +20,17 @@ impl Resources {
 
     pub(crate) async fn of(sluice: &Sluice) -> Self {
         let mut pgrep = tokio::process::Command::new("pgrep");
-        let children = pgrep.args(["-P", &sluice.process.id().to_string()]).output().await.unwrap().stdout;
+        let children =
+            pgrep.args(["-a", "-P", &sluice.process.id().to_string()]).output().await.unwrap().stdout;
         Self {
             heap_mib: mib(sluice, "RssAnon:"),
             descriptors: sluice.metric("process_open_fds", &[]).await as usize,
             tasks: sluice.metric("sluice_tasks", &[]).await as usize,
-            children: children.iter().filter(|byte| **byte == b'\n').count(),
+            children: str::from_utf8(&children)
+                .unwrap()
+                .lines()
+                .filter(|line| !line.ends_with("--watchdog"))
+                .count(),
             series: sluice.metrics().await.lines().filter(|line| !line.starts_with('#')).count(),
         }
     }

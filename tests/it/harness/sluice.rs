@@ -1,5 +1,6 @@
 //! The real binary.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -78,6 +79,16 @@ impl Config {
     }
 }
 
+/// `plain`, under a limit as `prlimit` takes it, such as `--nofile=64`. That needs no root, and binds root too.
+pub(crate) fn under_limit(plain: &Command, limit: &str) -> Command {
+    let (plain, mut command) = (plain.as_std(), Command::new("sh"));
+    // A full disk sends no signal, so neither may a limit on the size of files.
+    command.args(["-c", r#"trap '' XFSZ; exec prlimit "$@""#, "sh", limit]).arg(plain.get_program());
+    command.args(plain.get_args()).current_dir(plain.get_current_dir().unwrap()).env_clear();
+    command.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command
+}
+
 pub(crate) async fn run(command: &mut Command) -> Ran {
     let output = within("a command to end", command.kill_on_drop(true).output()).await.unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -96,6 +107,11 @@ impl Sluice {
 
     pub(crate) fn url(&self, server: &str) -> String {
         format!("http://{}/mcp/{server}", self.ready["listen"].as_str().unwrap())
+    }
+
+    /// Of `listen` or `admin`.
+    pub(crate) fn address(&self, key: &str) -> SocketAddr {
+        self.ready[key].as_str().unwrap().trim_prefix("http://").parse().unwrap()
     }
 
     pub(crate) async fn admin(&self, path: &str) -> reqwest::Response {

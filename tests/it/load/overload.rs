@@ -6,11 +6,11 @@ use sluice::config::Limits;
 use tokio::time::Instant;
 
 use super::asker::{Asker, asking};
-use crate::harness::resources::peak_mib;
 use super::site::{Site, session, until_waiting};
 use crate::approvals::fixture::{FORMS, Form};
 use crate::harness::messages::done;
 use crate::harness::provider::Provider;
+use crate::harness::resources::peak_mib;
 use crate::harness::stage::Transport;
 
 const MIB: usize = 1 << 20;

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::harness::resources::Resources;
 use crate::harness::agent::Agent;
 use crate::harness::messages::*;
+use crate::harness::resources::Resources;
 use crate::harness::stage::*;
 
 #[tokio::test]

@@ -10,11 +10,11 @@ use serde_json::json;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::asker::{Asker, asking};
-use crate::harness::resources::Resources;
 use super::site::{Site, session, until_waiting};
 use crate::approvals::fixture::{Form, USERS};
 use crate::harness::agent::Agent;
 use crate::harness::messages::*;
+use crate::harness::resources::Resources;
 use crate::harness::sluice::Sluice;
 use crate::harness::stage::Transport;
 use crate::harness::{eventually, serve};

@@ -11,4 +11,5 @@ mod matrix;
 mod model;
 mod observability;
 mod providers;
+mod sandbox;
 mod workers;

@@ -1,5 +1,6 @@
 //! Servers that are child processes.
 
+use nix::sys::signal::{Signal, killpg};
 use serde_json::json;
 
 use crate::harness::agent::Agent;
@@ -52,6 +53,33 @@ async fn a_childs_whole_group_ends_with_its_session_even_if_it_ignores_sigterm()
         if front == Transport::Http {
             assert_eq!(stage.agent.post(call(1)).send().await.unwrap().status(), 404);
         }
+    }
+}
+
+#[tokio::test]
+async fn no_child_outlives_sluice_however_it_ends() {
+    // Without the last command of the usual child, which ends its own group when its stdin closes.
+    let stubborn = r#"trap "" TERM; sleep 300 & echo "pids $$ $!" >&2; kill() { exec sleep 300; };"#;
+    for signals in [&[Signal::SIGKILL][..], &[Signal::SIGHUP], &[Signal::SIGTERM, Signal::SIGKILL]] {
+        let mut stage = with_prelude(Transport::Stdio, stubborn, "").await;
+        stage.handshake(json!({})).await;
+        let _open = stage.send(call(1)).await;
+        let line: serde_json::Value =
+            serde_json::from_str(&stage.sluice.process.line_with("pids ").await).unwrap();
+        let sluice = stage.sluice.process.id();
+        let own =
+            std::process::Command::new("pgrep").args(["-P", &sluice.to_string()]).output().unwrap().stdout;
+        let pids: Vec<_> = line["line"]
+            .as_str()
+            .unwrap()
+            .split(' ')
+            .skip(1)
+            .chain(str::from_utf8(&own).unwrap().lines())
+            .collect();
+        assert!(pids.len() == 4 && pids.iter().all(|pid| is_running(pid)), "with the watchdog: {pids:?}");
+
+        signals.iter().for_each(|signal| killpg(sluice, *signal).unwrap());
+        eventually("them all to end", async || !pids.iter().any(|pid| is_running(pid))).await;
     }
 }
 

@@ -7,6 +7,7 @@ mod connections;
 mod evasion;
 mod fidelity;
 mod limits;
+mod listen_token;
 mod responses;
 mod resumption;
 mod sessions;

@@ -150,10 +150,9 @@ async fn a_server_that_floods_loses_no_row_and_holds_up_no_other() {
             assert_answered(&stage.sampled(prompt("hi")).await, &echoed("hi"));
         }
     }
-    assert_eq!(
-        stage.config.json(&["usage", "--since", "1d", "--server", "noisy"]).await[0]["refused"],
-        FLOOD
-    );
+    let usage = ["usage", "--since", "1d", "--server", "noisy"];
+    eventually("each refusal to count", async || stage.config.json(&usage).await[0]["refused"] == FLOOD)
+        .await;
 }
 
 #[tokio::test]

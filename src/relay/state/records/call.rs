@@ -13,7 +13,7 @@ use crate::relay::state::ids::{QuestionId, SamplingId, SessionId};
 use crate::transport::RecentIds;
 
 const PROGRESS_PERIOD: Duration = Duration::from_secs(5);
-/// The record, and the futures that serve it. Its messages have permits of their own.
+/// The record, and the work that serves it. Its messages have permits of their own.
 const CALL_BYTES: usize = 8 << 10;
 
 #[derive(Clone)]

@@ -96,10 +96,10 @@ fn check_views(frame: &Frame) -> (Members<'_>, Option<Members<'_>>) {
     }
     if let Ok(inputs) = inputs::of(frame) {
         let entries = frame.member(Member::InputRequests).map(|text| members(text).unwrap());
-        let found: Members<'_> = inputs.iter().map(|input| (input.key.clone(), &*input.entry)).collect();
+        let found: Members<'_> = inputs.iter().map(|input| (input.key.clone(), input.entry())).collect();
         assert_eq!(found, entries.unwrap_or_default());
         for input in &inputs {
-            let name = last(&members(&input.entry).unwrap(), "method").unwrap();
+            let name = last(&members(input.entry()).unwrap(), "method").unwrap();
             assert_eq!(input.method, Method::named(&serde_json::from_str::<String>(name).unwrap()));
         }
     }

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use sluice::config::{Config, Flags, Live};
 use sluice::domain::*;
 use sluice::gate::{ControlsView, Gate, Spool, Waiting};
+use sluice::limits::{Account, Capacity};
 use sluice::mcp::json::Object;
 use sluice::protocol::*;
 use sluice::telemetry::Metrics;
@@ -53,7 +54,8 @@ pub(crate) fn check(input: &[u8]) {
         params: PROMPT.into(),
         traceparent: None,
     };
-    let (outcome, _) = GATE.0.block_on(GATE.1.run(request, &Unreachable, CancellationToken::new()));
+    let (outcome, _) =
+        GATE.0.block_on(GATE.1.run(request, &Unreachable, &Account::unlimited(), CancellationToken::new()));
     let Script { asked, closed, .. } = std::mem::take(&mut *SCRIPT.lock());
 
     // The keeper must be able to read the row, or its answer would be withheld.
@@ -92,6 +94,8 @@ fn gate() -> Gate {
         (keeper(config.models["mine"].price), Metrics::new().unwrap(), Name::nearest("n"));
     let (changes, period) = (stream::pending().boxed(), Duration::from_secs(3600));
     Gate {
+        memory: Capacity::new(0),
+        merged: Default::default(),
         config: Live::new(config).0,
         approvers: workers(),
         models: workers(),
