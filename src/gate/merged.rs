@@ -11,8 +11,10 @@ use crate::limits::Merger;
 /// What a server can add to the store in the long run, besides its merged rows.
 const ROWS_PER_SECOND: u32 = 1;
 
+type OfServer = Merger<Reason, (Row, Refusal)>;
+
 #[derive(Default)]
-pub struct MergedRefusals(Mutex<HashMap<Name, Merger<Reason, (Row, Refusal)>>>);
+pub struct MergedRefusals(Mutex<HashMap<Name, OfServer>>);
 
 impl MergedRefusals {
     /// Says whether the refusal was merged. Otherwise it needs a row of its own.

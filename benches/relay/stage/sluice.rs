@@ -103,6 +103,8 @@ impl Sluice {
         let mut command = tethered(env!("CARGO_BIN_EXE_sluice"))?;
         command.args(args).arg("-c").arg(&self.file);
         command.env("HOME", &self.home).env("XDG_STATE_HOME", self.home.join("state"));
+        // 10,000 waiting requests are more than the default `limits.memory` holds.
+        command.env("SLUICE_CONTAINER_MEMORY", "8GiB");
         Ok(command)
     }
 }

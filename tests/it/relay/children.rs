@@ -60,6 +60,8 @@ async fn a_childs_whole_group_ends_with_its_session_even_if_it_ignores_sigterm()
 async fn no_child_outlives_sluice_however_it_ends() {
     // Without the last command of the usual child, which ends its own group when its stdin closes.
     let stubborn = r#"trap "" TERM; sleep 300 & echo "pids $$ $!" >&2; kill() { exec sleep 300; };"#;
+    // Under `nohup` Sluice would inherit an ignored SIGHUP. A handled one it does not inherit.
+    let _handled = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()).unwrap();
     for signals in [&[Signal::SIGKILL][..], &[Signal::SIGHUP], &[Signal::SIGTERM, Signal::SIGKILL]] {
         let mut stage = with_prelude(Transport::Stdio, stubborn, "").await;
         stage.handshake(json!({})).await;

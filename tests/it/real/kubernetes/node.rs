@@ -157,6 +157,10 @@ impl Node {
                     }
                 }
                 (_, Some(reference)) => field(pod, reference),
+                _ if from["resourceFieldRef"]["resource"] == "limits.memory" => {
+                    let limit = text(&container["resources"]["limits"]["memory"]);
+                    limit.parse::<sluice::config::Size>().unwrap().0.to_string()
+                }
                 _ => env
                     .iter()
                     .fold(text(&variable["value"]).to_owned(), |value, (name, earlier): (_, &String)| {
