@@ -85,6 +85,7 @@ nats:
   # 1 or 3. Choose before installing: a lone server's streams do not move into a cluster.
   replicas: 1
   storage:
+    # The store may fill three quarters of it.
     size: 10Gi
     # Default: the cluster's.
     className: ""

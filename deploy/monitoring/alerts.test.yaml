@@ -49,6 +49,34 @@ tests:
               summary: "The proxy at a has no working keeper."
               runbook: Run `sluice status`; start `sluice serve keeper`, or repair the store that its log names.
 
+  - name: "SluiceStoreLost: it fires at once, and ends with the restore"
+    input_series:
+      - {series: 'sluice_store_lost{instance="a"}', values: 0 1 1 0x5}
+      - {series: 'sluice_store_lost{instance="b"}', values: 0x8}
+    alert_rule_test:
+      - {alertname: SluiceStoreLost, eval_time: 4m, exp_alerts: []}
+      - alertname: SluiceStoreLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The keeper's store has been lost or replaced, and sampling is refused.
+              runbook: Run `sluice status`, and then `sluice store restore` with a backup, or `sluice store accept`.
+
+  - name: "SluiceStoreFilling: only the leading keeper shows the size"
+    input_series:
+      - {series: 'sluice_store_used_ratio{instance="a"}', values: 0.7x10 0.85x10}
+      - {series: 'sluice_store_used_ratio{instance="b"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: SluiceStoreFilling, eval_time: 10m, exp_alerts: []}
+      - alertname: SluiceStoreFilling
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The keeper's store has used over 80% of its room.
+              runbook: Give it more room, or lower `retention`; once it is full, sampling is refused.
+
   - name: "SluiceNoWorkers: one such refusal is enough, and no other counts"
     input_series:
       - {series: 'sluice_sampling_requests_total{server="docs",reason="no_worker"}', values: 0 0 0 1x20}

@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Operator;
 use super::proxy::direct_url;
-use super::sidecar::Sidecar;
+use super::sidecar::{Purpose, Sidecar};
 use crate::config::{Config, Faults, Live, Source};
 use crate::keeper::Policy;
 use crate::relay::front::probe::probe;
@@ -42,12 +42,14 @@ pub async fn connect(config: Config) -> anyhow::Result<Vec<Finding>> {
             let (status, workers) = tokio::join!(operator.keeper.status(), operator.workers());
             findings.push((
                 "keeper".into(),
-                status.map(|status| status.store).map_err(|fault| anyhow!(fault.detail())),
+                status.map_err(|fault| anyhow!(fault.detail())).and_then(|status| {
+                    status.problem.map_or(Ok(status.store), |problem| Err(anyhow!(problem)))
+                }),
             ));
             findings.extend(workers);
         }
     }
-    let gate = match Sidecar::without_console(&live, &Metrics::new()?).await {
+    let gate = match Sidecar::without_console(&live, &Metrics::new()?, Purpose::Checking).await {
         Ok(sidecar) => sidecar.gate,
         Err(error) => {
             findings.push(("proxy".into(), Err(error)));

@@ -21,8 +21,8 @@ use crate::telemetry::Metrics;
 const LISTEN_KEY: &str = "console.listen";
 const PORT_RETRY: Duration = Duration::from_millis(500);
 
-/// `reviews` is a worker's connection. The keeper's replies come by another, since sidecars answer
-/// a worker, and must not be able to pass for the keeper.
+/// `reviews` is a worker's connection. The keeper's replies come by another, since every
+/// worker can read a worker's inbox.
 pub(super) async fn serve(
     live: &Live,
     nats: &Nats,
@@ -32,7 +32,10 @@ pub(super) async fn serve(
     stop: CancellationToken,
     tasks: &TaskTracker,
 ) -> anyhow::Result<Option<Arc<Console>>> {
-    let keeper = with_retries(broker::keeper(broker::connect(nats, &ClientRole::Operator, None).await?));
+    let keeper = with_retries(broker::keeper(
+        broker::connect(nats, &ClientRole::Operator, None).await?,
+        ClientRole::Operator,
+    ));
     let Some(console) = Console::new(live, keeper)? else { return Ok(None) };
     console.open(bind(LISTEN_KEY, console.listen)?, stop.clone(), tasks.clone())?;
     broker::serve_reviews(reviews, metrics.worker(CONSOLE_APPROVER, console.inbox()), memory, stop).await?;

@@ -10,6 +10,7 @@ pub mod proxy;
 mod reload;
 mod screen;
 pub mod serve;
+mod shared_keeper;
 mod shutdown;
 mod sidecar;
 mod worker_check;

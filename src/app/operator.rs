@@ -47,7 +47,7 @@ impl Operator {
             broker::hosts(&nats.addresses().context("nats.url")?)
         );
         Ok(Self {
-            keeper: with_retries(broker::keeper(client.clone())),
+            keeper: with_retries(broker::keeper(client.clone(), ClientRole::Operator)),
             reached,
             config,
             client: Some(client),

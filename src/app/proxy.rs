@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::reload::Reloader;
+use super::shutdown::LAST_ROWS;
 use super::sidecar::Sidecar;
 use super::{Shutdown, bind, start_admin};
 use crate::config::{Config, DEFAULT_ADMIN_PORT, Source};
@@ -30,7 +31,6 @@ const DEFAULT_ADMIN: ([u8; 4], u16) = ([127, 0, 0, 1], DEFAULT_ADMIN_PORT);
 /// For last responses to be written, and for requests that were piped in to finish. An agent waits
 /// about this long between closing stdin and sending SIGTERM.
 const LAST_RESPONSES: Duration = Duration::from_secs(2);
-const LAST_ROWS: Duration = Duration::from_secs(3);
 const FIRST_CONTROLS: Duration = Duration::from_millis(500);
 const STDOUT_BUFFER: usize = 1 << 20;
 

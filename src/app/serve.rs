@@ -15,21 +15,21 @@ use tokio_util::task::TaskTracker;
 use super::models::Models;
 use super::reload::Reloader;
 use super::screen::ScreenWorker;
+use super::shared_keeper::SharedKeeper;
+use super::shutdown::LAST_ROWS;
 use super::{Shutdown, console, kubernetes, start_admin};
 use crate::broker::{self, Execution, JobMemory, Worker};
 use crate::config::{Config, Provider, SCREEN_APPROVER, Source};
 use crate::domain::Name;
-use crate::keeper::{self, KeeperSettings};
-use crate::protocol::Keeper;
+use crate::keeper::KeeperSettings;
 use crate::protocol::subjects::{ClientRole, JobKind};
-use crate::store::JetStream;
 use crate::telemetry::Metrics;
 
 const HEALTH_CHECK: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Role {
-    /// Holds the stop switch, policy, budgets and the audit record, in JetStream
+    /// Asks the workers for each request, and holds stops, policy, budgets and the audit record
     Keeper,
     /// Answers model jobs. The only role that reads provider keys
     Model,
@@ -75,8 +75,7 @@ pub async fn run(
     );
 
     let (tasks, stop) = (TaskTracker::new(), shutdown.begun.clone());
-    let role = if keeper_settings.is_some() { ClientRole::Keeper } else { ClientRole::Worker };
-    let client = broker::connect(nats, &role, Some(metrics.broker_connected()?)).await?;
+    let client = broker::connect(nats, &ClientRole::Worker, Some(metrics.broker_connected()?)).await?;
     let memory = JobMemory::new(config.limits.memory.0);
     let mut workers = ModelWorkers {
         memory: memory.clone(),
@@ -100,19 +99,16 @@ pub async fn run(
     };
     screen.run_if(runs_screen(&config)).await?;
     let console = match runs(Role::Console) && config.console.is_some() {
-        true => console::serve(&live, nats, &metrics, client.clone(), memory, stop.clone(), &tasks).await?,
+        true => {
+            console::serve(&live, nats, &metrics, client.clone(), memory.clone(), stop.clone(), &tasks)
+                .await?
+        }
         false => None,
     };
     let mut keeper = None;
     if let Some(keeper_settings) = &keeper_settings {
-        let (store, is_leader) = (JetStream::new(client.clone(), nats.replicas), watch::Sender::new(false));
-        let started = keeper.insert(keeper::start(
-            Arc::new(store),
-            keeper_settings.subscribe(),
-            is_leader.subscribe(),
-            metrics.keeper()?,
-        ));
-        broker::serve_keeper(client.clone(), started.clone(), is_leader, stop.clone(), &tasks).await?;
+        let started = SharedKeeper::start(nats, keeper_settings.subscribe(), &metrics, &stop, &tasks).await?;
+        keeper.insert(started).serve_pipeline(&live, client.clone(), memory, &stop, &tasks).await?;
     }
 
     let callout = if runs(Role::Keeper) { kubernetes::start_callout(&live, &stop).await? } else { None };
@@ -150,12 +146,16 @@ pub async fn run(
         Ok(())
     });
     stop.run_until_cancelled(async {
-        tokio::join!(reload, watch_health(&client, keeper, &store_is_open, admin))
+        tokio::join!(reload, watch_health(&client, keeper.as_ref(), &store_is_open, admin))
     })
     .await;
     tasks.close();
     shutdown.drain(tasks.wait()).await;
-    if broker::is_connected(&client) {
+    if let Some(keeper) = &keeper {
+        let _ = tokio::time::timeout(LAST_ROWS, keeper.spool.emptied()).await;
+    }
+    let clients = keeper.iter().map(|keeper| &keeper.client).chain([&client]);
+    for client in clients.filter(|client| broker::is_connected(client)) {
         shutdown.drain(client.flush()).await;
     }
     Ok(())
@@ -164,7 +164,7 @@ pub async fn run(
 /// Says once that the process is ready, and then keeps trying the store.
 async fn watch_health(
     client: &Client,
-    keeper: Option<Keeper>,
+    keeper: Option<&SharedKeeper>,
     store_is_open: &AtomicBool,
     admin: Option<String>,
 ) {
@@ -172,8 +172,8 @@ async fn watch_health(
     let _ = client.flush().await;
     let mut was_ready = false;
     loop {
-        let is_open = match &keeper {
-            Some(keeper) => keeper.status().await.is_ok(),
+        let is_open = match keeper {
+            Some(shared) => shared.keeper.status().await.is_ok(),
             None => true,
         };
         store_is_open.store(is_open, Ordering::Relaxed);

@@ -9,6 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 /// Leaves time to clean up within the 30 s that Kubernetes gives a pod.
 const DRAIN: Duration = Duration::from_secs(20);
+/// After that, for rows that are not stored yet.
+pub(super) const LAST_ROWS: Duration = Duration::from_secs(3);
 
 /// The first signal stops intake, and lets open work finish. A second one does not wait for it.
 #[derive(Clone, Default)]

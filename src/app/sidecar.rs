@@ -1,4 +1,4 @@
-//! Connects the gate to its workers and its keeper: over NATS, or directly in the same process.
+//! Connects the gate to its pipeline and its keeper: over NATS, or directly in the same process.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -10,21 +10,28 @@ use tokio::sync::watch;
 
 use super::models::{Models, in_process};
 use super::{console, embedded_keeper, screen};
-use crate::broker;
+use crate::broker::{self, RemotePipeline};
 use crate::config::{CONSOLE_APPROVER, Config, Live, SCREEN_APPROVER};
 use crate::console::Console;
-use crate::domain::Name;
-use crate::gate::{ControlsView, Gate, MergedRefusals, Spool, Waiting};
+use crate::domain::{Name, Scope};
+use crate::gate::{BudgetQueues, ControlsView, Gate, LocalPipeline, MergedRefusals, Spool, Waiting};
 use crate::keeper::KeeperSettings;
 use crate::limits::Capacity;
-use crate::protocol::subjects::{ClientRole, JobKind};
-use crate::protocol::{Decision, Workers};
+use crate::protocol::subjects::ClientRole;
+use crate::protocol::{ControlsQuery, Decision, Keeper, Pipeline, Workers};
 use crate::telemetry::{Metrics, spans};
 
 /// Over NATS a change is broadcast, and this only covers one that was missed.
-const CONTROLS_OVER_NATS: Duration = Duration::from_secs(5);
+pub(super) const CONTROLS_OVER_NATS: Duration = Duration::from_secs(5);
 /// Processes that share a SQLite file have no other way to hear of a stop.
 const CONTROLS_EMBEDDED: Duration = Duration::from_millis(400);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Serving,
+    /// A file that is only being tried must neither trim the store nor leave a mark in it.
+    Checking,
+}
 
 pub(super) struct Sidecar {
     pub(super) gate: Arc<Gate>,
@@ -33,6 +40,7 @@ pub(super) struct Sidecar {
 
 /// The settings of the services that run inside the proxy.
 struct Embedded {
+    keeper: Keeper,
     models: watch::Sender<Models>,
     keeper_settings: watch::Sender<Arc<KeeperSettings>>,
     approvers: watch::Sender<HashMap<&'static str, Workers<Decision>>>,
@@ -41,9 +49,9 @@ struct Embedded {
 
 impl Sidecar {
     pub(super) async fn start(live: &Live, metrics: &Metrics) -> anyhow::Result<Self> {
-        let sidecar = Self::without_console(live, metrics).await?;
+        let sidecar = Self::without_console(live, metrics, Purpose::Serving).await?;
         if let Some(embedded) = &sidecar.embedded
-            && let Some(console) = Console::new(live, sidecar.gate.keeper.clone())?
+            && let Some(console) = Console::new(live, embedded.keeper.clone())?
         {
             let approver =
                 console::embed(&console, &live.now(), metrics, sidecar.gate.memory.open_account())?;
@@ -53,60 +61,61 @@ impl Sidecar {
         Ok(sidecar)
     }
 
-    pub(super) async fn without_console(live: &Live, metrics: &Metrics) -> anyhow::Result<Self> {
+    pub(super) async fn without_console(
+        live: &Live,
+        metrics: &Metrics,
+        purpose: Purpose,
+    ) -> anyhow::Result<Self> {
         let config = live.now();
         let namespace = config.namespace.resolve_name().context("namespace")?;
         let agent = config.agent.resolve_name().context("agent")?;
-        let mut embedded = None;
-        let (approvers, models, keeper, changes, period) = match &config.nats {
+        metrics.name_agent(&namespace, &agent)?;
+        let follow = |keeper, changes, period| {
+            let (keeper, live, namespace, agent) =
+                (metrics.reach(keeper)?, live.clone(), namespace.clone(), agent.clone());
+            let query = move || ControlsQuery {
+                scope: Scope::of_agent(&namespace, &agent),
+                servers: if purpose == Purpose::Serving {
+                    live.now().servers_of(&namespace, &agent)
+                } else {
+                    Vec::new()
+                },
+                seen: None,
+            };
+            let spool = Spool::start(keeper.clone(), metrics.clone());
+            anyhow::Ok((ControlsView::follow(keeper.clone(), query, changes, period), spool, keeper))
+        };
+        let (pipeline, controls, spool, embedded): (Arc<dyn Pipeline>, _, _, _) = match &config.nats {
             Some(nats) => {
-                let client = broker::connect(
-                    nats,
-                    &ClientRole::Sidecar(namespace.clone(), agent.clone()),
-                    Some(metrics.broker_connected()?),
-                )
-                .await?;
-                let (approvers, models) = (
-                    broker::approvers(client.clone()).await?,
-                    broker::workers(client.clone(), JobKind::Model),
-                );
-                (
-                    approvers,
-                    models,
-                    broker::keeper(client.clone()),
-                    broker::control_changes(&client).await?,
-                    CONTROLS_OVER_NATS,
-                )
+                let role = ClientRole::Sidecar(namespace.clone(), agent.clone());
+                let client = broker::connect(nats, &role, Some(metrics.broker_connected()?)).await?;
+                let (keeper, changes) =
+                    (broker::keeper(client.clone(), role.clone()), broker::control_changes(&client).await?);
+                let (controls, spool, _) = follow(keeper, changes, CONTROLS_OVER_NATS)?;
+                (Arc::new(RemotePipeline::new(client, role).await?), controls, spool, None)
             }
             None => {
-                let (models, keeper_settings) = Embedded::settings(&Models::default(), &config, metrics)?;
-                let services = embedded.insert(Embedded {
-                    models: watch::Sender::new(models),
-                    keeper_settings: watch::Sender::new(keeper_settings),
-                    approvers: watch::Sender::new(
-                        [(SCREEN_APPROVER, screen::service(live.clone(), metrics))].into(),
-                    ),
-                    console: OnceLock::new(),
-                });
-                let models = in_process(services.models.subscribe(), |models, name| {
+                let embedded = Embedded::start(live, metrics, purpose)?;
+                let (controls, spool, keeper) =
+                    follow(embedded.keeper.clone(), stream::pending().boxed(), CONTROLS_EMBEDDED)?;
+                let models = in_process(embedded.models.subscribe(), |models, name| {
                     Some(models.0.get(name)?.1.clone())
                 });
                 let approvers =
-                    in_process(services.approvers.subscribe(), |all, name| all.get(&**name).cloned());
-                (
-                    approvers,
-                    models,
-                    embedded_keeper::start(services.keeper_settings.subscribe(), true, metrics)?,
-                    stream::pending().boxed(),
-                    CONTROLS_EMBEDDED,
-                )
+                    in_process(embedded.approvers.subscribe(), |all, name| all.get(&**name).cloned());
+                let pipeline = LocalPipeline {
+                    config: live.clone(),
+                    approvers: spans::offers(approvers),
+                    models: spans::offers(models),
+                    keeper,
+                    controls: controls.clone(),
+                    spool: spool.clone(),
+                    budget_queues: BudgetQueues::default(),
+                };
+                (Arc::new(pipeline), controls, spool, Some(embedded))
             }
         };
-        metrics.name_agent(&namespace, &agent)?;
-        let keeper = metrics.reach(keeper)?;
         let gate = Gate {
-            controls: ControlsView::follow(keeper.clone(), namespace.clone(), agent.clone(), changes, period),
-            spool: Spool::start(keeper.clone(), namespace.clone(), agent.clone(), metrics.clone()),
             config: live.clone(),
             metrics: metrics.clone(),
             waiting: Waiting::default(),
@@ -114,9 +123,9 @@ impl Sidecar {
             merged: MergedRefusals::default(),
             namespace,
             agent,
-            approvers: spans::offers(approvers),
-            models: spans::offers(models),
-            keeper,
+            pipeline,
+            controls,
+            spool,
         };
         Ok(Self { gate: gate.into(), embedded })
     }
@@ -140,6 +149,22 @@ impl Sidecar {
 }
 
 impl Embedded {
+    fn start(live: &Live, metrics: &Metrics, purpose: Purpose) -> anyhow::Result<Self> {
+        let (models, keeper_settings) = Self::settings(&Models::default(), &live.now(), metrics)?;
+        let keeper_settings = watch::Sender::new(keeper_settings);
+        Ok(Self {
+            keeper: embedded_keeper::start(
+                keeper_settings.subscribe(),
+                purpose == Purpose::Serving,
+                metrics,
+            )?,
+            models: watch::Sender::new(models),
+            keeper_settings,
+            approvers: watch::Sender::new([(SCREEN_APPROVER, screen::service(live.clone(), metrics))].into()),
+            console: OnceLock::new(),
+        })
+    }
+
     fn settings(
         old: &Models,
         config: &Arc<Config>,

@@ -2,135 +2,204 @@
 
 use std::time::Duration;
 
-use async_nats::{Client, HeaderMap, Message, Request, RequestErrorKind};
+use async_nats::{Client, Message, Request, RequestErrorKind};
+use bytes::Bytes;
 use futures::StreamExt;
-use futures::stream::{self, BoxStream};
-use tokio::sync::watch;
+use futures::stream::{self, BoxStream, FuturesUnordered};
+use serde::{Deserialize, Serialize};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceExt, service_fn};
-use tracing::Instrument;
 
 use super::election::Election;
-use super::{TRACEPARENT, encode, is_connected};
-use crate::protocol::subjects::{self, ADMIN, CONTROLS, ClientRole, QUEUE_GROUP};
-use crate::protocol::{AdminRequest, Keeper, KeeperFault, KeeperRequest, KeeperResponse};
-use crate::telemetry::spans;
+use super::{encode, is_connected};
+use crate::domain::{Name, Scope};
+use crate::protocol::subjects::{self, ADMIN, CONTROLS, ClientRole};
+use crate::protocol::{
+    AdminRequest, Closing, ControlsQuery, Keeper, KeeperFault, KeeperRequest, KeeperResponse,
+};
 
-const AGENT_TIMEOUT: Duration = Duration::from_secs(4);
+const SIDECAR_TIMEOUT: Duration = Duration::from_secs(4);
 const ADMIN_TIMEOUT: Duration = Duration::from_secs(15);
+/// When a request is sent, in seconds. One that went to a keeper as it vanished is soon sent to the next.
+const SENDINGS: [u64; 4] = [0, 1, 2, 6];
+/// A batch of rows is far smaller.
+const MAX_SIDECAR_REQUEST: usize = 1 << 20;
 
-/// The connection must be that of the role that makes the requests.
-pub fn keeper(client: Client) -> Keeper {
-    Keeper(BoxCloneSyncService::new(service_fn(move |request| ask(client.clone(), request))))
+/// All that a sidecar can ask on its agent's subject.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum SidecarRequest {
+    Leader,
+    Controls(ControlsQuery),
+    Close(Vec<Closing>),
 }
 
-/// An item for each change of the controls that this connection hears of.
+/// The connection must be that of `role`.
+pub fn keeper(client: Client, role: ClientRole) -> Keeper {
+    Keeper(BoxCloneSyncService::new(service_fn(move |request| {
+        let (client, role) = (client.clone(), role.clone());
+        async move {
+            let request = match request {
+                KeeperRequest::Admin(request) => {
+                    return ask(&client, ADMIN.into(), encode(&request), ADMIN_TIMEOUT).await;
+                }
+                KeeperRequest::Controls(query) => SidecarRequest::Controls(query),
+                KeeperRequest::Close(closings) => SidecarRequest::Close(closings),
+                KeeperRequest::Admit(_) => return Err(not_for_this_role()),
+            };
+            ask_as_sidecar(&client, &role, &request).await
+        }
+    })))
+}
+
+/// An item for each change of the controls, or of the leading keeper, that this connection hears of.
 pub async fn control_changes(client: &Client) -> anyhow::Result<BoxStream<'static, ()>> {
     Ok(client.subscribe(CONTROLS).await?.map(drop).boxed())
 }
 
-async fn ask(client: Client, request: KeeperRequest) -> Result<KeeperResponse, KeeperFault> {
-    if !is_connected(&client) {
-        return Err(KeeperFault::BrokerDown);
-    }
-    let (subject, payload, timeout) = match request {
-        KeeperRequest::Agent { namespace, agent, request } => {
-            (subjects::keeper(namespace, agent), encode(&request), AGENT_TIMEOUT)
+pub(super) async fn ask_as_sidecar(
+    client: &Client,
+    role: &ClientRole,
+    request: &SidecarRequest,
+) -> Result<KeeperResponse, KeeperFault> {
+    let ClientRole::Sidecar(namespace, agent) = role else { return Err(not_for_this_role()) };
+    ask(client, subjects::keeper(namespace, agent), encode(request), SIDECAR_TIMEOUT).await
+}
+
+async fn ask(
+    client: &Client,
+    subject: String,
+    payload: Bytes,
+    wait: Duration,
+) -> Result<KeeperResponse, KeeperFault> {
+    let send = |after: u64| {
+        let (subject, request) =
+            (subject.clone(), Request::new().payload(payload.clone()).timeout(Some(wait)));
+        async move {
+            if after > 0 {
+                sleep(Duration::from_secs(after)).await;
+            }
+            if !is_connected(client) {
+                // An earlier copy may have arrived.
+                return Err(if after == 0 { KeeperFault::BrokerDown } else { KeeperFault::Silent });
+            }
+            client.send_request(subject, request).await.map_err(|error| match error.kind() {
+                RequestErrorKind::NoResponders => KeeperFault::Absent,
+                RequestErrorKind::MaxPayloadExceeded => over_payload("the request to the keeper", client),
+                _ => KeeperFault::Silent,
+            })
         }
-        KeeperRequest::Admin(request) => (ADMIN.into(), encode(&request), ADMIN_TIMEOUT),
     };
-    let mut request = Request::new().payload(payload).timeout(Some(timeout));
-    if let Some(traceparent) = spans::traceparent() {
-        let mut headers = HeaderMap::new();
-        headers.insert(TRACEPARENT, traceparent);
-        request = request.headers(headers);
-    }
-    let reply = client.send_request(subject, request).await;
-    let reply = reply.map_err(|error| match error.kind() {
-        RequestErrorKind::NoResponders => KeeperFault::Absent,
-        RequestErrorKind::MaxPayloadExceeded => over_payload("the request to the keeper", &client),
-        _ => KeeperFault::Silent,
-    })?;
+    let mut copies: FuturesUnordered<_> = SENDINGS.into_iter().map(send).collect();
+    let reply = timeout(wait, copies.next()).await.ok().flatten().ok_or(KeeperFault::Silent)??;
     serde_json::from_slice(&reply.payload).map_err(|_| KeeperFault::Silent)?
 }
 
-/// Takes requests whenever this keeper is the leader, until `stop`.
-pub async fn serve_keeper(
+/// Takes requests whenever this keeper is the leader, until `stop`. Sidecars get `for_sidecars`.
+pub fn serve_keeper(
     client: Client,
     keeper: Keeper,
-    is_leader: watch::Sender<bool>,
+    for_sidecars: Keeper,
+    election: &Election,
     stop: CancellationToken,
     tasks: &TaskTracker,
-) -> anyhow::Result<()> {
-    let election = Election::join(client.clone(), is_leader.clone(), stop.clone(), tasks).await?;
-    let (mut leadership, spawner) = (is_leader.subscribe(), tasks.clone());
+) {
+    let (mut leadership, spawner) = (election.leadership(), tasks.clone());
+    let server = Server { client: client.clone(), keeper, for_sidecars, id: election.id.clone() };
     let take_requests = async move {
         loop {
             leadership.wait_for(|is_leader| *is_leader).await?;
-            let of_agents = client.queue_subscribe(subjects::keeper("*", "*"), QUEUE_GROUP.into()).await?;
-            let of_admins = client.queue_subscribe(ADMIN, QUEUE_GROUP.into()).await?;
-            // Whatever the last keeper stored, it may not have lived to announce.
+            // No queue group, in which a keeper that has vanished would keep its share for minutes.
+            let of_agents = client.subscribe(subjects::keeper("*", "*")).await?;
+            let of_admins = client.subscribe(ADMIN).await?;
+            // Sidecars then turn to this keeper, and learn what the last did not live to announce.
             client.publish(CONTROLS, "".into()).await?;
             let lost_leadership = async { drop(leadership.wait_for(|is_leader| !is_leader).await) };
             let requests = stream::select(of_agents, of_admins).take_until(lost_leadership);
-            let start = |message| {
-                drop(spawner.spawn(answer(client.clone(), keeper.clone(), election.clone(), message)))
-            };
-            requests.map(start).count().await;
+            requests.map(|message| drop(spawner.spawn(server.clone().answer(message)))).count().await;
         }
     };
     tasks.spawn(async move {
         stop.run_until_cancelled::<_>(take_requests).await.map(|ended: anyhow::Result<()>| drop(ended))
     });
-    Ok(())
 }
 
-async fn answer(client: Client, keeper: Keeper, election: Election, message: Message) {
-    let Some((role, request)) = read(&message) else { return };
-    // NATS lets a sender name any reply subject, and this connection may write to the store.
-    let Some(reply_to) = message.reply.filter(|subject| role.owns(subject)) else {
-        return;
-    };
-    let is_change = matches!(request, Ok(KeeperRequest::Admin(AdminRequest::Change(_))));
-    let traceparent = message.headers.as_ref().and_then(|headers| Some(headers.get(TRACEPARENT)?.as_str()));
-    let response = match request {
-        Ok(request) => keeper.0.oneshot(request).instrument(spans::keeper(traceparent)).await,
-        Err(_) => Err(KeeperFault::Invalid(
-            "the keeper cannot read the request; are both the same version of Sluice?".into(),
-        )),
-    };
-    if matches!(response, Err(KeeperFault::Store(_))) {
-        election.step_down();
+#[derive(Clone)]
+struct Server {
+    client: Client,
+    keeper: Keeper,
+    for_sidecars: Keeper,
+    id: Name,
+}
+
+impl Server {
+    async fn answer(self, message: Message) {
+        // Who is asking comes from the subject, which the broker has checked.
+        let sender = subjects::keeper_sender(&message.subject);
+        let role = match sender.clone() {
+            Some((namespace, agent)) => ClientRole::Sidecar(namespace, agent),
+            None if message.subject.as_str() == ADMIN => ClientRole::Operator,
+            None => return,
+        };
+        // NATS lets a sender name any reply subject, and this connection may write to the store.
+        let Some(reply_to) = message.reply.filter(|subject| role.owns(subject)) else { return };
+        let response = match sender {
+            Some((namespace, agent)) => self.answer_sidecar(namespace, agent, &message.payload).await,
+            None => self.answer_operator(&message.payload).await,
+        };
+        if self.client.publish(reply_to.clone(), encode(&response)).await.is_err() {
+            let too_large = over_payload("the keeper's reply", &self.client);
+            let _ = self.client.publish(reply_to, encode(&Err::<KeeperResponse, _>(too_large))).await;
+        }
     }
-    if is_change {
-        let _ = client.publish(CONTROLS, "".into()).await;
+
+    async fn answer_sidecar(
+        &self,
+        namespace: Name,
+        agent: Name,
+        payload: &[u8],
+    ) -> Result<KeeperResponse, KeeperFault> {
+        if payload.len() > MAX_SIDECAR_REQUEST {
+            return Err(KeeperFault::Invalid("a request to the keeper may have 1 MiB at most".into()));
+        }
+        let request = match serde_json::from_slice(payload).map_err(|_| unreadable())? {
+            SidecarRequest::Leader => return Ok(KeeperResponse::Leader(self.id.clone())),
+            SidecarRequest::Controls(query) => {
+                KeeperRequest::Controls(ControlsQuery { scope: Scope::of_agent(&namespace, &agent), ..query })
+            }
+            SidecarRequest::Close(mut closings) => {
+                for who in closings.iter_mut().map(|closing| &mut closing.row.who) {
+                    (who.namespace, who.agent) = (namespace.clone(), agent.clone());
+                }
+                KeeperRequest::Close(closings)
+            }
+        };
+        self.for_sidecars.0.clone().oneshot(request).await
     }
-    if client.publish(reply_to.clone(), encode(&response)).await.is_err() {
-        let too_large = over_payload("the keeper's reply", &client);
-        let _ = client.publish(reply_to, encode(&Err::<KeeperResponse, _>(too_large))).await;
+
+    async fn answer_operator(&self, payload: &[u8]) -> Result<KeeperResponse, KeeperFault> {
+        let request: AdminRequest = serde_json::from_slice(payload).map_err(|_| unreadable())?;
+        let is_change = match &request {
+            AdminRequest::Restore(part) => part.is_last,
+            other => matches!(other, AdminRequest::Change(_)),
+        };
+        let response = self.keeper.0.clone().oneshot(KeeperRequest::Admin(request)).await;
+        if is_change {
+            let _ = self.client.publish(CONTROLS, "".into()).await;
+        }
+        response
     }
 }
 
-/// Who is asking comes from the subject, which the broker has checked.
-fn read(message: &Message) -> Option<(ClientRole, serde_json::Result<KeeperRequest>)> {
-    if message.subject.as_str() == ADMIN {
-        return Some((
-            ClientRole::Operator,
-            serde_json::from_slice(&message.payload).map(KeeperRequest::Admin),
-        ));
-    }
-    let (namespace, agent) = subjects::keeper_sender(&message.subject)?;
-    let role = ClientRole::Sidecar(namespace.clone(), agent.clone());
-    Some((
-        role,
-        serde_json::from_slice(&message.payload).map(|request| KeeperRequest::Agent {
-            namespace,
-            agent,
-            request,
-        }),
-    ))
+pub(super) fn unreadable() -> KeeperFault {
+    KeeperFault::Invalid("the keeper cannot read the request; are both the same version of Sluice?".into())
+}
+
+fn not_for_this_role() -> KeeperFault {
+    KeeperFault::Invalid("this role cannot ask that of the keeper".into())
 }
 
 fn over_payload(what: &str, client: &Client) -> KeeperFault {

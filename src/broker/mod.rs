@@ -1,14 +1,16 @@
-//! The worker protocol on core NATS, as `docs/workers.md` gives it.
+//! Sluice's parts on core NATS: the worker protocol, as `docs/workers.md` gives it, and the keeper's own.
 //!
-//! There is no JetStream queue, on purpose: it would store prompts, and pay for jobs whose sidecar
-//! has gone. The waiting sidecar is the only arbiter.
+//! There is no JetStream queue, on purpose: it would store prompts, and pay for jobs that nobody waits
+//! for any more. The waiting pipeline is the only arbiter.
 
 mod backlog;
 mod connect;
 mod election;
+mod hedge;
 mod keeper;
 mod offer;
 mod reviews;
+mod runs;
 mod serve;
 
 use std::time::Duration;
@@ -16,15 +18,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use connect::{connect, hosts, is_connected, probe};
+pub use election::Election;
 pub use keeper::{control_changes, keeper, serve_keeper};
 pub use offer::{approvers, is_served, workers};
 pub use reviews::{PendingDecision, serve_reviews};
+pub use runs::{RemotePipeline, serve_pipeline};
 pub use serve::{AckError, Execution, JobMemory, Worker};
 
 /// How often a worker says that it is still at work, and how long an offer stands.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const TRACEPARENT: &str = "traceparent";
-/// A header on the sidecar's first answer about a job, so that only one console calls its webhook.
+/// A header on the pipeline's first answer about a job, so that only one console calls its webhook.
 const FIRST: &str = "Sluice-First";
 
 /// A reply that is not the job's result.
@@ -37,7 +41,7 @@ enum JobStatus {
     TooLarge,
 }
 
-/// The sidecar's answer to a reply that was sent as a request.
+/// The pipeline's answer to a reply that was sent as a request.
 #[derive(Serialize, Deserialize)]
 struct Ack {
     ok: bool,

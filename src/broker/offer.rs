@@ -1,22 +1,24 @@
-//! The sidecar's side: offers a job until a worker gives a final reply. The caller holds the
+//! The pipeline's side: offers a job until a worker gives a final reply. The caller holds the
 //! deadline, and withdraws the job by dropping the future.
 
 use std::time::Duration;
 
 use async_nats::client::PublishErrorKind;
-use async_nats::{Client, HeaderMap, StatusCode, Subscriber};
+use async_nats::{Client, HeaderMap, Message, StatusCode, Subscriber};
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures::StreamExt;
+use futures::future::select_all;
+use futures::{Stream, StreamExt, stream};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::backlog::{Backlog, OfferPermit};
+use super::hedge::{self, Suspects};
 use super::{Ack, FIRST, HEARTBEAT, JobStatus, TRACEPARENT, encode, is_connected};
 use crate::config::CONSOLE_APPROVER;
 use crate::limits::backoff::{doubling, jitter};
 use crate::mcp::json::Object;
-use crate::protocol::subjects::{CONSOLES, JobKind};
+use crate::protocol::subjects::{CONSOLES, JobKind, is_workers_inbox};
 use crate::protocol::{Decision, Offer, Undelivered, Workers};
 
 /// The silence after which a worker that took a job is given up on.
@@ -31,9 +33,9 @@ const SPREAD: Duration = Duration::from_millis(1200);
 
 /// The workers of one kind, as a service.
 pub fn workers<Reply: DeserializeOwned + Send + 'static>(client: Client, kind: JobKind) -> Workers<Reply> {
-    let backlog = Backlog::default();
+    let (backlog, suspects) = (Backlog::default(), Suspects::default());
     Workers::new(tower::service_fn(move |offer| {
-        deliver(client.clone(), kind, offer, ConsoleArrivals(None), backlog.clone())
+        deliver(client.clone(), kind, offer, ConsoleArrivals(None), backlog.clone(), suspects.clone())
     }))
 }
 
@@ -41,10 +43,10 @@ pub fn workers<Reply: DeserializeOwned + Send + 'static>(client: Client, kind: J
 pub async fn approvers(client: Client) -> anyhow::Result<Workers<Decision>> {
     let (mut announcements, (arrived, arrivals)) = (client.subscribe(CONSOLES).await?, watch::channel(()));
     tokio::spawn(async move { while announcements.next().await.is_some() && arrived.send(()).is_ok() {} });
-    let backlog = Backlog::default();
+    let (backlog, suspects) = (Backlog::default(), Suspects::default());
     Ok(Workers::new(tower::service_fn(move |offer: Offer| {
         let arrivals = ConsoleArrivals((&*offer.to == CONSOLE_APPROVER).then(|| arrivals.clone()));
-        deliver(client.clone(), JobKind::Review, offer, arrivals, backlog.clone())
+        deliver(client.clone(), JobKind::Review, offer, arrivals, backlog.clone(), suspects.clone())
     })))
 }
 
@@ -70,11 +72,37 @@ impl ConsoleArrivals {
 
 /// Whether anyone listens for such jobs. The offer is never confirmed, so no worker spends on it.
 pub async fn is_served(client: &Client, kind: JobKind, mut offer: Offer) -> Result<bool, Undelivered> {
-    let reply_subject = kind.reply_subject(&offer.to, &offer.job.who);
-    let mut replies = client.subscribe(reply_subject.clone()).await.map_err(|_| Undelivered::BrokerDown)?;
-    publish(client, kind, &mut offer, reply_subject).await?;
-    let first = timeout(HEARTBEAT, replies.next()).await.ok().flatten();
-    Ok(first.is_some_and(|message| message.status != Some(StatusCode::NO_RESPONDERS)))
+    let first = first_reply(client, kind, &mut offer).await?;
+    Ok(first.is_some_and(|first| first.message.status != Some(StatusCode::NO_RESPONDERS)))
+}
+
+struct FirstReply {
+    message: Message,
+    /// Of the copy that it is for. The other copies are withdrawn.
+    rest: Subscriber,
+    copy: usize,
+}
+
+/// Offers the job again and again, each under a reply subject of its own, so that one worker at most
+/// is told to start.
+async fn first_reply(
+    client: &Client,
+    kind: JobKind,
+    offer: &mut Offer,
+) -> Result<Option<FirstReply>, Undelivered> {
+    let (mut subscriptions, give_up) = (Vec::new(), Instant::now() + HEARTBEAT);
+    for copy in 1..=hedge::MAX_COPIES {
+        let reply_subject = kind.reply_subject(&offer.to, &offer.job.who);
+        subscriptions
+            .push(client.subscribe(reply_subject.clone()).await.map_err(|_| Undelivered::BrokerDown)?);
+        publish(client, kind, offer, reply_subject).await?;
+        let until = if copy < hedge::MAX_COPIES { Instant::now() + hedge::DELAY } else { give_up };
+        let first = timeout_at(until, select_all(subscriptions.iter_mut().map(StreamExt::next))).await;
+        if let Some((Some(message), copy)) = first.ok().map(|(message, copy, _)| (message, copy)) {
+            return Ok(Some(FirstReply { message, rest: subscriptions.swap_remove(copy), copy }));
+        }
+    }
+    Ok(None)
 }
 
 enum Round<Reply> {
@@ -92,11 +120,19 @@ async fn deliver<Reply: DeserializeOwned>(
     mut offer: Offer,
     mut arrivals: ConsoleArrivals,
     backlog: Backlog,
+    suspects: Suspects,
 ) -> Result<Reply, Undelivered> {
-    let (mut absent_since, mut permit) = (None, None);
+    let (mut absent_since, mut permit, mut silent_rounds, mut was_silent) = (None, None, 0, false);
     let (mut delays, mut console_delays) = (DELAYS.build().peekable(), CONSOLE_DELAYS.build());
     loop {
-        let round = offer_once(&client, kind, &mut offer, &mut arrivals, &mut permit).await?;
+        // Every console gets each review, so a silent one is in nobody's way.
+        let hedges = arrivals.0.is_none() && (was_silent || suspects.has(&offer.to));
+        let hedge = hedges.then_some(&suspects);
+        let round = offer_once(&client, kind, &mut offer, &mut arrivals, &mut permit, hedge).await?;
+        let is_silent = matches!(round, Round::Untaken { is_busy: false });
+        silent_rounds += u32::from(is_silent);
+        // Only once, since copies do not help if every worker is silent.
+        was_silent = is_silent && silent_rounds == 1;
         if !matches!(round, Round::Untaken { is_busy: true }) {
             permit = None;
         } else if permit.is_none() {
@@ -142,15 +178,33 @@ async fn offer_once<Reply: DeserializeOwned>(
     offer: &mut Offer,
     arrivals: &mut ConsoleArrivals,
     permit: &mut Option<OfferPermit>,
+    hedge: Option<&Suspects>,
 ) -> Result<Round<Reply>, Undelivered> {
     arrivals.forget();
     // The client would hold the job, and send it after reconnecting.
     if !is_connected(client) {
         return Ok(Round::Absent(Undelivered::BrokerDown));
     }
-    let reply_subject = kind.reply_subject(&offer.to, &offer.job.who);
-    let mut replies = client.subscribe(reply_subject.clone()).await.map_err(|_| Undelivered::BrokerDown)?;
-    publish(client, kind, offer, reply_subject.clone()).await?;
+    let (first, rest, reply_subject) = match hedge {
+        Some(suspects) => {
+            let Some(FirstReply { message, rest, copy }) = first_reply(client, kind, offer).await? else {
+                return Ok(Round::Untaken { is_busy: false });
+            };
+            if copy > 0 || !suspects.has(&offer.to) {
+                suspects.add(&offer.to);
+            }
+            let reply_subject = message.subject.to_string();
+            (Some(message), rest, reply_subject)
+        }
+        None => {
+            let reply_subject = kind.reply_subject(&offer.to, &offer.job.who);
+            let replies =
+                client.subscribe(reply_subject.clone()).await.map_err(|_| Undelivered::BrokerDown)?;
+            publish(client, kind, offer, reply_subject.clone()).await?;
+            (None, replies, reply_subject)
+        }
+    };
+    let mut replies = stream::iter(first).chain(rest);
 
     let (mut taken, mut give_up, mut repeat) = (false, Instant::now() + HEARTBEAT, None);
     loop {
@@ -196,7 +250,7 @@ async fn offer_once<Reply: DeserializeOwned>(
         }
         (taken, give_up, *permit) = (true, Instant::now() + HEARTBEAT_TIMEOUT, None);
         offer.taken.set();
-        if let Some(subject) = message.reply.clone() {
+        if let Some(subject) = message.reply.clone().filter(|subject| is_workers_inbox(subject)) {
             let ack = encode(&Ack { ok: !matches!(last, Some(Err(_))) });
             let _ = client.publish_with_headers(subject, headers, ack).await;
         }
@@ -212,9 +266,9 @@ async fn offer_once<Reply: DeserializeOwned>(
 
 /// Every console has the review. A decision that crossed the end of the subscription would get no reply
 /// at all, and its author could not be told that it lost.
-async fn reject_late_decisions(client: Client, mut replies: Subscriber) {
+async fn reject_late_decisions(client: Client, mut replies: impl Stream<Item = Message> + Unpin) {
     while let Some(message) = replies.next().await {
-        if let Some(subject) = message.reply {
+        if let Some(subject) = message.reply.filter(|subject| is_workers_inbox(subject)) {
             let _ = client.publish(subject, encode(&Ack { ok: false })).await;
         }
     }

@@ -1,4 +1,4 @@
-//! A console's side: it holds every review that is offered, for as long as the sidecar wants it.
+//! A console's side: it holds every review that is offered, for as long as the pipeline wants it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -21,14 +21,14 @@ use crate::protocol::subjects::{CONSOLES, JobKind};
 use crate::protocol::{Decision, Offer, Workers};
 use crate::telemetry::JobReply;
 
-/// Showing a review spends nothing, so a slow sidecar is given a few heartbeats.
+/// Showing a review spends nothing, so a slow pipeline is given a few heartbeats.
 const MAX_MISSED_HEARTBEATS: u32 = 3;
 const CONNECTION_CHECK: Duration = Duration::from_millis(200);
 
-/// A person's decision, which counts only once the sidecar has accepted it.
+/// A person's decision, which counts only once the pipeline has accepted it.
 pub struct PendingDecision {
     pub decision: Decision,
-    /// Dropped if the deadline or a shutdown comes first, and then the sidecar may have had the decision.
+    /// Dropped if the deadline or a shutdown comes first, and then the pipeline may have had the decision.
     pub ack: oneshot::Sender<Result<(), AckError>>,
 }
 
@@ -101,7 +101,7 @@ async fn hold(client: &Client, reply_to: &Subject, mut offer: Offer, inbox: Work
             Ok(pending) = inbox.clone().oneshot(offer.clone()) => pending,
             () = send_heartbeats(client, reply_to) => return,
         };
-        // A decision that was sent to a frozen sidecar, or into a dead connection, would count later.
+        // A decision that was sent to a frozen pipeline, or into a dead connection, would count later.
         let confirmed = match confirm(client, reply_to, &JobStatus::Working).await {
             Ok(_) => confirm(client, reply_to, &decision).await.map(drop),
             Err(why) => Err(why),
@@ -114,7 +114,7 @@ async fn hold(client: &Client, reply_to: &Subject, mut offer: Offer, inbox: Work
     }
 }
 
-/// Returns once the sidecar no longer wants the review.
+/// Returns once the pipeline no longer wants the review.
 async fn send_heartbeats(client: &Client, reply_to: &Subject) {
     let mut missed = 0;
     while missed < MAX_MISSED_HEARTBEATS {

@@ -19,19 +19,31 @@ use crate::protocol::subjects::{JobKind, QUEUE_GROUP, reply_prefix};
 use crate::protocol::{Job, Offer, Taken, Workers};
 
 /// What even the smallest job takes.
-const JOB_BYTES: usize = 16 << 10;
+pub(super) const JOB_BYTES: usize = 16 << 10;
 
-/// `limits.memory`, which all the workers of one process share.
+/// `limits.memory`, which all the roles of one process share.
 #[derive(Clone)]
-pub struct JobMemory(FairLimit);
+pub struct JobMemory {
+    limit: FairLimit,
+    bytes: usize,
+}
 
 impl JobMemory {
     pub fn new(bytes: usize) -> Self {
-        Self(FairLimit::with_headroom(bytes / JOB_BYTES, bytes))
+        Self { limit: FairLimit::with_headroom(bytes / JOB_BYTES, bytes), bytes }
+    }
+
+    pub(super) fn try_take_bytes(&self, who: &Who, bytes: usize) -> Option<FairPermit> {
+        self.limit.try_acquire(who, bytes)
+    }
+
+    /// Of the size that one holder can fill.
+    pub(super) fn half(&self) -> Self {
+        Self::new(self.bytes / 2)
     }
 
     pub(super) fn try_take(&self, who: &Who, job: &Message) -> Option<FairPermit> {
-        self.0.try_acquire(who, json_cost::of_job(&job.payload))
+        self.try_take_bytes(who, json_cost::of_job(&job.payload))
     }
 }
 
@@ -147,12 +159,12 @@ async fn still_wanted(client: &Client, reply_to: &Subject) -> bool {
 pub enum AckError {
     /// The job is no longer waiting.
     Ended,
-    /// The sidecar may or may not have had it.
+    /// The pipeline may or may not have had it.
     Unconfirmed,
     TooLarge,
 }
 
-/// Sends a reply as a request, and returns the headers of the sidecar's acknowledgement.
+/// Sends a reply as a request, and returns the headers of the pipeline's acknowledgement.
 pub(super) async fn confirm(
     client: &Client,
     reply_to: &Subject,

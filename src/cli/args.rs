@@ -93,7 +93,14 @@ pub(super) enum Command {
     },
     /// Refuse servers' sampling requests, and end those under way. Tool calls go on
     #[command(after_help = examples::STOP)]
-    Stop(Switch),
+    #[group(skip)]
+    Stop {
+        #[command(flatten)]
+        switch: Switch,
+        /// Lift it after this long, such as 2h
+        #[arg(long = "for", value_name = "PERIOD")]
+        period: Option<Period>,
+    },
     /// Lift the stop that has exactly this scope or, with --all, every stop
     #[command(after_help = examples::RESUME)]
     Resume(Switch),
@@ -116,6 +123,9 @@ pub(super) enum Command {
         #[command(flatten)]
         settings: Settings,
     },
+    /// Back up the keeper's store, restore it, or accept that it is lost
+    #[command(subcommand, after_help = examples::STORE)]
+    Store(StoreCommand),
     /// Print the line of NATS's `auth_callout` that names the keeper's public key
     #[command(after_help = examples::ISSUER)]
     Issuer {
@@ -137,6 +147,32 @@ pub(super) enum Command {
     Completions {
         #[arg(ignore_case = true)]
         shell: Shell,
+    },
+}
+
+#[derive(Subcommand)]
+pub(super) enum StoreCommand {
+    /// Write a consistent copy of the record, the budgets and the controls, while everything runs
+    Backup {
+        /// A file that does not exist yet
+        path: PathBuf,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Load a backup into a store of either kind that has no records
+    Restore {
+        /// A file that `sluice store backup` wrote
+        path: PathBuf,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Go on with a store that has replaced another, without the stops and the spending that were lost
+    Accept {
+        /// Why, for the audit record
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        #[command(flatten)]
+        settings: Settings,
     },
 }
 

@@ -179,7 +179,9 @@ impl Printer {
                 let part = |name: &Option<Name>| name.as_deref().unwrap_or("*").to_owned();
                 let mut tool = String::new();
                 let action = match &change.action {
-                    Action::Stop => "stopped".into(),
+                    Action::Stop { .. } => "stopped".into(),
+                    Action::AcceptStore => "store accepted".into(),
+                    Action::RestoreStore => "store restored".into(),
                     Action::Resume => "resumed".into(),
                     Action::SetMode { sampling, .. } => format!("set to {sampling}"),
                     Action::ClearMode => "override cleared".into(),
@@ -196,9 +198,13 @@ impl Printer {
                     tool,
                     format!("{action} by {by}"),
                 ]);
-                cells.resize(11, String::new());
+            }
+            Record::Settings(change) => {
+                let what = format!("{} changed in {}", change.changed.join(", "), change.file);
+                cells.extend(["*/*".into(), "*".into(), String::new(), what]);
             }
         }
+        cells.resize(11, String::new());
         cells
     }
 }

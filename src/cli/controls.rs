@@ -2,12 +2,14 @@
 
 use std::io::{Write, stdout};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::table::{self, Table, plain};
 use crate::app::Operator;
 use crate::domain::{Action, Change, Controls, Scope};
+use crate::protocol::Changed;
 
 pub(super) async fn status(operator: &Operator, json: bool) -> Result<()> {
     let (status, workers) = tokio::join!(operator.keeper.status(), operator.workers());
@@ -19,6 +21,14 @@ pub(super) async fn status(operator: &Operator, json: bool) -> Result<()> {
         return table::write_json(&mut out, &report);
     }
     writeln!(out, "Store: {}, with {} model calls in flight", plain(&status.store), status.in_flight)?;
+    let size = status.size.map_or_default(|size| {
+        let part = size
+            .used_ratio()
+            .map_or_default(|ratio| format!(", which is {:.0}% of its room", (ratio * 100.0).floor()));
+        format!("It holds {:.1} MB{part}. ", size.bytes as f64 / 1e6)
+    });
+    writeln!(out, "{size}{}", use_by_proxies(status.last_used))?;
+    status.problem.iter().try_for_each(|problem| writeln!(out, "PROBLEM: {}", plain(problem)))?;
     for (name, found) in workers {
         writeln!(out, "Worker for {name}: {}", found.unwrap_or_else(|fault| format!("DOWN, {fault}")))?;
     }
@@ -57,20 +67,30 @@ pub(super) async fn change(
     scope: Scope,
     reason: Option<String>,
 ) -> Result<()> {
-    let servers = &operator.config.servers;
-    if let Some(name) =
-        scope.server.as_ref().filter(|name| !servers.is_empty() && !servers.contains_key(*name))
-    {
-        eprintln!("warning: the file has no server named `{name}`");
+    let sets = matches!(action, Action::Stop { .. } | Action::SetMode { .. });
+    let Changed { controls, unmatched, last_used, problem } =
+        operator.keeper.change(by_this_user(action, scope, reason)).await?;
+    show(&controls)?;
+    writeln!(stdout(), "Store: {}. {}", plain(&operator.reached), use_by_proxies(last_used))?;
+    problem.iter().try_for_each(|problem| writeln!(stdout(), "PROBLEM: {}", plain(problem)))?;
+    match unmatched.filter(|_| sets) {
+        Some(why) => bail!("it is in force, but matches nothing known: {why}"),
+        None => Ok(()),
     }
-    let user = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
-    let by = user.unwrap_or_else(|| format!("uid {}", nix::unistd::getuid()));
-    show(&operator.keeper.change(Change::new(action, scope, by, reason)).await?)
 }
 
-fn show(controls: &Controls) -> Result<()> {
+pub(super) fn by_this_user(action: Action, scope: Scope, reason: Option<String>) -> Change {
+    let user = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
+    Change::new(action, scope, user.unwrap_or_else(|| format!("uid {}", nix::unistd::getuid())), reason)
+}
+
+fn use_by_proxies(last: Option<Timestamp>) -> String {
+    last.map_or("No proxy has used it.".into(), |time| format!("A proxy last used it at about {time:.0}."))
+}
+
+pub(super) fn show(controls: &Controls) -> Result<()> {
     let mut out = stdout().lock();
-    for change in controls.stops.iter().chain(&controls.modes).chain(&controls.grants) {
+    for change in controls.all() {
         let what = match &change.action {
             Action::SetMode { sampling, until: Some(until) } => format!("Mode {sampling} until {until:.0}"),
             Action::SetMode { sampling, until: None } => format!("Mode {sampling}"),
@@ -80,6 +100,7 @@ fn show(controls: &Controls) -> Result<()> {
                 if *answers { "prompts and answers" } else { "prompts" },
                 tool.as_deref().unwrap_or("any tool"),
             ),
+            Action::Stop { until: Some(until) } => format!("STOPPED until {until:.0}"),
             _ => "STOPPED".into(),
         };
         let why = change.reason.as_ref().map_or_default(|reason| format!(": {reason}"));

@@ -71,7 +71,8 @@ Examples:
 pub(super) const STOP: &str = "\
 Examples:
   sluice stop --all
-  sluice stop -c sluice.yaml --server docs --reason 'runaway loop'";
+  sluice stop -c sluice.yaml --server docs --reason 'runaway loop'
+  sluice stop --namespace support --for 2h";
 
 pub(super) const RESUME: &str = "\
 Examples:
@@ -82,6 +83,12 @@ pub(super) const MODE: &str = "\
 Examples:
   sluice mode approve --server docs --for 2h
   sluice mode --clear --server docs";
+
+pub(super) const STORE: &str = "\
+Examples:
+  sluice store backup -c sluice.yaml sluice-2027-01-31.backup
+  sluice store restore -c sluice.yaml sluice-2027-01-31.backup
+  sluice store accept -c sluice.yaml --reason 'no backup'";
 
 pub(super) const ISSUER: &str = "\
 Examples:

@@ -8,6 +8,7 @@ mod examples;
 mod failed_start;
 mod log_filter;
 mod process;
+mod reach;
 mod scope;
 mod store;
 mod table;
@@ -22,7 +23,7 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use self::args::{Cli, Command};
-use self::store::reach;
+use self::reach::reach;
 use crate::app::{self, Shutdown};
 use crate::config;
 use crate::domain::Action;
@@ -92,10 +93,17 @@ async fn execute(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
         Command::Status { settings, json } => controls::status(&reach(settings).await?, json).await,
         Command::Audit { settings, audit } => audit.run(&reach(settings).await?.keeper).await,
         Command::Usage { settings, usage } => usage.run(&reach(settings).await?.keeper).await,
-        Command::Stop(switch) => {
-            controls::change(&reach(switch.settings).await?, Action::Stop, switch.scope.into(), switch.reason)
-                .await
+        Command::Stop { switch, period } => {
+            let operator = reach(switch.settings).await?;
+            controls::change(
+                &operator,
+                Action::Stop { until: time::after(period)? },
+                switch.scope.into(),
+                switch.reason,
+            )
+            .await
         }
+        Command::Store(command) => store::run(command).await,
         Command::Resume(switch) => {
             controls::change(
                 &reach(switch.settings).await?,
@@ -106,9 +114,9 @@ async fn execute(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
             .await
         }
         Command::Mode { mode, period, scope, reason, settings, .. } => {
-            let until = period.map(|period| jiff::Timestamp::now().checked_add(period.0)).transpose()?;
+            let (operator, until) = (reach(settings).await?, time::after(period)?);
             let action = mode.map_or(Action::ClearMode, |sampling| Action::SetMode { sampling, until });
-            controls::change(&reach(settings).await?, action, scope.into(), reason).await
+            controls::change(&operator, action, scope.into(), reason).await
         }
         Command::Issuer { seed_file, out } => {
             let line =

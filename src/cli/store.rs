@@ -1,28 +1,40 @@
-//! Which store an operator's command reaches. Stopping the wrong one would look like success.
+//! `sluice store`.
 
-use std::path::Path;
+use std::io::{Write, stdout};
 
-use super::args::Settings;
-use crate::app::Operator;
-use crate::config::Source;
+use anyhow::Result;
 
-const USUAL_FILE: &str = "sluice.yaml";
+use super::args::StoreCommand;
+use super::controls;
+use super::reach::reach;
+use crate::domain::{Action, Scope};
+use crate::keeper::backup;
 
-pub(super) async fn reach(settings: Settings) -> anyhow::Result<Operator> {
-    let source = Source::from(settings);
-    // A typo elsewhere in the file must not disable the stop switch.
-    let config = source.load().or_else(|mut faults| {
-        let Some(config) = faults.take_for_store() else { return Err(faults) };
-        faults.to_string().lines().for_each(|fault| eprintln!("warning: {fault}"));
-        Ok(config)
-    })?;
-    let is_new = config.nats.is_none() && !config.state_dir()?.exists();
-    let operator = Operator::connect(config.into()).await?;
-    eprintln!("Using {}.", operator.reached);
-    if source.file.is_none() && Path::new(USUAL_FILE).is_file() {
-        eprintln!("warning: {USUAL_FILE} is not read without `-c {USUAL_FILE}`");
-    } else if is_new {
-        eprintln!("warning: no proxy has used this store yet; if yours has a config file, name it with -c");
+pub(super) async fn run(command: StoreCommand) -> Result<()> {
+    match command {
+        StoreCommand::Backup { path, settings } => {
+            let keeper = reach(settings).await?.keeper;
+            keeper.status().await?.problem.inspect(|problem| eprintln!("warning: {problem}"));
+            let records = backup::write(&keeper, &path).await?;
+            Ok(writeln!(
+                stdout(),
+                "Wrote {records} records, with the budgets, totals and controls, to {}.",
+                path.display()
+            )?)
+        }
+        StoreCommand::Restore { path, settings } => {
+            let file = backup::Backup::verify(&path)?;
+            let keeper = reach(settings).await?.keeper;
+            file.restore(&keeper, controls::by_this_user(Action::RestoreStore, Scope::default(), None))
+                .await?;
+            writeln!(stdout(), "Restored {} records from the backup of {:.0}.", file.records, file.time)?;
+            controls::show(&keeper.status().await?.controls)
+        }
+        StoreCommand::Accept { reason, settings } => {
+            let change = controls::by_this_user(Action::AcceptStore, Scope::default(), reason);
+            let changed = reach(settings).await?.keeper.change(change).await?;
+            writeln!(stdout(), "Accepted the store as it is. Sampling goes on.")?;
+            controls::show(&changed.controls)
+        }
     }
-    Ok(operator)
 }

@@ -20,3 +20,8 @@ pub(super) fn parse_time(text: &str) -> Result<Timestamp, String> {
         .or_else(ago)
         .ok_or_else(|| "write a time as 2h, 7d, 2027-01-31 or 2027-01-31T09:00Z".into())
 }
+
+/// The end of a period that begins now.
+pub(super) fn after(period: Option<Period>) -> anyhow::Result<Option<Timestamp>> {
+    Ok(period.map(|period| Timestamp::now().checked_add(period.0)).transpose()?)
+}

@@ -31,7 +31,7 @@ pub struct Budget {
     pub fallback: Option<Name>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Per {
     #[default]
@@ -52,6 +52,8 @@ pub enum Window {
 }
 
 impl Window {
+    pub const ALL: [Self; 4] = [Self::Minute, Self::Hour, Self::Day, Self::Month];
+
     /// When the window that holds `time` ends.
     pub fn end(self, time: Timestamp) -> Timestamp {
         let seconds = match self {

@@ -10,13 +10,14 @@ use serde::Deserialize;
 
 use super::conform::Conform;
 use super::declared::Declared;
+use super::digest::digest;
 use super::fault_list::FaultList;
 use super::rules::RuleKeys;
 use super::screen::ScreenKeys;
 use super::server::ServerKeys;
 use super::values::{Address, within};
 use super::{
-    Access, Budget, Callout, Config, Console, Injector, Limits, ListenToken, Model, Nats, Provider,
+    Access, Bounds, Budget, Callout, Config, Console, Injector, Limits, ListenToken, Model, Nats, Provider,
     Retention, Template, yaml,
 };
 use crate::domain::Name;
@@ -125,7 +126,28 @@ impl File {
             Some((name.clone(), Arc::new(keys.resolve(name, &self.defaults, &declared, folder, faults)?)))
         };
         let servers = self.servers.iter().filter_map(server).collect();
+        // Their faults have been reported, where they matter.
+        let defaults = Bounds::from(&RuleKeys::default().resolve(
+            "",
+            &self.defaults,
+            &declared,
+            &mut FaultList::default(),
+        ));
+        let section =
+            |keys: &[&str]| digest(keys.iter().map(|key| self.written[key].to_string()).collect::<String>());
+        let mut digests = ["agents", "budgets", "models", "retention"]
+            .map(|key| (key.to_owned(), section(&[key])))
+            .to_vec();
+        digests.push(("servers".into(), section(&["servers", "defaults"])));
         Config {
+            path: None,
+            digests: digests.into_iter().collect(),
+            // A file without servers is that of a keeper whose sidecars each bring their own.
+            unlisted_servers: if self.servers.is_empty() {
+                defaults.written_in(&self.defaults)
+            } else {
+                defaults
+            },
             screen: self.screen.resolve(&declared, faults),
             namespace: identity("namespace", self.namespace, faults),
             agent: identity("agent", self.agent, faults),

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json};
 
 /// A hint for a word that is not among `known`: the nearest one, or else all of them.
-pub(super) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
     let word = word.to_lowercase();
     let likeness = |name: &&str| {

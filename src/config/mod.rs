@@ -2,11 +2,13 @@
 
 mod agents;
 mod approvers;
+mod bounds;
 mod budget;
 mod callout;
 mod conform;
 mod console;
 mod declared;
+mod digest;
 mod fault_list;
 mod faults;
 mod file;
@@ -31,12 +33,15 @@ mod yaml;
 
 pub use agents::{Access, identity};
 pub use approvers::{CONSOLE_APPROVER, SCREEN_APPROVER, USER_APPROVER};
+pub use bounds::Bounds;
 pub use budget::{Budget, Per, Window};
 pub use callout::Callout;
 pub use console::{Console, ConsoleRole, resolve_token};
+pub use digest::digest;
 pub use faults::Faults;
 pub use file::schema;
 pub use flags::{CONTAINER_MEMORY_VARIABLE, Flags, KEY_VARIABLE};
+pub use hints::suggest;
 pub use injector::Injector;
 pub use limits::{Limits, Retention};
 pub use listen_token::ListenToken;

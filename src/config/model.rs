@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::Template;
 use super::fault_list::FaultList;
-use crate::domain::{AskKind, Price};
+use crate::domain::{Allow, AskKind, Price};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -45,15 +45,6 @@ pub struct Model {
     #[serde(default = "default_concurrency")]
     #[schemars(range(min = 1))]
     pub concurrency: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Allow {
-    Tools,
-    Images,
-    Audio,
 }
 
 /// From 0 to 1, where more is better. Default: 0.5.

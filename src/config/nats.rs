@@ -50,6 +50,18 @@ impl Nats {
         addresses(&self.url)
     }
 
+    /// What only the holder of this login knows. It is empty for a broker that asks for none.
+    pub fn login_secret(&self) -> Vec<u8> {
+        let files = [&self.creds_file, &self.key_file, &self.token_file];
+        let in_file = || std::fs::read(files.into_iter().flatten().next()?).ok();
+        let in_url = || {
+            let addresses = self.addresses().ok()?;
+            addresses.iter().find_map(|address| address.password().or(address.username())).map(Vec::from)
+        };
+        let password = self.password.as_ref().and_then(|password| password.resolve().ok());
+        password.map(Vec::from).or_else(in_file).or_else(in_url).unwrap_or_default()
+    }
+
     pub(super) fn secrets(&self) -> impl Iterator<Item = &Template> {
         self.user.iter().chain(&self.password).chain([&self.url])
     }

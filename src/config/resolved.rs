@@ -1,5 +1,6 @@
 //! The settings once they are checked, with defaults filled in and paths made whole.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +9,8 @@ use anyhow::Context;
 use indexmap::IndexMap;
 
 use super::{
-    Access, Budget, Callout, Console, Injector, Limits, Model, Nats, Retention, Screen, Server, Template,
+    Access, Bounds, Budget, Callout, Console, Injector, Limits, Model, Nats, Retention, Screen, Server,
+    Template,
 };
 use crate::domain::{Name, Who};
 
@@ -17,6 +19,10 @@ pub const DEFAULT_ADMIN_PORT: u16 = 9642;
 
 #[derive(Debug, PartialEq)]
 pub struct Config {
+    /// The file's full path.
+    pub path: Option<PathBuf>,
+    /// Of the sections that the keeper enforces, as they were written.
+    pub digests: BTreeMap<String, String>,
     pub namespace: Template,
     pub agent: Template,
     pub listen: SocketAddr,
@@ -27,6 +33,7 @@ pub struct Config {
     pub nats: Option<Nats>,
     pub limits: Limits,
     pub servers: IndexMap<Name, Arc<Server>>,
+    pub(super) unlisted_servers: Bounds,
     pub models: IndexMap<Name, Model>,
     pub(super) state_dir: Option<PathBuf>,
     pub(super) agents: Option<IndexMap<String, Access>>,
@@ -57,6 +64,12 @@ impl Config {
         named.any(|name| &**name == approver)
     }
 
+    pub fn bounds(&self, server: &Name) -> Bounds {
+        self.servers
+            .get(server)
+            .map_or_else(|| self.unlisted_servers.clone(), |server| (&server.rules).into())
+    }
+
     pub fn access(&self, namespace: &Name, agent: &Name) -> Option<&Access> {
         self.agents.as_ref()?.get(&format!("{namespace}/{agent}"))
     }
@@ -72,6 +85,16 @@ impl Config {
     /// Whether `agents` lists this agent, or is absent.
     pub fn knows(&self, namespace: &Name, agent: &Name) -> bool {
         self.agents.is_none() || self.access(namespace, agent).is_some()
+    }
+
+    /// The agents that the file names, which without `agents` is the one that it is for.
+    pub fn named_agents(&self) -> Vec<(Name, Name)> {
+        match &self.agents {
+            Some(agents) => agents.keys().filter_map(|key| super::agents::split(key)).collect(),
+            None => {
+                self.namespace.resolve_name().ok().zip(self.agent.resolve_name().ok()).into_iter().collect()
+            }
+        }
     }
 
     /// The servers that this agent may use.

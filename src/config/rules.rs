@@ -6,11 +6,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::USER_APPROVER;
 use super::declared::Declared;
 use super::fault_list::FaultList;
 use super::values::Period;
-use super::{Allow, USER_APPROVER};
-use crate::domain::{Mode, Name};
+use crate::domain::{Allow, Mode, Name, SamplingRules};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
@@ -40,6 +40,18 @@ impl Rules {
     /// An operator's override, or else the file's mode. A server with no model cannot be turned on.
     pub fn mode_in_force(&self, overridden: Option<Mode>) -> Mode {
         overridden.filter(|_| !self.models.is_empty()).unwrap_or(self.mode)
+    }
+
+    pub fn for_request(&self, mode: Mode) -> SamplingRules {
+        SamplingRules {
+            mode,
+            max_tokens: self.max_tokens,
+            timeout: self.timeout,
+            models: self.models.clone(),
+            approvers: self.approvers.clone(),
+            reviewers: self.reviewers.clone(),
+            allow: self.allow.clone(),
+        }
     }
 
     pub fn uses(&self, model: &Name) -> bool {
@@ -73,15 +85,15 @@ pub(super) struct RuleKeys {
     /// Sampling requests in one call, refused ones included. Default: 5.
     pub(super) max_per_call: Option<u32>,
     /// One deadline for a request, reviews included. Default: 5m.
-    timeout: Option<Period>,
+    pub(super) timeout: Option<Period>,
     /// The models that may answer. Default: the first one under `models`.
     pub(super) models: Option<Vec<Name>>,
     /// Who must allow a prompt, in turn, in approve mode. Default: [console] if that is set, or [user].
-    approvers: Option<Vec<Name>>,
+    pub(super) approvers: Option<Vec<Name>>,
     /// Who must allow an answer, in turn, in either mode. Default: nobody.
     reviewers: Option<Vec<Name>>,
     /// What a prompt may hold besides text. Default: nothing.
-    allow: Option<Vec<Allow>>,
+    pub(super) allow: Option<Vec<Allow>>,
     /// Whether the server's forms reach the agent, or are declined. Default: pass.
     elicitation: Option<Elicitation>,
     /// Forms in one call; more are declined. Default: 10.

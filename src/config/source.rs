@@ -43,7 +43,8 @@ impl Config {
         let mut faults = FaultList::in_file(path);
         let Some(mut file) = File::read(text, &mut faults) else { return Err(Faults::new(faults, None)) };
         flags.apply(&mut file, &mut faults);
-        let config = file.resolve(path.and_then(Path::parent).unwrap_or(Path::new("")), &mut faults);
+        let mut config = file.resolve(path.and_then(Path::parent).unwrap_or(Path::new("")), &mut faults);
+        config.path = path.and_then(|path| std::path::absolute(path).ok());
         if faults.is_empty() { Ok(config) } else { Err(Faults::new(faults, Some(config))) }
     }
 }

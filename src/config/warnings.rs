@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use super::{Budget, Config, Endpoint, Server, agents};
-use crate::domain::Mode;
+use crate::domain::{Mode, Scope};
 
 impl Config {
     pub fn warnings(&self) -> Vec<String> {
@@ -52,7 +52,7 @@ impl Config {
         let by_a_listed_agent = self.agents.as_ref().is_none_or(|listed| {
             let users = listed.iter().filter(|(_, access)| access.servers.contains(&server.name));
             let mut users = users.filter_map(|(key, _)| agents::split(key));
-            users.any(|(namespace, agent)| budget.matches.touches(&namespace, &agent))
+            users.any(|(namespace, agent)| budget.matches.overlaps(&Scope::of_agent(&namespace, &agent)))
         });
         by_a_listed_agent && budget.matches.server.as_ref().is_none_or(|name| *name == server.name)
     }

@@ -1,4 +1,5 @@
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 /// The only way from the gate back to the peers of a request.
 #[async_trait]
@@ -8,7 +9,7 @@ pub trait Agent: Send + Sync {
     async fn ask(&self, ask: Question) -> Result<Reply, AskError>;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AskKind {
     /// An elicitation, which the agent shows to its user.
     Form,
@@ -20,6 +21,11 @@ pub enum AskKind {
     Server,
 }
 
+impl AskKind {
+    pub const ALL: [Self; 4] = [Self::Form, Self::Sampling, Self::Envelope, Self::Server];
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Question {
     pub kind: AskKind,
     /// As JSON: a form, or else `CreateMessage` params.
@@ -27,10 +33,11 @@ pub struct Question {
 }
 
 /// The result, as JSON.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Reply(pub String);
 
 /// Why there is no result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AskError {
     /// It could not be asked.
     Unable,

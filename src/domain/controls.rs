@@ -21,15 +21,22 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub fn covers(&self, who: &Who) -> bool {
-        self.touches(&who.namespace, &who.agent)
-            && self.server.as_ref().is_none_or(|server| *server == who.server)
+    /// One agent's use of any server.
+    pub fn of_agent(namespace: &Name, agent: &Name) -> Self {
+        Self { namespace: Some(namespace.clone()), agent: Some(agent.clone()), server: None }
     }
 
-    /// Whether it covers this agent's use of any server.
-    pub fn touches(&self, namespace: &Name, agent: &Name) -> bool {
-        self.namespace.as_ref().is_none_or(|own| own == namespace)
-            && self.agent.as_ref().is_none_or(|own| own == agent)
+    pub fn covers(&self, who: &Who) -> bool {
+        let parts =
+            [(&self.namespace, &who.namespace), (&self.agent, &who.agent), (&self.server, &who.server)];
+        parts.iter().all(|(own, name)| own.as_ref().is_none_or(|own| own == *name))
+    }
+
+    /// Whether some request could be in both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let parts =
+            [(&self.namespace, &other.namespace), (&self.agent, &other.agent), (&self.server, &other.server)];
+        parts.iter().all(|(own, other)| own.is_none() || other.is_none() || own == other)
     }
 
     pub fn is_everything(&self) -> bool {
@@ -49,7 +56,10 @@ impl fmt::Display for Scope {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum Action {
-    Stop,
+    Stop {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        until: Option<Timestamp>,
+    },
     Resume,
     SetMode {
         sampling: Mode,
@@ -66,6 +76,28 @@ pub enum Action {
     Revoke {
         grant: String,
     },
+    /// Goes on with the store as it is, although another or a further one has been seen.
+    AcceptStore,
+    RestoreStore,
+}
+
+impl Action {
+    /// When it lapses by itself.
+    pub fn until(&self) -> Option<Timestamp> {
+        match *self {
+            Self::Stop { until } | Self::SetMode { until, .. } => until,
+            Self::Grant { until, .. } => Some(until),
+            _ => None,
+        }
+    }
+
+    pub fn until_mut(&mut self) -> Option<&mut Timestamp> {
+        match self {
+            Self::Stop { until } | Self::SetMode { until, .. } => until.as_mut(),
+            Self::Grant { until, .. } => Some(until),
+            _ => None,
+        }
+    }
 }
 
 /// One change of the controls. It is also the change's audit record.
@@ -100,28 +132,43 @@ pub struct Controls {
 impl Controls {
     pub fn apply(&mut self, change: &Change) {
         let (list, is_set) = match &change.action {
-            Action::Stop => (&mut self.stops, true),
+            Action::Stop { .. } => (&mut self.stops, true),
             Action::Resume => (&mut self.stops, false),
             Action::SetMode { .. } => (&mut self.modes, true),
             Action::ClearMode => (&mut self.modes, false),
-            Action::Grant { .. } => {
-                self.grants.retain(|earlier| !earlier.has_lapsed(change.time));
-                return self.grants.push(change.clone());
-            }
+            Action::Grant { .. } => return self.grants.push(change.clone()),
             Action::Revoke { grant } => return self.grants.retain(|earlier| earlier.id != *grant),
+            Action::AcceptStore | Action::RestoreStore => return,
         };
         let lifts_all = change.action == Action::Resume && change.scope.is_everything();
-        list.retain(|earlier| earlier.scope != change.scope && !lifts_all);
+        // One that outlasts the new one stays beneath it, and is in force again afterwards.
+        let outlasts =
+            |earlier: &Change| change.action.until().is_some_and(|until| !earlier.has_lapsed(until));
+        list.retain(|earlier| (earlier.scope != change.scope || outlasts(earlier)) && !lifts_all);
         list.extend(is_set.then(|| change.clone()));
     }
 
+    /// For one from a backup. A stop or an override that was set since then, as after a loss, stays as it is.
+    pub fn restore(&mut self, change: &Change) {
+        if self.all().any(|other| other.id == change.id) {
+            return;
+        }
+        let is_newer = |other: &&Change| other.scope == change.scope && other.time > change.time;
+        let newer: Vec<_> = self.stops.iter().chain(&self.modes).filter(is_newer).cloned().collect();
+        std::iter::once(change).chain(&newer).for_each(|change| self.apply(change));
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Change> {
+        self.stops.iter().chain(&self.modes).chain(&self.grants)
+    }
+
     /// The operator's reason stays with the operators.
-    pub fn stop(&self, who: &Who) -> Option<Refusal> {
-        let stop = self.stops.iter().find(|stop| stop.scope.covers(who))?;
+    pub fn stop(&self, who: &Who, now: impl Fn() -> Timestamp) -> Option<Refusal> {
+        let stop = self.stops.iter().find(|stop| stop.scope.covers(who) && !stop.has_lapsed(now()))?;
         Some(Refusal::new(Reason::Stopped, format!("an operator has stopped sampling for {}", stop.scope)))
     }
 
-    /// The mode of the narrowest override.
+    /// The mode of the narrowest override, and among those of the latest.
     pub fn mode(&self, who: &Who, now: impl Fn() -> Timestamp) -> Option<Mode> {
         let in_force =
             self.modes.iter().filter(|change| change.scope.covers(who) && !change.has_lapsed(now()));
@@ -156,7 +203,7 @@ impl Controls {
 
 impl Change {
     fn has_lapsed(&self, now: Timestamp) -> bool {
-        matches!(self.action, Action::SetMode { until: Some(until), .. } | Action::Grant { until, .. } if until <= now)
+        self.action.until().is_some_and(|until| until <= now)
     }
 }
 

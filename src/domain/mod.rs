@@ -11,6 +11,7 @@ mod refusal;
 mod request;
 mod review;
 mod row;
+mod rules;
 mod tools;
 
 pub use agent::*;
@@ -24,4 +25,5 @@ pub use refusal::*;
 pub use request::*;
 pub use review::*;
 pub use row::*;
+pub use rules::*;
 pub use tools::*;

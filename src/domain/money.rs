@@ -57,7 +57,7 @@ pub struct Price {
 }
 
 /// `input` includes `cached` and `cache_write`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {
     pub input: u64,
     pub output: u64,

@@ -40,7 +40,7 @@ pub enum Reason {
     Cancelled,
     Overloaded,
     Unavailable,
-    /// Only in rows: the sidecar was never heard from again.
+    /// Only in rows: its sidecar or its keeper was never heard from again.
     Lost,
 }
 
@@ -50,7 +50,6 @@ pub struct Refusal {
     /// What went wrong, in Sluice's own words, which are safe to log.
     pub cause: String,
     /// An approver's words. They may quote the prompt, so they are sent and never recorded.
-    #[serde(skip)]
     pub note: Option<String>,
 }
 
@@ -61,6 +60,10 @@ impl Refusal {
 
     pub fn off() -> Self {
         Self::new(Reason::Off, "sampling is off for this server")
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(Reason::Cancelled, "its call ended or was cancelled")
     }
 
     pub fn over_payload(limit: usize) -> Self {

@@ -67,3 +67,13 @@ pub enum Mode {
     Auto,
     Approve,
 }
+
+impl Mode {
+    pub fn stricter(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Off, _) | (_, Self::Off) => Self::Off,
+            (Self::Auto, Self::Auto) => Self::Auto,
+            _ => Self::Approve,
+        }
+    }
+}

@@ -38,6 +38,9 @@ pub struct Row {
 }
 
 impl Row {
+    /// A peer chooses the tool's name, so its length in rows and jobs is bounded.
+    pub const MAX_TOOL_LENGTH: usize = 256;
+
     /// For a request that begins now.
     pub fn new(who: Who, door: Door, mode: Mode) -> Self {
         Self {
@@ -74,6 +77,14 @@ impl Row {
         self.estimated |= estimated;
     }
 
+    /// Adds what an earlier try at the same request was charged.
+    pub fn add_charges_of(&mut self, earlier: &Self) {
+        if let Some(model) = self.model.clone().or_else(|| earlier.model.clone()) {
+            let (input, output) = (earlier.input_tokens.unwrap_or(0), earlier.output_tokens.unwrap_or(0));
+            self.charge(&model, input, output, earlier.cost_usd, earlier.estimated);
+        }
+    }
+
     pub fn end(&mut self, refused_for: Option<Reason>) {
         (self.outcome, self.reason) =
             (refused_for.map_or(Ending::Answered, |_| Ending::Refused), refused_for);
@@ -106,4 +117,8 @@ pub struct Decided {
     pub by: Option<String>,
     pub verdict: Verdict,
     pub edited: bool,
+}
+
+impl Decided {
+    pub const MAX_BY_LENGTH: usize = 128;
 }

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::error::Category;
 
-use crate::config::{Allow, Rules};
-use crate::domain::{Answer, Block, Content, Message, Prompt, Reason, Refusal, Role, ToolMode};
+use crate::domain::{
+    Allow, Answer, Block, Content, Message, Prompt, Reason, Refusal, Role, SamplingRules, ToolMode,
+};
 use crate::limits::json_cost;
 use crate::mcp::json::Object;
 
@@ -51,7 +52,7 @@ fn diagnose(params: &[u8], error: &serde_json::Error) -> String {
 }
 
 /// The prompt within the rules' token cap, or why it is refused.
-pub(super) fn check(mut prompt: Prompt, rules: &Rules) -> Result<Prompt, Refusal> {
+pub(super) fn check(mut prompt: Prompt, rules: &SamplingRules) -> Result<Prompt, Refusal> {
     prompt.tools.take_if(|tools| tools.is_empty());
     if let Some(need) = needs(&prompt).find(|need| !rules.allow.contains(need)) {
         return Err(refusal(need, format!("this server may not use {need} in sampling")));
@@ -63,11 +64,12 @@ pub(super) fn check(mut prompt: Prompt, rules: &Rules) -> Result<Prompt, Refusal
     if prompt.messages.is_empty() || prompt.messages.iter().any(|message| message.content.0.is_empty()) {
         return Err(invalid("it has no messages, or a message without content"));
     }
+    prompt.max_tokens = prompt.max_tokens.min(rules.max_tokens.into());
+    // To some providers, 0 means no limit.
     if prompt.max_tokens == 0 {
         return Err(invalid("`maxTokens` must be at least 1"));
     }
     check_tools(&prompt).and_then(|()| check_balance(&prompt.messages)).map_err(invalid)?;
-    prompt.max_tokens = prompt.max_tokens.min(rules.max_tokens.into());
     Ok(prompt)
 }
 

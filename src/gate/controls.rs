@@ -1,4 +1,4 @@
-//! This sidecar's view of the stops, overrides and grants that concern its agent.
+//! A process's view of the stops, overrides and grants that concern it, and of the store that has them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,40 +7,68 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::domain::{Controls, Mode, Name, Refusal, Who};
-use crate::protocol::{Keeper, KeeperFault};
+use crate::domain::{Controls, Mode, Refusal, Who};
+use crate::protocol::{ControlsQuery, ControlsReport, Keeper, KeeperFault, StoreMark};
 
 const RETRY: Duration = Duration::from_millis(500);
 
 /// `None` until the keeper has first been asked. The view may lag, since `admit` checks them again.
 #[derive(Clone)]
-pub struct ControlsView(watch::Receiver<Option<Arc<Controls>>>);
+pub struct ControlsView(watch::Receiver<Option<Arc<View>>>);
+
+#[derive(Clone)]
+struct View {
+    report: ControlsReport,
+    fetched: Instant,
+    is_store_lost: bool,
+}
+
+impl View {
+    /// The keeper's time, since this machine's clock may be wrong.
+    fn now(&self) -> Timestamp {
+        self.report.time.checked_add(self.fetched.elapsed()).unwrap_or(self.report.time)
+    }
+}
 
 impl ControlsView {
     /// Asks the keeper on each of `changes`, and every `period` in case one was missed.
     pub fn follow(
         keeper: Keeper,
-        namespace: Name,
-        agent: Name,
+        query: impl Fn() -> ControlsQuery + Send + 'static,
         mut changes: BoxStream<'static, ()>,
         period: Duration,
     ) -> Self {
-        let (view, receiver) = watch::channel(None);
+        let (sender, receiver) = watch::channel(None::<Arc<View>>);
         tokio::spawn(async move {
-            while !view.is_closed() {
-                let fetched = keeper.controls(namespace.clone(), agent.clone()).await;
-                if fetched == Err(KeeperFault::BrokerDown) {
-                    // Asking costs nothing then, and they are fetched as soon as it connects.
-                    sleep(if view.borrow().is_some() { RETRY } else { RETRY / 50 }).await;
-                    continue;
+            let mut view =
+                View { report: ControlsReport::default(), fetched: Instant::now(), is_store_lost: false };
+            while !sender.is_closed() {
+                let mut pause = period.min(RETRY);
+                match keeper.controls(ControlsQuery { seen: view.report.mark.clone(), ..query() }).await {
+                    Ok(report) => {
+                        if view.is_store_lost {
+                            tracing::info!("the keeper's store has been restored or accepted");
+                        }
+                        (view, pause) =
+                            (View { report, fetched: Instant::now(), is_store_lost: false }, period);
+                    }
+                    Err(KeeperFault::BrokerDown) => {
+                        // Asking costs nothing then, and they are fetched as soon as it connects.
+                        let has_view = sender.borrow().is_some();
+                        sleep(if has_view { RETRY } else { RETRY / 50 }).await;
+                        continue;
+                    }
+                    Err(fault @ KeeperFault::StoreLost) if !view.is_store_lost => {
+                        tracing::error!(cause = %fault, "sampling is refused; `sluice status` says what to do");
+                        view.is_store_lost = true;
+                    }
+                    Err(_) => {}
                 }
-                let fetched = fetched.ok().map(Arc::new);
-                let pause = if fetched.is_some() { period } else { period.min(RETRY) };
-                view.send_if_modified(|known| {
-                    let latest = Some(fetched.or_else(|| known.clone()).unwrap_or_default());
-                    std::mem::replace(known, latest) != *known
+                sender.send_if_modified(|known| {
+                    let before = known.replace(view.clone().into());
+                    before.is_none_or(|before| before.report.controls != view.report.controls)
                 });
                 let _ = timeout(pause, changes.next()).await;
                 while let Some(Some(())) = changes.next().now_or_never() {}
@@ -53,17 +81,33 @@ impl ControlsView {
         let _ = self.0.clone().wait_for(Option::is_some).await;
     }
 
-    pub(super) fn mode(&self, who: &Who) -> Option<Mode> {
-        self.0.borrow().as_ref()?.mode(who, Timestamp::now)
+    pub(super) fn store_mark(&self) -> Option<StoreMark> {
+        self.0.borrow().as_ref()?.report.mark.clone()
     }
 
+    pub(super) fn mode(&self, who: &Who) -> Option<Mode> {
+        self.0.borrow().as_ref().and_then(|view| view.report.controls.mode(who, || view.now()))
+    }
+
+    /// Those of a store that is lost are left to `admit`, which names that cause.
     pub(super) fn stop(&self, who: &Who) -> Option<Refusal> {
-        self.0.borrow().as_ref()?.stop(who)
+        let view = self.0.borrow();
+        view.as_ref()
+            .filter(|view| !view.is_store_lost)
+            .and_then(|view| view.report.controls.stop(who, || view.now()))
+    }
+
+    /// Whether a request may begin in this mode.
+    pub(super) fn check(&self, who: &Who, mode: Mode) -> Result<(), Refusal> {
+        if mode == Mode::Off { Err(Refusal::off()) } else { self.stop(who).map_or(Ok(()), Err) }
     }
 
     /// Returns true once the view passes `test`, or false if it is no longer kept up.
-    pub(super) async fn wait_for(&self, test: impl Fn(&Controls) -> bool) -> bool {
-        self.0.clone().wait_for(|view| view.as_deref().is_some_and(&test)).await.is_ok()
+    pub(super) async fn wait_for(&self, test: impl Fn(&Controls, Timestamp) -> bool) -> bool {
+        let passes = |view: &Option<Arc<View>>| {
+            view.as_ref().is_some_and(|view| test(&view.report.controls, view.now()))
+        };
+        self.0.clone().wait_for(passes).await.is_ok()
     }
 
     /// Returns once an operator stops these requests or turns them off.

@@ -1,25 +1,27 @@
 //! The one path from a request to an answer or a refusal. It knows no transport.
-//! Start reading at `steps`.
+//!
+//! `inline` has the steps that run beside the server, and `pipeline` those that run beside the keeper.
 
-mod admit;
-mod attempt;
-mod close;
+mod allowance;
+mod caller;
 mod content;
 mod controls;
-mod grants;
+mod inline;
 mod merged;
-mod model_call;
-mod peer_model;
-mod review;
-mod run;
+mod pipeline;
+mod reported;
 mod services;
 mod spool;
-mod steps;
-mod user;
+mod step_times;
+mod untrusted;
 mod waiting;
 
+pub use self::allowance::Allowances;
 pub use self::controls::ControlsView;
 pub use self::merged::MergedRefusals;
+pub use self::pipeline::{BudgetQueues, LocalPipeline};
+pub use self::reported::reported_rows;
 pub use self::services::Gate;
 pub use self::spool::Spool;
+pub use self::untrusted::Untrusted;
 pub use self::waiting::Waiting;

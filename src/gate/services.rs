@@ -1,19 +1,19 @@
 //! What all requests of one sidecar share.
 
+use std::sync::Arc;
+
 use super::{ControlsView, MergedRefusals, Spool, Waiting};
 use crate::config::{Live, Rules};
 use crate::domain::{Mode, Name, Who};
 use crate::limits::Capacity;
-use crate::protocol::{Decision, Keeper, ModelReply, Workers};
+use crate::protocol::Pipeline;
 use crate::telemetry::Metrics;
 
 pub struct Gate {
     pub config: Live,
     pub namespace: Name,
     pub agent: Name,
-    pub approvers: Workers<Decision>,
-    pub models: Workers<ModelReply>,
-    pub keeper: Keeper,
+    pub pipeline: Arc<dyn Pipeline>,
     pub controls: ControlsView,
     pub spool: Spool,
     pub metrics: Metrics,

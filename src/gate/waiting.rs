@@ -6,14 +6,10 @@ use parking_lot::Mutex;
 
 use crate::config::Limits;
 use crate::domain::{Name, Reason, Refusal};
-use crate::limits::{KeyedPermit, KeyedSemaphore};
 
-/// Of a server's requests that wait for room in a budget, so many keep asking the keeper.
-const MAX_POLLING: u32 = 32;
-
+#[derive(Default)]
 pub struct Waiting {
     loads: Mutex<HashMap<Name, Load>>,
-    polling: KeyedSemaphore<Name>,
 }
 
 #[derive(Default)]
@@ -27,12 +23,6 @@ pub(super) struct WaitingGuard<'a> {
     waiting: &'a Waiting,
     server: &'a Name,
     bytes: usize,
-}
-
-impl Default for Waiting {
-    fn default() -> Self {
-        Self { loads: Mutex::default(), polling: KeyedSemaphore::new(MAX_POLLING) }
-    }
 }
 
 impl Waiting {
@@ -55,10 +45,6 @@ impl Waiting {
             return Ok(WaitingGuard { waiting: self, server, bytes });
         };
         Err(Refusal::new(Reason::Overloaded, cause))
-    }
-
-    pub(super) async fn budget_permit(&self, server: &Name) -> KeyedPermit<Name> {
-        self.polling.acquire(server.clone(), 1).await
     }
 }
 

@@ -11,12 +11,12 @@ use super::{KeeperSettings, choice};
 use crate::domain::{Amount, Ending, Mode, Name, Reason, Refusal, Row};
 use crate::protocol::{Admission, Admitted, Allocation};
 
-/// After a request's deadline, the time in which its sidecar may still close it.
+/// After a request's deadline, the time in which its pipeline may still close it.
 const CLOSING_TIME: Duration = Duration::from_secs(20);
 
-/// Whether the operators' controls let the request go on. Sidecars apply them too, but may lag.
+/// Whether the operators' controls let the request go on. The gate applies them too, but may lag.
 pub(super) fn check_controls(state: &State, row: &Row, now: Timestamp) -> Result<(), Refusal> {
-    state.controls.stop(&row.who).map_or(Ok(()), Err)?;
+    state.controls.stop(&row.who, || now).map_or(Ok(()), Err)?;
     match state.controls.mode(&row.who, || now) {
         Some(Mode::Off) => Err(Refusal::off()),
         Some(Mode::Approve) if row.mode != Mode::Approve => Err(Refusal::new(
@@ -64,31 +64,38 @@ pub(super) fn reserve(
             max_cost: price.map(|price| price.worst_case(input, output)),
         };
         let held = Amount::of_one_call(input, output, allocation.max_cost);
-        let (budget, cause) = match budgets::fit(&config.budgets, state, &row.who, held, price.is_some(), now)
-        {
-            Ok(counters) => {
-                let mut row = Row {
-                    outcome: Ending::Refused,
-                    reason: Some(Reason::Lost),
-                    duration_ms: admission.timeout_ms,
-                    ..row.clone()
-                };
-                row.charge(model, input, output, allocation.max_cost, true);
-                let expires = now
-                    .checked_add(Duration::from_millis(admission.timeout_ms) + CLOSING_TIME)
-                    .unwrap_or(now);
-                return Ok(Reservation {
-                    row,
-                    attempt: admission.attempt,
-                    allocation,
-                    held,
-                    counters,
-                    expires,
-                });
-            }
-            Err(Blocked::ForNow(budget)) => return Err(Admitted::Wait(budget.name.clone())),
-            Err(Blocked::Until(budget, cause)) => (budget, cause),
-        };
+        let (budget, cause) =
+            match budgets::fit(&config.budgets, &state.ledger, &row.who, held, price.is_some(), now) {
+                Ok(counters) => {
+                    let mut row = Row {
+                        // By the keeper's time, so that its usage falls on the day whose budgets it counts in.
+                        time: now.checked_sub(Duration::from_millis(row.duration_ms)).unwrap_or(now),
+                        outcome: Ending::Refused,
+                        reason: Some(Reason::Lost),
+                        duration_ms: admission.timeout_ms,
+                        ..row.clone()
+                    };
+                    row.charge(model, input, output, allocation.max_cost, true);
+                    let inherited = state.open.get(&row.id).and_then(|open| open.inherited.clone());
+                    inherited.iter().for_each(|earlier| row.add_charges_of(earlier));
+                    let expires = now
+                        .checked_add(Duration::from_millis(admission.timeout_ms) + CLOSING_TIME)
+                        .unwrap_or(now);
+                    return Ok(Reservation {
+                        row,
+                        holder: admission.holder,
+                        inherited,
+                        attempt: admission.attempt,
+                        allocation,
+                        held,
+                        counters,
+                        expires,
+                        made: None,
+                    });
+                }
+                Err(Blocked::ForNow(budget)) => return Err(Admitted::Wait(budget.name.clone())),
+                Err(Blocked::Until(budget, cause)) => (budget, cause),
+            };
         tried.push(model);
         let is_usable = |fallback: &&Name| {
             admission.models.contains(fallback) && !tried.contains(fallback) && denial(fallback).is_none()

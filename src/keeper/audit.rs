@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tokio::time::{Duration, Instant};
 
-use super::log::{self, ENTRIES_PER_READ, Event};
+use super::log::{self, ENTRIES_PER_READ};
 use super::state::Drift;
 use crate::domain::Name;
 use crate::protocol::{AuditPage, AuditQuery, Cursor, Record};
@@ -71,10 +71,11 @@ async fn records(
     entries: std::ops::Range<u64>,
 ) -> Result<impl Iterator<Item = (Cursor, Record)>> {
     let of_entry = |(number, entry): (u64, log::Entry)| {
-        entry.events.into_iter().enumerate().filter_map(move |(index, event)| match event {
-            Event::Recorded(record) => Some((Cursor(number, index), record)),
-            _ => None,
-        })
+        entry
+            .events
+            .into_iter()
+            .enumerate()
+            .filter_map(move |(index, event)| Some((Cursor(number, index), event.into_record()?)))
     };
     Ok(log::read(store, entries).await?.into_iter().flat_map(of_entry))
 }
@@ -88,6 +89,8 @@ fn matches(query: &AuditQuery, record: &Record) -> bool {
     let in_general = query.id.as_ref().is_none_or(|id| record.id().starts_with(id))
         && query.since.is_none_or(|since| record.time() >= since)
         && query.until.is_none_or(|until| record.time() < until);
+    let is_unfiltered =
+        query.tool.is_none() && query.model.is_none() && query.outcome.is_none() && query.reason.is_none();
     in_general
         && match record {
             Record::Sampling(row) => {
@@ -100,18 +103,10 @@ fn matches(query: &AuditQuery, record: &Record) -> bool {
             }
             // A change shows wherever it had an effect.
             Record::Control(change) => {
-                let (changed, asked) = (&change.scope, &query.scope);
-                let parts = [
-                    (&changed.namespace, &asked.namespace),
-                    (&changed.agent, &asked.agent),
-                    (&changed.server, &asked.server),
-                ];
-                parts.iter().all(|(changed, asked)| changed.is_none() || is(asked, changed.as_ref()))
-                    && changed.namespace.as_ref().is_none_or(is_visible)
-                    && query.tool.is_none()
-                    && query.model.is_none()
-                    && query.outcome.is_none()
-                    && query.reason.is_none()
+                is_unfiltered
+                    && change.scope.overlaps(&query.scope)
+                    && change.scope.namespace.as_ref().is_none_or(is_visible)
             }
+            Record::Settings(_) => is_unfiltered,
         }
 }

@@ -2,9 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::log::CounterKey;
-use super::state::{Counter, State};
-use crate::config::{Budget, Per};
+use super::ledger::{Counter, CounterKey, Ledger};
+use crate::config::Budget;
 use crate::domain::{Amount, Measure, Scope, Usd, Who};
 use crate::protocol::BudgetUse;
 
@@ -17,7 +16,7 @@ pub(super) enum Blocked<'b> {
 /// The counters that `wanted` must be reserved in, if every matching budget has room for it.
 pub(super) fn fit<'b>(
     budgets: &'b [Budget],
-    state: &State,
+    ledger: &Ledger,
     who: &Who,
     wanted: Amount,
     is_priced: bool,
@@ -25,8 +24,8 @@ pub(super) fn fit<'b>(
 ) -> Result<Vec<CounterKey>, Blocked<'b>> {
     let (mut keys, mut blocking) = (Vec::new(), None);
     for budget in budgets.iter().filter(|budget| budget.matches.covers(who)) {
-        let (key, name) = (key(budget, budget.share_of(who), now), &budget.name);
-        let Counter { spent, reserved } = state.counters.get(&key).copied().unwrap_or_default();
+        let (ends, name) = (budget.window.end(now), &budget.name);
+        let (Counter { spent, reserved }, key) = ledger.counted(budget, budget.share_of(who), ends);
         // A call that is under way counts as a request whatever it uses.
         let certain = spent - Amount { requests: 0, ..reserved };
         for (measure, limit) in budget.limits() {
@@ -40,7 +39,7 @@ pub(super) fn fit<'b>(
                     budget.window
                 ),
                 _ if is_over(certain) => {
-                    format!("budget `{name}` has too few {measure} left; it resets at {}", key.ends)
+                    format!("budget `{name}` has too few {measure} left; it resets at {ends}")
                 }
                 _ => {
                     blocking = blocking.or(is_over(spent).then_some(budget));
@@ -49,27 +48,20 @@ pub(super) fn fit<'b>(
             };
             return Err(Blocked::Until(budget, cause));
         }
-        keys.push(key);
+        keys.extend(key);
     }
     blocking.map_or(Ok(keys), |budget| Err(Blocked::ForNow(budget)))
 }
 
 /// Each limit in its current window, the fullest first. A budget that nobody has used is there too.
-pub(super) fn uses(budgets: &[Budget], state: &State, now: Timestamp) -> Vec<BudgetUse> {
+pub(super) fn uses(budgets: &[Budget], ledger: &Ledger, now: Timestamp) -> Vec<BudgetUse> {
     let mut uses = Vec::new();
     for budget in budgets {
         let resets = budget.window.end(now);
-        let is_current = |key: &CounterKey| {
-            key.budget == budget.name
-                && key.window == budget.window
-                && key.ends == resets
-                && per(&key.share) == budget.per
-        };
-        let mut shares: Vec<_> = state
-            .counters
-            .iter()
-            .filter(|(key, _)| is_current(key))
-            .map(|(key, counter)| (key.share.clone(), counter.spent))
+        let mut shares: Vec<_> = ledger
+            .shares(budget, resets)
+            .into_iter()
+            .map(|(share, counter)| (share, counter.spent))
             .collect();
         if shares.is_empty() {
             shares.push(Default::default());
@@ -96,18 +88,4 @@ pub(super) fn uses(budgets: &[Budget], state: &State, now: Timestamp) -> Vec<Bud
     }
     uses.sort_by(|a, b| b.ratio().total_cmp(&a.ratio()));
     uses
-}
-
-fn key(budget: &Budget, share: Scope, now: Timestamp) -> CounterKey {
-    CounterKey { budget: budget.name.clone(), share, window: budget.window, ends: budget.window.end(now) }
-}
-
-/// A counter from before `per` was changed no longer counts.
-fn per(share: &Scope) -> Per {
-    match share {
-        Scope { server: Some(_), .. } => Per::Server,
-        Scope { agent: Some(_), .. } => Per::Agent,
-        Scope { namespace: Some(_), .. } => Per::Namespace,
-        _ => Per::Total,
-    }
 }

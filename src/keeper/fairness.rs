@@ -4,9 +4,8 @@
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceExt, service_fn};
 
-use crate::domain::Who;
 use crate::limits::{FairLimit, KeyedSemaphore};
-use crate::protocol::{Admission, AgentRequest, Keeper, KeeperFault, KeeperRequest};
+use crate::protocol::{Admission, Keeper, KeeperFault, KeeperRequest};
 
 const SLOTS: usize = 65_536;
 const BYTES: usize = 64 << 20;
@@ -18,12 +17,8 @@ pub(super) fn shared(keeper: Keeper) -> Keeper {
     Keeper(BoxCloneSyncService::new(service_fn(move |request: KeeperRequest| {
         let (keeper, limit, semaphore) = (keeper.0.clone(), limit.clone(), semaphore.clone());
         async move {
-            let KeeperRequest::Agent { namespace, agent, request: AgentRequest::Admit(admission) } = &request
-            else {
-                return keeper.oneshot(request).await;
-            };
-            let server = admission.row.who.server.clone();
-            let who = Who { namespace: namespace.clone(), agent: agent.clone(), server };
+            let KeeperRequest::Admit(admission) = &request else { return keeper.oneshot(request).await };
+            let who = admission.row.who.clone();
             let _permit = limit.try_acquire(&who, peers_bytes(admission)).ok_or(KeeperFault::Overloaded)?;
             let _queued = semaphore.acquire(who, 1).await;
             keeper.oneshot(request).await

@@ -2,19 +2,23 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use super::clock::Reading;
+use super::files::LoadedFile;
+use super::format::{FORMAT, decode};
+use super::identity::Loss;
+use super::ledger::{CounterKey, Shape};
+use super::usage;
 use crate::config::Window;
-use crate::domain::{Amount, Name, Row, Scope};
-use crate::protocol::{Allocation, Record};
-use crate::store::Store;
+use crate::domain::{Amount, Change, Name, Row, Who};
+use crate::protocol::{Allocation, Holder, Record, Totals};
+use crate::store::StoreReader;
 
-/// Of entries and of documents.
-pub(super) const FORMAT: u32 = 1;
 /// Entries in one read.
 pub(super) const ENTRIES_PER_READ: u64 = 128;
 
@@ -31,32 +35,81 @@ pub(super) enum Event {
     /// Charges the worst case. It replaces any that the same request holds.
     Reserved(Box<Reservation>),
     /// Refunds what a request did not use, to the windows that were charged.
-    Settled { id: String, used: Amount },
-    /// A request's row, which ends it, or a change of the controls.
+    Settled {
+        id: String,
+        used: Amount,
+    },
+    /// A request's row, which ends it, or a change of the controls or the settings.
     Recorded(Record),
     /// Seals the usage so far, and says up to which entry it is known to be in the daily documents.
-    Checkpoint { merged: u64 },
+    Checkpoint {
+        merged: u64,
+    },
+    /// What the writer's clocks said. The entry's time is what it made of that.
+    Clock(Reading),
+    /// Gives the store its id.
+    Created(String),
+    /// Someone has seen another store than this, or a further one.
+    Lost(Loss),
+    /// A keeper runs on this file, whose budgets have these shapes.
+    Loaded {
+        name: String,
+        file: LoadedFile,
+        shapes: Vec<(Name, Option<Shape>)>,
+    },
+    /// A proxy relays these.
+    Seen(Vec<Who>),
+    /// Clears the state for the backup that has this checksum.
+    RestoreBegan(String),
+    Restored(BackupItem),
+}
+
+/// One line of a backup.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum BackupItem {
+    /// For the audit record alone, since the other items have what followed from it.
+    Record(Record),
+    Counter(CounterKey, Amount),
+    Spending(Window, Timestamp, Who, Amount),
+    Shape(Name, Option<Shape>),
+    /// One that is in force.
+    Control(Change),
+    Usage(Date, usage::Key, Totals),
+    Seen(Who, Timestamp),
+    /// For its retention.
+    File(String, LoadedFile),
+    /// An id that the backed-up store has had.
+    Store(String),
+}
+
+impl Event {
+    pub(super) fn into_record(self) -> Option<Record> {
+        match self {
+            Self::Recorded(record) | Self::Restored(BackupItem::Record(record)) => Some(record),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Reservation {
     /// What is recorded if the request is never closed.
     pub(super) row: Row,
+    #[serde(default)]
+    pub(super) holder: Holder,
+    /// The row of the holder before, whose charges this request's row must have too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) inherited: Option<Box<Row>>,
     pub(super) attempt: u32,
     #[serde(rename = "grant")]
     pub(super) allocation: Allocation,
     pub(super) held: Amount,
     pub(super) counters: Vec<CounterKey>,
     pub(super) expires: Timestamp,
-}
-
-/// One budget, for one of those that it counts apart, in one window.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct CounterKey {
-    pub(super) budget: Name,
-    pub(super) share: Scope,
-    pub(super) window: Window,
-    pub(super) ends: Timestamp,
+    /// The time of its entry, which only a checkpoint needs to store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) made: Option<Timestamp>,
 }
 
 /// An entry that is being written, so that its size is known as it grows.
@@ -94,36 +147,7 @@ impl Draft {
     }
 }
 
-/// An entry or a document, whose version comes first so that it can be read without the rest.
-pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let digits =
-        bytes.strip_prefix(br#"{"v":"#).and_then(|rest| rest.split(|byte| !byte.is_ascii_digit()).next());
-    let version: u32 = digits
-        .and_then(|digits| str::from_utf8(digits).ok()?.parse().ok())
-        .context("it has no format version")?;
-    ensure!(version <= FORMAT, "its format is version {version}, which needs a newer Sluice");
-    Ok(serde_json::from_slice(bytes)?)
-}
-
-pub(super) fn encode(document: &impl Serialize) -> Result<Bytes> {
-    #[derive(Serialize)]
-    struct Versioned<T> {
-        v: u32,
-        #[serde(flatten)]
-        document: T,
-    }
-    Ok(serde_json::to_vec(&Versioned { v: FORMAT, document })?.into())
-}
-
-pub(super) async fn load<T: DeserializeOwned>(store: &dyn Store, name: &str) -> Result<Option<T>> {
-    store
-        .load(name)
-        .await?
-        .map(|bytes| decode(&bytes).with_context(|| format!("document {name}")))
-        .transpose()
-}
-
-pub(super) async fn read(store: &dyn Store, range: Range<u64>) -> Result<Vec<(u64, Entry)>> {
+pub(super) async fn read(store: &dyn StoreReader, range: Range<u64>) -> Result<Vec<(u64, Entry)>> {
     let read = |(number, bytes): (u64, Bytes)| {
         Ok((number, decode(&bytes).with_context(|| format!("log entry {number}"))?))
     };
@@ -131,7 +155,11 @@ pub(super) async fn read(store: &dyn Store, range: Range<u64>) -> Result<Vec<(u6
 }
 
 /// The first entry that was written at `time` or later.
-pub(super) async fn position(store: &dyn Store, mut within: Range<u64>, time: Timestamp) -> Result<u64> {
+pub(super) async fn position(
+    store: &dyn StoreReader,
+    mut within: Range<u64>,
+    time: Timestamp,
+) -> Result<u64> {
     while !within.is_empty() {
         let middle = within.start.midpoint(within.end);
         match read(store, middle..middle + 1).await?.first() {

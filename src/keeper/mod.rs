@@ -1,24 +1,41 @@
 //! The keeper: the stop switch, model choice, policy, budgets and the audit record.
 //!
-//! Every change is an event in one log, and the whole `state` follows from that log. The `writer`
+//! Every change is an event in one log, and the whole `state` follows from that log. The `committer`
 //! decides a batch of requests against its state, and appends their events only if the log has not
 //! grown meanwhile. So any number of keepers may share a store and no budget is overspent, each
 //! admission proves that its view was current, and ledger, rows and totals cannot drift apart.
 
 mod admit;
 mod audit;
+pub mod backup;
 mod budgets;
+mod changes;
 mod checkpoint;
 mod choice;
+mod clock;
+mod committer;
+mod decide;
 mod fairness;
+mod files;
+mod format;
+mod identity;
+mod known;
+mod ledger;
 mod log;
+mod marks;
 mod policy;
 mod recent;
+mod replay;
+mod reservations;
 mod service;
 mod settings;
+mod space;
 mod state;
 mod transaction;
+mod upkeep;
+mod uptime;
 mod usage;
+mod witness;
 mod writer;
 
 use std::sync::Arc;
@@ -30,7 +47,10 @@ use tower::util::BoxCloneSyncService;
 pub use policy::{Policy, SCHEMA as POLICY_SCHEMA};
 pub use settings::KeeperSettings;
 
+use self::committer::Committer;
+use self::marks::Signer;
 use self::service::KeeperService;
+use self::space::Space;
 use self::writer::LogWriter;
 use crate::protocol::Keeper;
 use crate::store::Store;
@@ -45,10 +65,18 @@ pub fn start(
     is_leader: watch::Receiver<bool>,
     metrics: KeeperMetrics,
 ) -> Keeper {
-    let (commands, queue) = mpsc::channel(QUEUE);
-    let service = Arc::new(KeeperService::new(commands, store.clone()));
+    let ((commands, queue), space) = (mpsc::channel(QUEUE), Space::default());
+    let service = Arc::new(KeeperService::new(commands, store.clone(), space.clone()));
     let keeper = Keeper(BoxCloneSyncService::new(service_fn(move |request| service.clone().serve(request))));
     let keeper = metrics.watch(fairness::shared(keeper));
-    tokio::spawn(LogWriter::new(store, settings, is_leader, metrics).run(queue));
+    let watch_space = space.clone().watch(store.clone(), is_leader.clone(), metrics.clone());
+    let committer = Committer::new(store, space, Signer::new(&settings.borrow().config), metrics.clone());
+    let write = LogWriter::new(committer, settings, is_leader, metrics).run(queue);
+    tokio::spawn(async {
+        tokio::select! {
+            () = write => {}
+            never = watch_space => never,
+        }
+    });
     keeper
 }

@@ -11,13 +11,14 @@ use cedar_policy::{
 };
 use miette::Diagnostic;
 
-use crate::config::Provider;
+use crate::config::{Provider, digest};
 use crate::domain::Name;
 use crate::protocol::Admission;
 
 pub const SCHEMA: &str = include_str!("schema.cedarschema");
 
 pub struct Policy {
+    pub(super) digest: String,
     policies: PolicySet,
     /// Parsed once, since that is most of the cost of a decision.
     types: [EntityTypeName; 5],
@@ -58,7 +59,7 @@ impl Policy {
             "Model".parse()?,
             "Action".parse()?,
         ];
-        Ok(Self { policies, types })
+        Ok(Self { digest: digest(text), policies, types })
     }
 
     /// Why the request may not use this model, if it may not. It must be permitted for every tool that

@@ -26,9 +26,10 @@ pub(super) struct Snapshot {
     pub(super) through: u64,
 }
 
-/// Sluice's ids are 128 bits in hex.
+/// Sluice's ids are 128 bits in hex. No other spelling counts, since two ids would then share a key.
 pub(super) fn key(id: &str) -> Option<u128> {
-    u128::from_str_radix(id, 16).ok().filter(|_| id.len() == 32)
+    let is_exact = id.len() == 32 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    u128::from_str_radix(id, 16).ok().filter(|_| is_exact)
 }
 
 impl Recent {
@@ -62,10 +63,12 @@ pub(super) async fn search(
     let mut found = Vec::new();
     for start in entries.clone().step_by(ENTRIES_PER_READ as usize) {
         for (number, entry) in log::read(store, start..entries.end.min(start + ENTRIES_PER_READ)).await? {
-            let records = entry.events.iter().filter_map(|event| {
-                if let Event::Recorded(record) = event { Some(record.id()) } else { None }
-            });
-            found.extend(records.filter(|id| ids.contains(*id)).map(|id| (id.to_owned(), number)));
+            let records = entry.events.into_iter().filter_map(Event::into_record);
+            found.extend(
+                records
+                    .filter(|record| ids.contains(record.id()))
+                    .map(|record| (record.id().to_owned(), number)),
+            );
         }
     }
     Ok(found)

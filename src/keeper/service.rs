@@ -3,24 +3,28 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
+use super::space::Space;
 use super::state::State;
 use super::writer::Command;
-use super::{audit, log, recent, usage};
-use crate::protocol::{AdminRequest, AgentRequest, Closing, KeeperFault, KeeperRequest, KeeperResponse};
+use super::{audit, backup, log, recent, usage};
+use crate::domain::Scope;
+use crate::limits::KeyedSemaphore;
+use crate::protocol::{AdminRequest, Closing, KeeperFault, KeeperRequest, KeeperResponse, Status};
 use crate::store::Store;
 
 pub(super) struct KeeperService {
     commands: mpsc::Sender<Command>,
     store: Arc<dyn Store>,
-    /// One search at a time, so that a sidecar's retries wait for the first and then need none.
-    searching: Mutex<()>,
+    space: Space,
+    /// One search at a time for each agent's sidecars, whose retries then need none, and for the pipeline.
+    searching: KeyedSemaphore<Option<Scope>>,
 }
 
 impl KeeperService {
-    pub(super) fn new(commands: mpsc::Sender<Command>, store: Arc<dyn Store>) -> Self {
-        Self { commands, store, searching: Mutex::new(()) }
+    pub(super) fn new(commands: mpsc::Sender<Command>, store: Arc<dyn Store>, space: Space) -> Self {
+        Self { commands, store, space, searching: KeyedSemaphore::new(1) }
     }
 
     pub(super) async fn serve(
@@ -42,14 +46,43 @@ impl KeeperService {
                     .map(KeeperResponse::Usage)
                     .map_err(unreadable);
             }
-            KeeperRequest::Agent { request: AgentRequest::Close(closings), .. }
-                if closings.iter().any(|closing| closing.again) =>
-            {
+            KeeperRequest::Admin(AdminRequest::Status) => {
+                self.await_first_check().await?;
+                return match self.send(|reply| Command::Request(request, reply)).await? {
+                    KeeperResponse::Status(status) => {
+                        Ok(KeeperResponse::Status(Status { size: self.space.size(), ..status }))
+                    }
+                    other => Ok(other),
+                };
+            }
+            KeeperRequest::Admin(AdminRequest::Change(_)) => self.await_first_check().await?,
+            KeeperRequest::Admin(AdminRequest::ReadLog(range)) => {
+                return backup::log_part(&*self.store, range.clone())
+                    .await
+                    .map(KeeperResponse::Log)
+                    .map_err(unreadable);
+            }
+            KeeperRequest::Admin(AdminRequest::ReadDocument { name, offset }) => {
+                return backup::document_part(&*self.store, name, *offset)
+                    .await
+                    .map(KeeperResponse::Document)
+                    .map_err(unreadable);
+            }
+            KeeperRequest::Close(closings) if closings.iter().any(|closing| closing.again) => {
                 self.reload_ids(closings).await?;
             }
             _ => {}
         }
         self.send(|reply| Command::Request(request, reply)).await
+    }
+
+    /// So that an operator is told if the store is full. It is looked at once it is open.
+    async fn await_first_check(&self) -> Result<(), KeeperFault> {
+        if !self.space.is_checked() {
+            self.with_state(|_| ()).await?;
+            self.space.checked().await;
+        }
+        Ok(())
     }
 
     /// Adds to the recent ids any of these rows that were stored before those.
@@ -69,7 +102,10 @@ impl KeeperService {
         if self.with_state(unknown.clone()).await?.is_none() {
             return Ok(());
         }
-        let _lock = self.searching.lock().await;
+        let reported =
+            closings.first().filter(|closing| closing.holder.is_none()).map(|closing| &closing.row.who);
+        let _turn =
+            self.searching.acquire(reported.map(|who| Scope::of_agent(&who.namespace, &who.agent)), 1).await;
         let Some((ids, earliest, end)) = self.with_state(unknown).await? else { return Ok(()) };
         let search = async {
             let start = log::position(&*self.store, self.store.bounds().await?.start..end, earliest).await?;

@@ -11,10 +11,10 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::log;
+use super::format;
 use crate::domain::{Name, Row, Who};
 use crate::protocol::{Dimension, Totals, UsageQuery, UsageReport};
-use crate::store::Store;
+use crate::store::{Store, StoreReader};
 
 /// Lines in one reply, which must fit in a NATS message.
 const PAGE: usize = 2000;
@@ -27,12 +27,15 @@ pub(super) struct Usage {
     /// By the checkpoint's entry. Every keeper seals the same totals there, so any may merge them.
     sealed: BTreeMap<u64, Arc<Days>>,
     fresh: Days,
+    /// Documents up to this entry are from before a restore, and count for nothing.
+    #[serde(default)]
+    discarded: u64,
 }
 
-type Days = BTreeMap<Date, Day>;
+pub(super) type Days = BTreeMap<Date, Day>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Day {
+pub(super) struct Day {
     /// In a document: the last checkpoint whose totals it has.
     merged: u64,
     #[serde(with = "indexmap::map::serde_seq")]
@@ -40,8 +43,8 @@ struct Day {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-struct Key {
-    who: Who,
+pub(super) struct Key {
+    pub(super) who: Who,
     model: Option<Name>,
     labels: BTreeMap<String, String>,
 }
@@ -61,8 +64,16 @@ impl Usage {
     pub(super) fn count(&mut self, row: &Row, stored: Timestamp) {
         let date = row.time.min(stored).to_zoned_datetime(TimeZone::UTC).date();
         let key = Key { who: row.who.clone(), model: row.model.clone(), labels: row.labels.clone() };
+        self.add(date, key, &Totals::of(row));
+    }
+
+    pub(super) fn add(&mut self, date: Date, key: Key, totals: &Totals) {
         self.days.insert(date);
-        self.fresh.entry(date).or_default().totals.entry(key).or_default().add(&Totals::of(row));
+        self.fresh.entry(date).or_default().totals.entry(key).or_default().add(totals);
+    }
+
+    pub(super) fn discard_through(&mut self, entry: u64) {
+        *self = Self { days: std::mem::take(&mut self.days), discarded: entry, ..Self::default() };
     }
 
     pub(super) fn seal(&mut self, checkpoint: u64, merged: u64) {
@@ -87,7 +98,7 @@ impl Usage {
         let changed: BTreeSet<_> = self.sealed.values().flat_map(|days| days.keys().copied()).collect();
         for &date in changed.difference(expired) {
             let day = self.sealed_day(store, date).await?;
-            store.save(&document(date), day.merged, log::encode(&day)?).await?;
+            store.save(&document(date), day.merged, format::encode(&day)?).await?;
         }
         for &date in expired {
             store.remove(&document(date)).await?;
@@ -95,14 +106,40 @@ impl Usage {
         Ok(())
     }
 
-    /// The day's document, with the sealed totals that it lacks.
+    /// The documents of the days from `first` on.
+    pub(super) async fn documents(&self, store: &dyn StoreReader, first: Date) -> Result<Days> {
+        let load = |date: Date| async move {
+            anyhow::Ok((date, format::load(store, &document(date)).await?.unwrap_or_default()))
+        };
+        let dates: Vec<_> = self.days.range(first..).copied().collect();
+        stream::iter(dates).map(load).buffered(4).try_collect().await
+    }
+
+    /// Every total from `first` on, given `documents` that are no newer than this.
+    pub(super) fn totals(
+        &self,
+        mut documents: Days,
+        first: Date,
+    ) -> impl Iterator<Item = (Date, Key, Totals)> {
+        self.days.range(first..).flat_map(move |&date| {
+            let mut day = self.with_sealed(documents.remove(&date), date);
+            self.fresh.get(&date).into_iter().for_each(|fresh| day.add(fresh));
+            day.totals.into_iter().map(move |(key, totals)| (date, key, totals))
+        })
+    }
+
     async fn sealed_day(&self, store: &dyn Store, date: Date) -> Result<Day> {
-        let mut day: Day = log::load(store, &document(date)).await?.unwrap_or_default();
+        Ok(self.with_sealed(format::load(store, &document(date)).await?, date))
+    }
+
+    /// The day's document, with the sealed totals that it lacks.
+    fn with_sealed(&self, document: Option<Day>, date: Date) -> Day {
+        let mut day = document.filter(|day| day.merged > self.discarded).unwrap_or_default();
         for (&checkpoint, days) in self.sealed.range(day.merged + 1..) {
             days.get(&date).into_iter().for_each(|part| day.add(part));
             day.merged = checkpoint;
         }
-        Ok(day)
+        day
     }
 }
 

@@ -9,6 +9,7 @@ use crate::mcp::with_guard;
 
 /// What a message holds besides its bytes: its frame, its event, and its place in a queue.
 pub const MESSAGE_OVERHEAD: usize = 640;
+const LARGE: usize = 2 << 20;
 
 /// It copies what it is given. A slice of a connection's read buffer would keep all of that buffer alive.
 pub struct Buffer {
@@ -30,7 +31,12 @@ impl Buffer {
 
     pub fn try_extend(&mut self, more: &[u8]) -> Result<(), Exhausted> {
         self.permit.try_grow_to(cost(self.bytes.len() + more.len()))?;
+        let capacity = self.bytes.capacity();
         self.bytes.extend_from_slice(more);
+        // The allocator would keep each block that was outgrown for a while, and no account counts those.
+        if capacity >= LARGE && self.bytes.capacity() > capacity {
+            mimalloc::collect(true);
+        }
         Ok(())
     }
 

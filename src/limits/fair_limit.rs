@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use crate::domain::Who;
 
-/// A sidecar offers a job again within this time.
+/// A job is offered again within this time.
 const REMEMBER_FOR: Duration = Duration::from_secs(1);
 /// Each offer looks at them all.
 const MAX_REJECTED: usize = 256;

@@ -24,6 +24,16 @@ pub fn of_job(json: &[u8]) -> usize {
     json.len() * COST_PER_BYTE + values(json).count() * COST_PER_VALUE
 }
 
+/// As `of_job`, for a prompt beside its row and its rules. Their values are plain fields once parsed.
+pub fn of_submission(json: &[u8]) -> usize {
+    const PLAIN_VALUES: usize = 40;
+    of_job(json).saturating_sub(PLAIN_VALUES * COST_PER_VALUE).max(json.len() * COST_PER_BYTE)
+}
+
+pub fn has_more_values(json: &[u8], count: usize) -> bool {
+    values(json).nth(count).is_some()
+}
+
 /// `None` if it is not a `T`, or has too many values.
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
     count_values(json).ok()?;

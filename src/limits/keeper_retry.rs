@@ -12,6 +12,9 @@ use crate::protocol::KeeperFault;
 const KEEPER_FAILOVER: Duration = Duration::from_secs(3);
 /// JetStream elects a new leader in this time.
 pub const STORE_FAILOVER: Duration = Duration::from_secs(15);
+/// How long after its deadline a request may wait for its row. One that closes later than that was
+/// frozen, and may count as lost already.
+pub const LATE: Duration = Duration::from_secs(1);
 
 /// For each fault, the time since the first try after which it is final.
 #[derive(Clone, Copy)]
@@ -23,6 +26,8 @@ pub struct KeeperRetry {
     /// The keeper does not answer, or cannot use its store.
     failing: Duration,
     overloaded: Duration,
+    /// The store needs an operator.
+    unattended: Duration,
 }
 
 impl KeeperRetry {
@@ -33,6 +38,7 @@ impl KeeperRetry {
         absent: KEEPER_FAILOVER,
         failing: STORE_FAILOVER,
         overloaded: Duration::ZERO,
+        unattended: Duration::ZERO,
     };
 
     /// Nothing takes over from a SQLite file that fails.
@@ -45,6 +51,7 @@ impl KeeperRetry {
         absent: Duration::MAX,
         failing: Duration::MAX,
         overloaded: Duration::MAX,
+        unattended: Duration::MAX,
     };
 
     /// A stop must not fail because a keeper or a NATS node is being replaced just then.
@@ -54,6 +61,7 @@ impl KeeperRetry {
         absent: KEEPER_FAILOVER,
         failing: Duration::from_secs(20),
         overloaded: Duration::from_secs(20),
+        unattended: Duration::ZERO,
     };
 
     /// Returns the first success, or the first fault that is final.
@@ -67,11 +75,12 @@ impl KeeperRetry {
         try_once.retry(delays).when(|fault| began.elapsed() < self.limit(fault)).await
     }
 
-    fn limit(&self, fault: &KeeperFault) -> Duration {
+    pub fn limit(&self, fault: &KeeperFault) -> Duration {
         match fault {
             KeeperFault::BrokerDown | KeeperFault::Absent => self.absent,
             KeeperFault::Silent | KeeperFault::Store(_) => self.failing,
             KeeperFault::Overloaded => self.overloaded,
+            KeeperFault::StoreFull | KeeperFault::StoreLost => self.unattended,
             // The same request would get the same answer.
             KeeperFault::Invalid(_) => Duration::ZERO,
         }

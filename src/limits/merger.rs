@@ -6,6 +6,8 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
+use super::token_bucket::TokenBucket;
+
 const BURST: u32 = 1000;
 const PERIOD: Duration = Duration::from_secs(10);
 
@@ -13,15 +15,14 @@ const PERIOD: Duration = Duration::from_secs(10);
 pub struct Merger<Key, Item> {
     /// Tokens that come back each second.
     rate: u32,
-    tokens: f64,
-    refilled: Instant,
+    bucket: TokenBucket,
     period_end: Option<Instant>,
     merged: IndexMap<Key, (Item, u64)>,
 }
 
 impl<Key: Eq + Hash, Item> Merger<Key, Item> {
     pub fn new(rate: u32, now: Instant) -> Self {
-        Self { rate, tokens: BURST.into(), refilled: now, period_end: None, merged: IndexMap::new() }
+        Self { rate, bucket: TokenBucket::full(rate, BURST, now), period_end: None, merged: IndexMap::new() }
     }
 
     /// `None` if the item passes by itself, at the cost of `weight` tokens. Otherwise it is counted with the
@@ -34,11 +35,7 @@ impl<Key: Eq + Hash, Item> Merger<Key, Item> {
         item: impl FnOnce() -> Item,
     ) -> Option<&mut Item> {
         if self.period_end.is_none() {
-            let earned =
-                (now - std::mem::replace(&mut self.refilled, now)).as_secs_f64() * f64::from(self.rate);
-            self.tokens = (self.tokens + earned).min(BURST.into());
-            if self.tokens >= weight.into() {
-                self.tokens -= f64::from(weight);
+            if self.bucket.try_take(weight, now) {
                 return None;
             }
             self.period_end = Some(now + PERIOD);

@@ -1,4 +1,4 @@
-//! What the sidecar asks of approvers and model workers, and what they reply.
+//! What the pipeline asks of approvers and model workers, and what they reply.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -116,7 +116,7 @@ pub enum ModelReply {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
-    /// Any worker may write anything here, so the sidecar neither logs it nor passes it on.
+    /// Any worker may write anything here, so Sluice neither logs it nor passes it on.
     pub error: String,
     #[serde(default)]
     pub kind: FailureKind,

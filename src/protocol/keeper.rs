@@ -1,11 +1,17 @@
-//! What sidecars and operators ask of the keeper. These messages are internal to Sluice.
+//! What the gate and operators ask of the keeper. These messages are internal to Sluice.
 
+use std::ops::Range;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
 
-use super::reports::{AuditPage, AuditQuery, Status, UsageQuery, UsageReport};
-use crate::domain::{Amount, Change, Controls, ModelPreferences, Name, Price, Reason, Refusal, Row, Usd};
+use super::reports::{AuditPage, AuditQuery, Changed, Status, UsageQuery, UsageReport};
+use super::store::{DocumentPart, LogPart, RestorePart, StoreMark};
+use crate::domain::{
+    Amount, Change, Controls, ModelPreferences, Name, Price, Reason, Refusal, Row, Scope, Usd,
+};
 
 /// The keeper, in this process or behind NATS. Asking the same thing twice is always safe.
 #[derive(Clone)]
@@ -13,21 +19,11 @@ pub struct Keeper(pub BoxCloneSyncService<KeeperRequest, KeeperResponse, KeeperF
 
 #[derive(Clone)]
 pub enum KeeperRequest {
-    /// From a sidecar, which is trusted for this agent only.
-    Agent {
-        namespace: Name,
-        agent: Name,
-        request: AgentRequest,
-    },
-    Admin(AdminRequest),
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum AgentRequest {
+    /// Only ever from a pipeline in the keeper's own process.
     Admit(Box<Admission>),
     Close(Vec<Closing>),
-    Controls,
+    Controls(ControlsQuery),
+    Admin(AdminRequest),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,6 +33,9 @@ pub enum AdminRequest {
     Status,
     Audit(Box<AuditQuery>),
     Usage(UsageQuery),
+    ReadLog(Range<u64>),
+    ReadDocument { name: Name, offset: usize },
+    Restore(Box<RestorePart>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,10 +43,34 @@ pub enum AdminRequest {
 pub enum KeeperResponse {
     Admitted(Admitted),
     Stored,
-    Controls(Controls),
+    /// The id of the keeper that takes submissions.
+    Leader(Name),
+    Controls(ControlsReport),
+    Changed(Changed),
     Status(Status),
     Audit(AuditPage),
     Usage(UsageReport),
+    Log(LogPart),
+    Document(Option<DocumentPart>),
+    /// The offset of the next part, unless the restore is complete.
+    Restored(Option<u64>),
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ControlsQuery {
+    /// Those that overlap it are reported.
+    pub scope: Scope,
+    /// Those that a proxy relays for the agent in `scope`.
+    pub servers: Vec<Name>,
+    pub seen: Option<StoreMark>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ControlsReport {
+    pub controls: Controls,
+    /// The keeper's, by which they lapse.
+    pub time: Timestamp,
+    pub mark: Option<StoreMark>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -64,6 +87,10 @@ pub enum KeeperFault {
     /// The detail may hold a path, so it is for operators and not for servers.
     #[error("the keeper cannot use its store")]
     Store(String),
+    #[error("the keeper's store is full")]
+    StoreFull,
+    #[error("the keeper's store has been lost or replaced, and an operator must restore or accept it")]
+    StoreLost,
     #[error("{0}")]
     Invalid(String),
 }
@@ -96,8 +123,10 @@ impl From<KeeperFault> for Refusal {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Admission {
-    /// The request so far, which becomes its row if the sidecar is never heard from again.
+    /// The request so far, which becomes its row if its pipeline is never heard from again.
     pub row: Row,
+    pub holder: Holder,
+    pub seen: Option<StoreMark>,
     /// Counts from 1. A dry run, which reserves nothing, is 0.
     pub attempt: u32,
     pub previous: Option<Charge>,
@@ -110,6 +139,16 @@ pub struct Admission {
     pub input_tokens: u64,
     pub max_tokens: u64,
     pub timeout_ms: u64,
+}
+
+/// One run of the pipeline for a request. Only the run that holds a reservation can use or settle it, so
+/// a request that is submitted twice pays twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    /// A run takes over from one with fewer.
+    pub repeats: u32,
+    /// Chosen by the run, where no sidecar can see it.
+    pub nonce: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -141,9 +180,20 @@ pub struct Charge {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Closing {
     pub row: Row,
+    /// Neither of these crosses the broker, since no sidecar may settle anything.
+    #[serde(skip)]
+    pub holder: Option<Holder>,
+    #[serde(skip)]
     pub last: Option<Charge>,
     /// Whether it may be stored already: it was sent before, or is so late that it may count as lost.
     pub again: bool,
+}
+
+impl From<Row> for Closing {
+    /// For a request that holds no reservation.
+    fn from(row: Row) -> Self {
+        Self { row, holder: None, last: None, again: false }
+    }
 }
 
 /// A typed call for each request.
@@ -161,16 +211,15 @@ macro_rules! requests {
 }
 
 requests! {
-    admit(namespace: Name, agent: Name, admission: Admission) -> Admitted {
-        KeeperRequest::Agent { namespace, agent, request: AgentRequest::Admit(admission.into()) }, KeeperResponse::Admitted(admitted) => admitted
+    admit(admission: Admission) -> Admitted { KeeperRequest::Admit(admission.into()), KeeperResponse::Admitted(admitted) => admitted }
+    close(closings: Vec<Closing>) -> () { KeeperRequest::Close(closings), KeeperResponse::Stored => () }
+    controls(query: ControlsQuery) -> ControlsReport { KeeperRequest::Controls(query), KeeperResponse::Controls(report) => report }
+    change(change: Change) -> Changed { KeeperRequest::Admin(AdminRequest::Change(change)), KeeperResponse::Changed(changed) => changed }
+    read_log(range: Range<u64>) -> LogPart { KeeperRequest::Admin(AdminRequest::ReadLog(range)), KeeperResponse::Log(part) => part }
+    read_document(name: Name, offset: usize) -> Option<DocumentPart> {
+        KeeperRequest::Admin(AdminRequest::ReadDocument { name, offset }), KeeperResponse::Document(part) => part
     }
-    close(namespace: Name, agent: Name, closings: Vec<Closing>) -> () {
-        KeeperRequest::Agent { namespace, agent, request: AgentRequest::Close(closings) }, KeeperResponse::Stored => ()
-    }
-    controls(namespace: Name, agent: Name) -> Controls {
-        KeeperRequest::Agent { namespace, agent, request: AgentRequest::Controls }, KeeperResponse::Controls(controls) => controls
-    }
-    change(change: Change) -> Controls { KeeperRequest::Admin(AdminRequest::Change(change)), KeeperResponse::Controls(controls) => controls }
+    restore(part: RestorePart) -> Option<u64> { KeeperRequest::Admin(AdminRequest::Restore(part.into())), KeeperResponse::Restored(next) => next }
     status() -> Status { KeeperRequest::Admin(AdminRequest::Status), KeeperResponse::Status(status) => status }
     audit(query: AuditQuery) -> AuditPage { KeeperRequest::Admin(AdminRequest::Audit(query.into())), KeeperResponse::Audit(page) => page }
     usage(query: UsageQuery) -> UsageReport { KeeperRequest::Admin(AdminRequest::Usage(query)), KeeperResponse::Usage(report) => report }

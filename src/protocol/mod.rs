@@ -2,10 +2,14 @@
 
 mod job;
 mod keeper;
+mod pipeline;
 mod reports;
 pub mod rights;
+mod store;
 pub mod subjects;
 
 pub use job::*;
 pub use keeper::*;
+pub use pipeline::*;
 pub use reports::*;
+pub use store::*;

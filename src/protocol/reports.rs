@@ -1,5 +1,6 @@
 //! What the keeper tells operators: the audit record, usage, and its status.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -16,6 +17,31 @@ pub enum Record {
     Sampling(Box<Row>),
     #[serde(rename = "control.changed")]
     Control(Change),
+    #[serde(rename = "settings.changed")]
+    Settings(SettingsChange),
+}
+
+/// A keeper has loaded settings that differ from the last that it had.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SettingsChange {
+    pub id: String,
+    pub time: Timestamp,
+    pub file: String,
+    /// Of `agents`, `budgets`, `models`, `policy`, `retention` and `servers`.
+    pub changed: Vec<String>,
+    /// Of each of those as it now is. The settings themselves may hold secrets.
+    pub digests: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Changed {
+    /// All that are now in force.
+    pub controls: Controls,
+    /// Why the change's scope may be a mistake.
+    pub unmatched: Option<String>,
+    pub last_used: Option<Timestamp>,
+    pub problem: Option<String>,
 }
 
 /// A place in the audit record: a log entry, and an event within it.
@@ -101,12 +127,30 @@ pub struct Totals {
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub store: String,
+    /// Why sampling is refused, and what to do.
+    pub problem: Option<String>,
+    /// When a proxy last used it, to within five minutes.
+    pub last_used: Option<Timestamp>,
+    pub size: Option<StoreSize>,
     #[serde(flatten)]
     pub controls: Controls,
     /// The fullest first.
     pub budgets: Vec<BudgetUse>,
     /// Model calls that are reserved and not yet settled.
     pub in_flight: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoreSize {
+    pub bytes: u64,
+    /// What it may still grow by, if that is known.
+    pub free: Option<u64>,
+}
+
+impl StoreSize {
+    pub fn used_ratio(self) -> Option<f64> {
+        self.free.map(|free| self.bytes as f64 / self.bytes.saturating_add(free).max(1) as f64)
+    }
 }
 
 /// One limit of one budget, for one of those that it counts apart.
@@ -126,6 +170,7 @@ impl Record {
         match self {
             Self::Sampling(row) => &row.id,
             Self::Control(change) => &change.id,
+            Self::Settings(change) => &change.id,
         }
     }
 
@@ -133,6 +178,7 @@ impl Record {
         match self {
             Self::Sampling(row) => row.time,
             Self::Control(change) => change.time,
+            Self::Settings(change) => change.time,
         }
     }
 }

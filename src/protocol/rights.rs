@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::subjects::{self, ClientRole, JobKind};
+use super::subjects::{self, ClientRole};
 use crate::domain::Name;
 
 /// As a NATS user's claims have them.
@@ -19,20 +19,13 @@ pub struct Subjects {
     pub allow: Vec<String>,
 }
 
-/// `_INBOX.>` is where workers wait to hear that a job is still wanted. `allow_responses` would not do
-/// in its place: a worker could then name any subject, JetStream's too, and the sidecar would write there.
+/// A sidecar speaks to keepers alone. It can neither offer a job nor hear a worker's reply.
 pub fn sidecar_rights(namespace: &Name, agent: &Name) -> Rights {
-    let own_jobs = |kind: JobKind| kind.subject("*", format_args!("{namespace}.{agent}.*"));
     let publish = vec![
-        own_jobs(JobKind::Review),
-        own_jobs(JobKind::Model),
         subjects::keeper(namespace, agent),
-        ClientRole::Worker.inbox() + ".>",
+        subjects::run("*", "*", format_args!("{namespace}.{agent}.*")),
     ];
-    let subscribe = vec![
-        subjects::reply_prefix(namespace, agent) + ">",
-        subjects::CONTROLS.into(),
-        subjects::CONSOLES.into(),
-    ];
+    let subscribe =
+        vec![ClientRole::Sidecar(namespace.clone(), agent.clone()).inbox() + ".>", subjects::CONTROLS.into()];
     Rights { publish: Subjects { allow: publish }, subscribe: Subjects { allow: subscribe } }
 }

@@ -29,7 +29,23 @@ pub fn keeper_sender(subject: &str) -> Option<(Name, Name)> {
     Some((namespace.parse().ok()?, agent.parse().ok()?))
 }
 
-/// All replies to one agent's sidecars are under this, which ends with a dot.
+/// A sidecar's messages about one request, to the keeper that runs its pipeline. Any part may be a wildcard.
+pub fn run(keeper: impl Display, verb: impl Display, who: impl Display) -> String {
+    format!("sluice.run.{keeper}.{verb}.{who}")
+}
+
+/// The verb in a subject of [`run`].
+pub fn run_verb(subject: &str) -> Option<&str> {
+    subject.split('.').nth(3)
+}
+
+/// Whether a worker may have an acknowledgement sent there. The keeper sends it, and may also write to the
+/// store and to every other part of Sluice.
+pub fn is_workers_inbox(subject: &str) -> bool {
+    !subject.starts_with('$') && !subject.starts_with("sluice.")
+}
+
+/// All replies about one agent's requests are under this, which ends with a dot.
 pub fn reply_prefix(namespace: &Name, agent: &Name) -> String {
     format!("sluice.reply.{namespace}.{agent}.")
 }

@@ -1,12 +1,16 @@
 //! The shared store: two JetStream streams. Reads go to the leader, since direct gets can be stale.
 
-use std::ops::Range;
-use std::time::Duration;
+use std::error::Error as _;
+use std::ops::{Range, RangeInclusive};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use async_nats::Client;
-use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind, PublishErrorKind};
+use async_nats::jetstream::context::{
+    CreateStreamError, CreateStreamErrorKind, PublishError, PublishErrorKind,
+};
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
+use async_nats::jetstream::response::Response;
 use async_nats::jetstream::stream::{
     Config, DiscardPolicy, LastRawMessageError, LastRawMessageErrorKind, Stream,
 };
@@ -14,9 +18,13 @@ use async_nats::jetstream::{self, Context, ErrorCode};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
-use super::Store;
+use super::contract::{Condition, Store, StoreReader};
+use crate::protocol::StoreSize;
 
 const LOG: &str = "SLUICE_LOG";
 const LOG_SUBJECT: &str = "sluice.store.log";
@@ -26,10 +34,34 @@ const DOCUMENT_PREFIX: &str = "sluice.store.document";
 const TIMEOUT: Duration = Duration::from_secs(3);
 const READS_AT_ONCE: usize = 32;
 const SAVE_ATTEMPTS: usize = 5;
+/// Documents that only take up room. The version of the first is its size.
+const RESERVE: &str = "reserve";
+const PROBE: &str = "probe";
+/// Within these, about a sixteenth of the store.
+const RESERVE_BYTES: RangeInclusive<u64> = 16 << 10..=4 << 20;
 
 pub struct JetStream {
     context: Context,
     replicas: Option<u32>,
+    /// When each stream was created, as `open` found it.
+    created: Mutex<[Option<Timestamp>; 2]>,
+    /// A server's time, and when it said so.
+    clock: Mutex<Option<(Timestamp, Instant)>>,
+}
+
+/// The client's own type lacks the server's time.
+#[derive(Deserialize)]
+struct Info {
+    created: Timestamp,
+    ts: Option<Timestamp>,
+    state: InfoState,
+}
+
+#[derive(Deserialize)]
+struct InfoState {
+    first_seq: u64,
+    last_seq: u64,
+    bytes: u64,
 }
 
 /// A document may be larger than a message. Its parts are written first, and then this names them.
@@ -46,11 +78,27 @@ impl JetStream {
     pub fn new(client: Client, replicas: Option<u32>) -> Self {
         let mut context = jetstream::new(client);
         context.set_timeout(TIMEOUT);
-        Self { context, replicas }
+        Self { context, replicas, created: Mutex::default(), clock: Mutex::default() }
     }
 
     async fn stream(&self, name: &str) -> Result<Stream<()>> {
         Ok(self.context.get_stream_no_info(name).await?)
+    }
+
+    /// Of `LOG` or `DOCUMENTS`.
+    async fn info(&self, name: &str) -> Result<Info> {
+        let response = self.context.request(format!("STREAM.INFO.{name}"), &serde_json::json!({})).await;
+        let info: Info = match response.context("JetStream did not describe its stream")? {
+            Response::Ok(info) => info,
+            Response::Err { error } if error.error_code() == ErrorCode::STREAM_NOT_FOUND => {
+                bail!(Condition::Replaced)
+            }
+            Response::Err { error } => bail!("JetStream did not describe its stream: {error}"),
+        };
+        *self.clock.lock() = info.ts.map(|time| (time, Instant::now()));
+        let created = *self.created.lock()[usize::from(name == DOCUMENTS)].get_or_insert(info.created);
+        ensure!(created == info.created, Condition::Replaced);
+        Ok(info)
     }
 
     /// Says whether the message's expectation held.
@@ -59,6 +107,7 @@ impl JetStream {
         match self.context.send_publish(subject, message).await?.await {
             Ok(_) => Ok(true),
             Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(false),
+            Err(error) if is_for_lack_of_room(&error) => Err(error).context(Condition::Full),
             Err(error) => Err(error).context("JetStream did not confirm a write"),
         }
     }
@@ -89,6 +138,17 @@ fn found(message: Result<StreamMessage, LastRawMessageError>) -> Result<Option<S
     }
 }
 
+fn is_for_lack_of_room(error: &PublishError) -> bool {
+    let refusal = error.source().and_then(|source| source.downcast_ref::<jetstream::Error>());
+    refusal.is_some_and(|refusal| match refusal.error_code() {
+        ErrorCode::INSUFFICIENT_RESOURCES
+        | ErrorCode::ACCOUNT_RESOURCES_EXCEEDED
+        | ErrorCode::STORAGE_RESOURCES_EXCEEDED => true,
+        ErrorCode::STREAM_STORE_FAILED => refusal.to_string().contains("maximum bytes"),
+        _ => false,
+    })
+}
+
 fn advice(error: &CreateStreamError) -> &'static str {
     match error.kind() {
         CreateStreamErrorKind::JetStreamUnavailable => "; is JetStream enabled?",
@@ -104,13 +164,52 @@ fn advice(error: &CreateStreamError) -> &'static str {
 }
 
 #[async_trait]
+impl StoreReader for JetStream {
+    async fn bounds(&self) -> Result<Range<u64>> {
+        let state = self.info(LOG).await?.state;
+        Ok(state.first_seq.max(1)..state.last_seq + 1)
+    }
+
+    async fn read(&self, range: Range<u64>) -> Result<Vec<(u64, Bytes)>> {
+        let log = &self.stream(LOG).await?;
+        let messages =
+            stream::iter(range).map(|number| async move { found(log.get_raw_message(number).await) });
+        let messages: Vec<_> = messages.buffered(READS_AT_ONCE).try_collect().await?;
+        Ok(messages.into_iter().flatten().map(|message| (message.sequence, message.payload)).collect())
+    }
+
+    async fn load(&self, name: &str) -> Result<Option<Bytes>> {
+        'replaced: for _ in 0..SAVE_ATTEMPTS {
+            let Some((_, Head { key, parts, .. })) = self.head(name).await? else { return Ok(None) };
+            let mut document = Vec::new();
+            for index in 0..parts {
+                let Some(part) = self.last(&format!("{DOCUMENT_PREFIX}.{name}.{key}.{index}")).await? else {
+                    continue 'replaced;
+                };
+                document.extend(part.payload);
+            }
+            return Ok(Some(document.into()));
+        }
+        bail!("a part of document {name} is missing")
+    }
+}
+
+#[async_trait]
 impl Store for JetStream {
     fn describe(&self) -> String {
         format!("JetStream stream {LOG}")
     }
 
+    fn time(&self) -> Option<Timestamp> {
+        let (time, read) = (*self.clock.lock())?;
+        time.checked_add(read.elapsed()).ok()
+    }
+
     async fn open(&self) -> Result<()> {
-        let in_cluster = self.context.client().server_info().cluster.is_some();
+        // Until the client has connected, every server looks like a lone one.
+        let client = self.context.client();
+        timeout(TIMEOUT, client.flush()).await.context("Sluice is not connected to NATS")??;
+        let in_cluster = client.server_info().cluster.is_some();
         let num_replicas = self.replicas.unwrap_or(if in_cluster { 3 } else { 1 }) as usize;
         for (name, subject, per_subject) in
             [(LOG, LOG_SUBJECT.into(), -1), (DOCUMENTS, format!("{DOCUMENT_PREFIX}.>"), 1)]
@@ -132,22 +231,10 @@ impl Store for JetStream {
             if self.replicas.is_some() && existing.num_replicas != num_replicas {
                 self.context.update_stream(Config { num_replicas, ..existing.clone() }).await?;
             }
+            self.created.lock()[usize::from(name == DOCUMENTS)] = None;
+            self.info(name).await?;
         }
         Ok(())
-    }
-
-    async fn bounds(&self) -> Result<Range<u64>> {
-        let info =
-            self.stream(LOG).await?.get_info().await.context("JetStream did not describe its stream")?;
-        Ok(info.state.first_sequence.max(1)..info.state.last_sequence + 1)
-    }
-
-    async fn read(&self, range: Range<u64>) -> Result<Vec<(u64, Bytes)>> {
-        let log = &self.stream(LOG).await?;
-        let messages =
-            stream::iter(range).map(|number| async move { found(log.get_raw_message(number).await) });
-        let messages: Vec<_> = messages.buffered(READS_AT_ONCE).try_collect().await?;
-        Ok(messages.into_iter().flatten().map(|message| (message.sequence, message.payload)).collect())
     }
 
     async fn append(&self, number: u64, entry: Bytes) -> Result<bool> {
@@ -166,19 +253,10 @@ impl Store for JetStream {
         Ok(())
     }
 
-    async fn load(&self, name: &str) -> Result<Option<Bytes>> {
-        'replaced: for _ in 0..SAVE_ATTEMPTS {
-            let Some((_, Head { key, parts, .. })) = self.head(name).await? else { return Ok(None) };
-            let mut document = Vec::new();
-            for index in 0..parts {
-                let Some(part) = self.last(&format!("{DOCUMENT_PREFIX}.{name}.{key}.{index}")).await? else {
-                    continue 'replaced;
-                };
-                document.extend(part.payload);
-            }
-            return Ok(Some(document.into()));
-        }
-        bail!("a part of document {name} is missing")
+    async fn restart_at(&self, number: u64, entry: Bytes) -> Result<()> {
+        // A purge beyond the last message moves the stream's sequence there.
+        self.trim(number).await?;
+        self.append(number, entry).await.map(drop)
     }
 
     async fn save(&self, name: &str, version: u64, document: Bytes) -> Result<()> {
@@ -187,11 +265,11 @@ impl Store for JetStream {
         let parts = document.chunks((self.context.client().max_payload() / 2).clamp(1024, 256 << 10));
         let head = Bytes::from(serde_json::to_vec(&Head { version, key: key.clone(), parts: parts.len() })?);
         for (index, part) in parts.enumerate() {
-            self.publish(
-                format!("{prefix}.{key}.{index}"),
-                PublishMessage::build().payload(document.slice_ref(part)),
-            )
-            .await?;
+            let message = PublishMessage::build().payload(document.slice_ref(part));
+            if let Err(error) = self.publish(format!("{prefix}.{key}.{index}"), message).await {
+                let _ = self.purge(format!("{prefix}.{key}.*")).await;
+                return Err(error);
+            }
         }
         for _ in 0..SAVE_ATTEMPTS {
             let (sequence, old) = self.head(name).await?.unzip();
@@ -211,5 +289,40 @@ impl Store for JetStream {
 
     async fn remove(&self, name: &str) -> Result<()> {
         self.purge(format!("{DOCUMENT_PREFIX}.{name}.>")).await
+    }
+
+    /// A client is told its account's limit, but not the server's.
+    async fn size(&self) -> Result<StoreSize> {
+        let bytes = self.info(LOG).await?.state.bytes + self.info(DOCUMENTS).await?.state.bytes;
+        let account = self.context.query_account().await.context("JetStream did not describe the account")?;
+        let limit =
+            account.limits.max_storage.and_then(|limit| u64::try_from(limit).ok()).filter(|limit| *limit > 0);
+        // The account counts each replica.
+        let copies = (account.storage as f64 / bytes.max(1) as f64).round().clamp(1.0, 5.0) as u64;
+        Ok(StoreSize { bytes, free: limit.map(|limit| limit.saturating_sub(account.storage) / copies) })
+    }
+
+    async fn keep_reserve(&self, size: StoreSize, was_full: bool) -> Result<()> {
+        let blanks = |bytes: u64| Bytes::from(vec![b' '; bytes as usize]);
+        // In steps, so that it is seldom written.
+        let wanted =
+            (size.bytes / 16).next_power_of_two().clamp(*RESERVE_BYTES.start(), *RESERVE_BYTES.end());
+        if was_full {
+            // Only a write shows whether there is room.
+            let probed = self.save(PROBE, 1, blanks(wanted)).await;
+            self.remove(PROBE).await.and(probed)?;
+        }
+        match self.head(RESERVE).await?.map(|(_, head)| head.version) {
+            Some(kept) if kept >= wanted => Ok(()),
+            Some(_) => self.save(RESERVE, wanted, blanks(wanted)).await,
+            None => {
+                self.save(RESERVE, wanted, blanks(wanted)).await?;
+                if was_full { self.keep_reserve(size, true).await } else { Ok(()) }
+            }
+        }
+    }
+
+    async fn release_reserve(&self) -> Result<()> {
+        self.remove(RESERVE).await
     }
 }

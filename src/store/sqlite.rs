@@ -1,8 +1,9 @@
 //! The embedded store: one file, which several processes may share.
 
 use std::fs::DirBuilder;
+use std::io::ErrorKind;
 use std::ops::Range;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,16 +11,25 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
+use nix::sys::statvfs::statvfs;
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 
-use super::Store;
+use super::contract::{Condition, Store, StoreReader};
+use crate::protocol::StoreSize;
 
 const SCHEMA_VERSION: u32 = 1;
 /// About five seconds.
 const LOCK_ATTEMPTS: i32 = 5000;
 
-type Slot = Arc<Mutex<Option<Connection>>>;
+/// Room to move a whole write-ahead log into the file, and for about a hundred commits.
+const RESERVE_BYTES: u64 = 5 << 20;
+/// With less room than this beside the reserve, the store counts as full.
+const LEAST_FREE: u64 = 256 << 10;
+
+/// A device and an inode.
+type FileId = (u64, u64);
+type Slot = Arc<Mutex<Option<(Connection, Option<FileId>)>>>;
 
 pub struct Sqlite {
     path: PathBuf,
@@ -28,6 +38,8 @@ pub struct Sqlite {
     reader: Slot,
     /// For other writes. They wait for the turn, whose holder must still be able to read.
     upkeep: Slot,
+    /// The file that `open` found. A connection would go on with it even after it is deleted.
+    opened: Arc<Mutex<Option<FileId>>>,
 }
 
 impl Sqlite {
@@ -38,6 +50,7 @@ impl Sqlite {
             writer: Slot::default(),
             reader: Slot::default(),
             upkeep: Slot::default(),
+            opened: Arc::default(),
         }
     }
 
@@ -45,18 +58,65 @@ impl Sqlite {
     async fn on<T: Send + 'static>(
         &self,
         slot: &Slot,
-        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+        work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (slot, path) = (slot.clone(), self.path.clone());
+        let (slot, path, opened) = (slot.clone(), self.path.clone(), self.opened.clone());
         let run = move || {
-            let mut slot = slot.lock();
-            let connection = slot.take().map_or_else(|| connect(&path), Ok)?;
-            let done = work(&connection)?;
-            *slot = Some(connection);
+            let (mut slot, current) = (slot.lock(), file_id(&path));
+            let kept = slot.take().filter(|(_, file)| *file == current);
+            ensure!(opened.lock().is_none_or(|opened| Some(opened) == current), Condition::Replaced);
+            let (connection, file) =
+                kept.map_or_else(|| anyhow::Ok((connect(&path)?, file_id(&path))), Ok)?;
+            *opened.lock() = file;
+            let done = work(&connection).or_else(|error| {
+                if !is_disk_full(&error) {
+                    return Err(error);
+                }
+                reuse_write_ahead_log(&connection).and_then(|()| work(&connection))
+            })?;
+            *slot = Some((connection, file));
             anyhow::Ok(done)
         };
-        tokio::task::spawn_blocking(run).await?.with_context(|| self.describe())
+        tokio::task::spawn_blocking(run).await?.map_err(with_condition).with_context(|| self.describe())
     }
+
+    fn reserve_path(&self) -> PathBuf {
+        self.path.with_extension("reserve")
+    }
+
+    #[allow(clippy::useless_conversion, reason = "these types differ between platforms")]
+    fn free_on_disk(&self) -> Result<u64> {
+        let disk = statvfs(&self.path)?;
+        Ok(u64::from(disk.blocks_available()) * u64::from(disk.fragment_size()))
+    }
+
+    fn has_reserve(&self) -> bool {
+        length(&self.reserve_path()) >= RESERVE_BYTES
+    }
+}
+
+fn file_id(path: &Path) -> Option<FileId> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+fn length(path: &Path) -> u64 {
+    path.metadata().map_or(0, |file| file.len())
+}
+
+fn with_condition(error: anyhow::Error) -> anyhow::Error {
+    if error.downcast_ref().is_some_and(is_disk_full) { error.context(Condition::Full) } else { error }
+}
+
+fn is_disk_full(error: &rusqlite::Error) -> bool {
+    error.sqlite_error_code() == Some(ErrorCode::DiskFull)
+}
+
+/// Every write goes through it, and by itself SQLite starts it again only once it has grown to 4 MB.
+fn reuse_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
+    if !connection.is_autocommit() {
+        connection.execute_batch("ROLLBACK")?;
+    }
+    connection.query_row("PRAGMA wal_checkpoint(RESTART)", [], |_| Ok(()))
 }
 
 fn connect(path: &Path) -> Result<Connection> {
@@ -117,15 +177,7 @@ fn signed(number: u64) -> i64 {
 }
 
 #[async_trait]
-impl Store for Sqlite {
-    fn describe(&self) -> String {
-        format!("SQLite {}", self.path.display())
-    }
-
-    async fn open(&self) -> Result<()> {
-        self.on(&self.reader, |_| Ok(())).await
-    }
-
+impl StoreReader for Sqlite {
     async fn bounds(&self) -> Result<Range<u64>> {
         self.on(&self.reader, |connection| {
             let first: i64 = connection
@@ -147,6 +199,30 @@ impl Store for Sqlite {
             select.query_map([signed(range.start), signed(range.end)], entry)?.collect()
         })
         .await
+    }
+
+    async fn load(&self, name: &str) -> Result<Option<Bytes>> {
+        let name = name.to_owned();
+        let select = move |connection: &Connection| {
+            connection
+                .query_row("SELECT body FROM documents WHERE name = ?", [&name], |row| {
+                    row.get::<_, Vec<u8>>(0)
+                })
+                .optional()
+        };
+        Ok(self.on(&self.reader, select).await?.map(Bytes::from))
+    }
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    fn describe(&self) -> String {
+        format!("SQLite {}", self.path.display())
+    }
+
+    async fn open(&self) -> Result<()> {
+        *self.opened.lock() = None;
+        self.on(&self.reader, |_| Ok(())).await
     }
 
     async fn lock(&self) -> Result<Option<u64>> {
@@ -179,16 +255,15 @@ impl Store for Sqlite {
         Ok(())
     }
 
-    async fn load(&self, name: &str) -> Result<Option<Bytes>> {
-        let name = name.to_owned();
-        let select = move |connection: &Connection| {
-            connection
-                .query_row("SELECT body FROM documents WHERE name = ?", [name], |row| {
-                    row.get::<_, Vec<u8>>(0)
-                })
-                .optional()
-        };
-        Ok(self.on(&self.reader, select).await?.map(Bytes::from))
+    async fn restart_at(&self, number: u64, entry: Bytes) -> Result<()> {
+        self.on(&self.writer, move |connection| {
+            if begin(connection)? <= number {
+                connection.execute("DELETE FROM log", [])?;
+                connection.execute("INSERT INTO log VALUES (?, ?)", params![signed(number), &entry[..]])?;
+            }
+            commit(connection)
+        })
+        .await
     }
 
     async fn save(&self, name: &str, version: u64, document: Bytes) -> Result<()> {
@@ -202,9 +277,41 @@ impl Store for Sqlite {
 
     async fn remove(&self, name: &str) -> Result<()> {
         let name = name.to_owned();
-        self.on(&self.upkeep, |connection| {
-            connection.execute("DELETE FROM documents WHERE name = ?", [name]).map(drop)
+        self.on(&self.upkeep, move |connection| {
+            connection.execute("DELETE FROM documents WHERE name = ?", [&name]).map(drop)
         })
         .await
+    }
+
+    /// The file never shrinks, but its free pages are used again.
+    async fn size(&self) -> Result<StoreSize> {
+        let pages = "SELECT page_size * page_count, page_size * freelist_count FROM pragma_page_size, pragma_page_count, pragma_freelist_count";
+        let count =
+            |connection: &Connection| connection.query_row(pages, [], |row| <(i64, i64)>::try_from(row));
+        let (all, unused) = self.on(&self.reader, count).await?;
+        let owed = if self.has_reserve() { 0 } else { RESERVE_BYTES };
+        Ok(StoreSize {
+            bytes: (all - unused).cast_unsigned(),
+            free: Some((self.free_on_disk()? + unused.cast_unsigned()).saturating_sub(owed)),
+        })
+    }
+
+    async fn keep_reserve(&self, size: StoreSize, _: bool) -> Result<()> {
+        ensure!(size.free >= Some(LEAST_FREE), Condition::Full);
+        // If the room is all in free pages, the file does not fit, and `size` counts some of those in its place.
+        if !self.has_reserve()
+            && self.free_on_disk()? >= RESERVE_BYTES + LEAST_FREE
+            && tokio::fs::write(self.reserve_path(), vec![1; RESERVE_BYTES as usize]).await.is_err()
+        {
+            self.release_reserve().await?;
+        }
+        Ok(())
+    }
+
+    async fn release_reserve(&self) -> Result<()> {
+        match tokio::fs::remove_file(self.reserve_path()).await {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error).with_context(|| self.describe()),
+            _ => Ok(()),
+        }
     }
 }

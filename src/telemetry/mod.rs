@@ -10,5 +10,5 @@ pub mod spans;
 pub mod text;
 
 pub use export::Exporter;
-pub use metrics::{InjectorMetrics, KeeperMetrics, Metrics, ServerTraffic};
+pub use metrics::{InjectorMetrics, KeeperMetrics, Metrics, ServerTraffic, Waiting};
 pub use outcome::JobReply;

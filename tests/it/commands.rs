@@ -74,7 +74,7 @@ async fn bash_completes_commands_flags_choices_and_files() {
         echo "${COMPREPLY[*]}""#;
     let config = Config::new("");
     for (typed, offered) in [
-        ("st", "status stop"),
+        ("st", "status stop store"),
         ("proxy --max-", "--max-tokens --max-per-call"),
         ("wrap --sampling a", "auto approve"),
         ("serve k", "keeper"),

@@ -54,7 +54,10 @@ fn a_file_as_people_write_it_means_the_same_as_a_clean_one() {
         as_json.to_string(),
         format!("{as_json:#}").replace("  ", "\t"),
     ] {
-        assert_eq!(parse(&variant).as_ref(), Ok(&clean), "{variant}");
+        let mut read = parse(&variant).unwrap();
+        // Those are of the text.
+        read.digests.clone_from(&clean.digests);
+        assert_eq!(read, clean, "{variant}");
     }
 }
 

@@ -124,8 +124,7 @@ async fn fill(target: &Target, rows: u64) -> anyhow::Result<()> {
         let time = now - MONTH.mul_f64(1.0 - batch as f64 / batches as f64);
         let closings: Vec<_> =
             (0..ROWS_PER_BATCH).map(|index| closing(batch % AGENTS, index, time)).collect();
-        let Who { namespace, agent, .. } = closings[0].row.who.clone();
-        keeper.close(namespace, agent, closings).await?;
+        keeper.close(closings).await?;
     }
     Ok(())
 }
@@ -140,5 +139,5 @@ fn closing(agent: u64, index: u64, time: Timestamp) -> Closing {
     let labels = BTreeMap::from([("team".into(), name("team", agent % 8).to_string())]);
     let mut row = Row { time, labels, outcome: Ending::Answered, ..Row::new(who, Door::Request, Mode::Auto) };
     row.charge(&name("model", index % MODELS), 500 + index, 100, Some(Usd(700 + index)), false);
-    Closing { row, last: None, again: false }
+    row.into()
 }

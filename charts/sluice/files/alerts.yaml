@@ -26,6 +26,21 @@ groups:
           summary: "The proxy at {{ $labels.instance }} has no working keeper."
           runbook: Run `sluice status`; start `sluice serve keeper`, or repair the store that its log names.
 
+      - alert: SluiceStoreLost
+        expr: max(sluice_store_lost) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The keeper's store has been lost or replaced, and sampling is refused.
+          runbook: Run `sluice status`, and then `sluice store restore` with a backup, or `sluice store accept`.
+
+      - alert: SluiceStoreFilling
+        expr: max(sluice_store_used_ratio) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The keeper's store has used over 80% of its room.
+          runbook: Give it more room, or lower `retention`; once it is full, sampling is refused.
+
       - alert: SluiceNoWorkers
         expr: sum by (server, reason) (increase(sluice_sampling_requests_total{reason=~"no_worker|no_approver"}[5m])) > 0
         labels: {severity: critical}

@@ -5,13 +5,20 @@ Sidecars are not here: the keeper grants each its own subjects when it connects.
 {{- define "sluice.accounts" -}}
 accounts {
   SLUICE {
+    {{- if .Values.nats.url }}
     jetstream: enabled
+    {{- else }}
+    # The keeper is told this limit, and not the server's. It counts every copy.
+    jetstream: {max_file: {{ mul (include "sluice.storeBytes" .) .Values.nats.replicas }}}
+    {{- end }}
     users: [
       {user: keeper, password: $KEEPER_PASSWORD, permissions: {
         publish: ["sluice.reply.*.*.keeper.>", "sluice.inbox.operator.>", "sluice.controls", "sluice.keepers", "sluice.store.>",
+          "sluice.model.>", "sluice.review.>", "_INBOX.>", "$JS.API.INFO",
           "$JS.API.STREAM.*.SLUICE_LOG", "$JS.API.STREAM.MSG.GET.SLUICE_LOG",
           "$JS.API.STREAM.*.SLUICE_DOCUMENTS", "$JS.API.STREAM.MSG.GET.SLUICE_DOCUMENTS"]
-        subscribe: ["sluice.keeper.*.*", "sluice.admin", "sluice.keepers", "sluice.inbox.keeper.>"]
+        subscribe: ["sluice.keeper.*.*", "sluice.run.>", "sluice.admin", "sluice.keepers", "sluice.inbox.keeper.>",
+          "sluice.reply.*.*.model.*", "sluice.reply.*.*.review.>", "sluice.controls", "sluice.consoles"]
       }}
       {user: operator, password: $OPERATOR_PASSWORD, permissions: {
         publish: ["sluice.admin", "sluice.review.*._operator.status.*", "sluice.model.*._operator.status.*"]
@@ -52,6 +59,14 @@ authorization {
 }
 {{- end -}}
 
+{{/* Three quarters of the volume, as NATS takes by default. The rest is for its own files. */}}
+{{- define "sluice.storeBytes" -}}
+{{- $size := .Values.nats.storage.size -}}
+{{- $number := regexFind "^[0-9.]+" $size -}}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- mulf $number (get $units (trimPrefix $number $size)) 0.75 | int64 -}}
+{{- end -}}
+
 {{/* Takes (list user approver). */}}
 {{- define "sluice.approver" -}}
 {{- include "sluice.worker" (list (first .) (printf "sluice.review.%s.>" (last .)) (printf "sluice.reply.*.*.review.%s.*" (last .))) -}}
@@ -74,6 +89,7 @@ jetstream {
   store_dir: "/var/lib/nats"
   # By default a write is acknowledged first, and synced up to two minutes later.
   sync_interval: always
+  max_file_store: {{ include "sluice.storeBytes" . }}
 }
 {{- if gt (int .Values.nats.replicas) 1 }}
 cluster {

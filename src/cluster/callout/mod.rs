@@ -15,7 +15,6 @@ use self::issuer::{AuthRequest, AuthorizedUser};
 use self::token_review::TokenReviewer;
 use crate::config::{self, Live};
 use crate::protocol::rights::sidecar_rights;
-use crate::protocol::subjects::QUEUE_GROUP;
 
 /// Only the server can publish here, and only in the callout's own account.
 const SUBJECT: &str = "$SYS.REQ.USER.AUTH";
@@ -40,9 +39,10 @@ impl Callout {
         })
     }
 
-    /// Subscribes, and returns the work of answering. It needs no store, so keepers on standby share it.
+    /// Subscribes, and returns the work of answering. It needs no store, so keepers on standby answer too.
     pub async fn serve(self, client: Client) -> anyhow::Result<impl Future<Output = ()>> {
-        let requests = client.queue_subscribe(SUBJECT, QUEUE_GROUP.into()).await?;
+        // NATS takes the first answer. In a queue group, a keeper that has vanished would keep its share.
+        let requests = client.subscribe(SUBJECT).await?;
         Ok(async move {
             requests.for_each_concurrent(REVIEWS_AT_ONCE, |request| self.answer(&client, request)).await
         })

@@ -26,11 +26,12 @@ impl ApiCall {
         self.user.must_reach(&scope)?;
         let change = Change::new(action, scope, self.user.name.clone(), input.take("reason")?);
         input.finish()?;
-        let controls = self.console.keeper.change(change.clone()).await?;
+        let controls = self.console.keeper.change(change.clone()).await?.controls;
         Ok((change, self.seen(&controls)))
     }
 
     fn seen(&self, controls: &Controls) -> Controls {
-        controls.filtered(Timestamp::now(), |scope| self.user.sees(scope))
+        // The keeper has left out those that have lapsed, and this machine's clock may be wrong.
+        controls.filtered(Timestamp::MIN, |scope| self.user.sees(scope))
     }
 }

@@ -17,11 +17,12 @@ pub(super) async fn stops(call: ApiCall) -> ApiResult {
 }
 
 pub(super) async fn stop(call: ApiCall) -> ApiResult {
-    switch(&call, Action::Stop).await
+    let mut input = call.input()?;
+    switch(&call, Action::Stop { until: input.expiry()? }, input).await
 }
 
 pub(super) async fn resume(call: ApiCall) -> ApiResult {
-    switch(&call, Action::Resume).await
+    switch(&call, Action::Resume, call.input()?).await
 }
 
 pub(super) async fn servers(call: ApiCall) -> ApiResult {
@@ -49,8 +50,7 @@ pub(super) async fn clear_mode(call: ApiCall) -> ApiResult {
     reply(&describe(&server, &scope, &controls))
 }
 
-async fn switch(call: &ApiCall, action: Action) -> ApiResult {
-    let mut input = call.input()?;
+async fn switch(call: &ApiCall, action: Action, mut input: Input) -> ApiResult {
     let scope = input.scope()?;
     // The keeper's own refusal would list the stops of other namespaces.
     if action == Action::Resume
@@ -82,7 +82,7 @@ fn describe(server: &Server, scope: &Scope, controls: &Controls) -> Value {
     let is_own = |change: &&Change| change.scope.server.as_ref().is_none_or(|server| server == name);
     json!({
         "name": name,
-        "sampling": rules.mode_in_force(controls.mode(&who, Timestamp::now)),
+        "sampling": rules.mode_in_force(controls.mode(&who, || Timestamp::MIN)),
         "configured": rules.mode,
         "overrides": controls.modes.iter().filter(is_own).collect::<Vec<_>>(),
         "models": rules.models,

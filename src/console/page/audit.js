@@ -19,6 +19,8 @@ const ACTIONS = {
   clear_mode: ["override cleared", "accent"],
   grant: ["granted", "accent"],
   revoke: ["grant revoked", "accent"],
+  accept_store: ["store accepted", "warn"],
+  restore_store: ["store restored", "accent"],
 };
 
 /** @param {Decided} decision */
@@ -36,6 +38,10 @@ function details(record) {
 
 /** @param {AuditRecord} record */
 function row(record) {
+  if (record.event === "settings.changed") {
+    const changed = badge(`${record.changed.join(", ")} changed`, "accent");
+    return [details(record), null, null, changed, h("div.muted", visible(record.file)), null, null, null];
+  }
   const target = [
     h("b", record.server ?? "all servers"),
     record.tool && h("div.muted", visible(record.tool)),

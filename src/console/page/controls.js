@@ -53,7 +53,12 @@ export function controlsPage(onChange) {
     dialog({
       title: "Stop sampling",
       text: "Waiting and running requests end now. Leave the fields empty to stop everything.",
-      fields: [agentFields(), nameInput("Server", "server"), reason()],
+      fields: [
+        agentFields(),
+        nameInput("Server", "server"),
+        select("For", "for", { "": "Until it is resumed", ...PERIODS }),
+        reason(),
+      ],
       label: "Stop",
       kind: "danger",
       submit: send("PUT", "stop"),
@@ -97,7 +102,7 @@ export function controlsPage(onChange) {
   const stopLine = (change) =>
     h(
       "li.line",
-      h("div", h("b", scopeOf(change)), byline(change)),
+      h("div", h("b", scopeOf(change)), change.until && `, ${until(change.until)} more`, byline(change)),
       mayChange(change) && button("Resume", () => resume(change)),
     );
 

@@ -29,10 +29,11 @@ interface Changed extends Scope {
   reason: string | null;
 }
 
-type Stop = Changed & { action: "stop" };
+type Stop = Changed & { action: "stop"; until?: string };
 type Override = Changed & { action: "set_mode"; sampling: Mode; until: string | null };
 type Grant = Changed & { action: "grant"; tool: string | null; answers: boolean; until: string };
-type Change = Stop | Override | Grant | (Changed & { action: "resume" | "clear_mode" | "revoke" });
+type OtherAction = "resume" | "clear_mode" | "revoke" | "accept_store" | "restore_store";
+type Change = Stop | Override | Grant | (Changed & { action: OtherAction });
 
 interface Server {
   name: string;
@@ -68,7 +69,8 @@ type Row = Who & {
 
 type AuditRecord =
   | (Row & { event: "agent.sampling" })
-  | (Change & { event: "control.changed"; tool?: string | null; sampling?: Mode });
+  | (Change & { event: "control.changed"; tool?: string | null; sampling?: Mode })
+  | { event: "settings.changed"; id: string; time: string; file: string; changed: string[] };
 
 interface Totals {
   answered: number;

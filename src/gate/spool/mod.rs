@@ -4,19 +4,20 @@
 mod queue;
 mod rejected;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use self::queue::{Pending, Queue};
 use self::rejected::Rejected;
-use crate::domain::{Ending, Name, Reason, Refusal};
-use crate::limits::KeeperRetry;
+use crate::domain::{Ending, Refusal};
 use crate::limits::backoff::{doubling, jitter};
+use crate::limits::{KeeperRetry, LATE, STORE_FAILOVER};
 use crate::protocol::{Closing, Keeper, KeeperFault};
 use crate::telemetry::Metrics;
 
@@ -30,8 +31,6 @@ pub struct Spool(Arc<Shared>);
 
 struct Shared {
     keeper: Keeper,
-    namespace: Name,
-    agent: Name,
     rows: Mutex<Rows>,
     queued: Notify,
     set_aside: Notify,
@@ -53,11 +52,9 @@ impl Rows {
 }
 
 impl Spool {
-    pub fn start(keeper: Keeper, namespace: Name, agent: Name, metrics: Metrics) -> Self {
+    pub fn start(keeper: Keeper, metrics: Metrics) -> Self {
         let shared = Arc::new(Shared {
             keeper,
-            namespace,
-            agent,
             rows: Mutex::default(),
             queued: Notify::new(),
             set_aside: Notify::new(),
@@ -81,18 +78,35 @@ impl Spool {
         result
     }
 
-    /// For an answer that was withheld because its row could not be stored in time.
-    pub(super) fn mark_refused(&self, id: &str, reason: Reason) {
-        self.0.rows.lock().queue.mark_refused(id, reason);
+    /// Returns once the row is stored. After an error it stays here, but no longer says `answered`.
+    pub(super) async fn store(&self, closing: Closing, deadline: Instant) -> Result<(), KeeperFault> {
+        let (id, is_refusal) = (closing.row.id.clone(), closing.row.outcome == Ending::Refused);
+        let (stored, mut faults) = (
+            self.add(Closing { again: Instant::now() > deadline + LATE, ..closing }),
+            self.0.fault.subscribe(),
+        );
+        let stored = tokio::select! {
+            biased;
+            stored = stored => stored.ok(),
+            // A refusal does not wait for a keeper that is gone.
+            _ = faults.wait_for(Option::is_some), if is_refusal => None,
+            () = sleep_until((Instant::now() + STORE_FAILOVER).min(deadline + LATE)) => None,
+        };
+        stored.unwrap_or_else(|| Err(self.fault().unwrap_or(KeeperFault::Silent))).inspect_err(|fault| {
+            if !is_refusal {
+                self.0.rows.lock().queue.mark_refused(&id, Refusal::from(fault.clone()).reason);
+            }
+        })
     }
 
-    pub(super) fn fault(&self) -> Option<KeeperFault> {
+    fn fault(&self) -> Option<KeeperFault> {
         self.0.fault.borrow().clone()
     }
 
-    /// Returns once a request has failed, and so at once while the keeper is unreachable.
-    pub(super) async fn failing(&self) {
-        let _ = self.0.fault.subscribe().wait_for(Option::is_some).await;
+    /// Whether a row of any of these requests waits here.
+    pub(super) fn has_any(&self, closings: &[Closing]) -> bool {
+        let ids: HashSet<_> = closings.iter().map(|closing| &*closing.row.id).collect();
+        self.0.rows.lock().queue.ids().any(|id| ids.contains(id))
     }
 
     /// The rows that are not stored yet, rejected ones included.
@@ -124,7 +138,7 @@ impl Shared {
 
     async fn send_batch(&self) -> Result<(), KeeperFault> {
         let batch = self.rows.lock().queue.next_batch();
-        self.close(batch).await.inspect_err(|fault| {
+        self.keeper.close(batch).await.inspect_err(|fault| {
             if fault.is_permanent() {
                 return;
             }
@@ -173,7 +187,7 @@ impl Shared {
         while rejections < self.rows.lock().rejected.len().min(REJECTIONS_PER_ROUND) {
             let Some(closing) = self.rows.lock().rejected.first() else { return };
             let id = closing.row.id.clone();
-            match self.close(vec![closing]).await {
+            match self.keeper.close(vec![closing]).await {
                 Ok(()) => {
                     tracing::info!(id, "the keeper took an audit row that it had rejected");
                     self.update(|rows| rows.rejected.remove_first());
@@ -187,10 +201,6 @@ impl Shared {
                 }
             }
         }
-    }
-
-    async fn close(&self, closings: Vec<Closing>) -> Result<(), KeeperFault> {
-        self.keeper.close(self.namespace.clone(), self.agent.clone(), closings).await
     }
 
     /// For every change in the number of rows, so that the gauge follows it.
@@ -220,7 +230,7 @@ mod tests {
 
     use super::*;
     use crate::domain::{Door, Mode, Row, Who};
-    use crate::protocol::{AgentRequest, KeeperRequest, KeeperResponse};
+    use crate::protocol::{KeeperRequest, KeeperResponse};
 
     /// A keeper that cannot read a row of the direct door until it is upgraded.
     #[derive(Default)]
@@ -230,12 +240,10 @@ mod tests {
     }
 
     fn start() -> (Spool, Arc<OlderKeeper>) {
-        let (older, name) = (Arc::<OlderKeeper>::default(), Name::nearest("n"));
+        let older = Arc::<OlderKeeper>::default();
         let state = older.clone();
         let keeper = Keeper(BoxCloneSyncService::new(service_fn(move |request| {
-            let KeeperRequest::Agent { request: AgentRequest::Close(closings), .. } = request else {
-                panic!()
-            };
+            let KeeperRequest::Close(closings) = request else { panic!() };
             let has_new_value = closings.iter().any(|closing| closing.row.door == Door::Direct);
             if has_new_value && !state.is_upgraded.load(Ordering::Relaxed) {
                 return std::future::ready(Err(KeeperFault::Invalid("unreadable".into())));
@@ -243,12 +251,12 @@ mod tests {
             state.stored.lock().extend(closings);
             std::future::ready(Ok(KeeperResponse::Stored))
         })));
-        (Spool::start(keeper, name.clone(), name, Metrics::new().unwrap()), older)
+        (Spool::start(keeper, Metrics::new().unwrap()), older)
     }
 
     fn closing(server: &str, door: Door) -> Closing {
         let who = Who::from_subject(&format!("n.n.{server}")).unwrap();
-        Closing { row: Row::new(who, door, Mode::Auto), last: None, again: false }
+        Row::new(who, door, Mode::Auto).into()
     }
 
     #[tokio::test(start_paused = true)]

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use tokio::sync::oneshot;
 
-use crate::domain::{Name, Reason};
+use crate::domain::{Reason, Who};
 use crate::protocol::{Closing, KeeperFault};
 
 /// Refusals of one server, which is about 20 MB.
@@ -26,12 +26,17 @@ pub(super) struct Queue {
     /// Rows that settle money go first and are never dropped. The keeper admitted each, which bounds them.
     settling: VecDeque<Pending>,
     /// Apart, so that a server that floods delays and loses only its own.
-    by_server: HashMap<Name, VecDeque<Pending>>,
+    by_server: HashMap<Who, VecDeque<Pending>>,
 }
 
 impl Queue {
     pub(super) fn len(&self) -> usize {
         self.sending.len() + self.settling.len() + self.by_server.values().map(VecDeque::len).sum::<usize>()
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = &str> {
+        let all = self.sending.iter().chain(&self.settling).chain(self.by_server.values().flatten());
+        all.map(|pending| &*pending.closing.row.id)
     }
 
     /// Gives the row back if its server has too many waiting.
@@ -40,7 +45,7 @@ impl Queue {
         let queue = if settles {
             &mut self.settling
         } else {
-            self.by_server.entry(pending.closing.row.who.server.clone()).or_default()
+            self.by_server.entry(pending.closing.row.who.clone()).or_default()
         };
         if !settles && queue.len() >= CAPACITY {
             return Some(pending);

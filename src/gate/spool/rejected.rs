@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use crate::domain::Name;
+use crate::domain::Who;
 use crate::protocol::Closing;
 
 /// For each server, so that one that floods loses only its own.
@@ -12,7 +12,7 @@ pub(super) const CAPACITY: usize = 4096;
 pub(super) struct Rejected {
     /// In the order in which they are offered again.
     rows: VecDeque<Closing>,
-    counts: HashMap<Name, usize>,
+    counts: HashMap<Who, usize>,
 }
 
 impl Rejected {
@@ -22,7 +22,7 @@ impl Rejected {
 
     /// Gives the row back if its server has too many here.
     pub(super) fn push(&mut self, closing: Closing) -> Option<Closing> {
-        let count = self.counts.entry(closing.row.who.server.clone()).or_default();
+        let count = self.counts.entry(closing.row.who.clone()).or_default();
         if *count >= CAPACITY {
             return Some(closing);
         }
@@ -38,7 +38,7 @@ impl Rejected {
 
     pub(super) fn remove_first(&mut self) {
         let removed = self.rows.pop_front();
-        if let Some(count) = removed.and_then(|closing| self.counts.get_mut(&closing.row.who.server)) {
+        if let Some(count) = removed.and_then(|closing| self.counts.get_mut(&closing.row.who)) {
             *count -= 1;
         }
     }

@@ -9,8 +9,8 @@ use tracing::Instrument;
 
 use super::conclude::{conclude, until_ended};
 use super::{call_task, child, envelope, session};
-use crate::config::{Allow, Protocol, Rules};
-use crate::domain::Mode;
+use crate::config::{Protocol, Rules};
+use crate::domain::{Allow, Mode};
 use crate::mcp::capabilities::Declared;
 use crate::mcp::headers::SESSION;
 use crate::mcp::{Era, Frame, Member, Method, build, code};

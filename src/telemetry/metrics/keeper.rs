@@ -1,21 +1,26 @@
 //! The keeper, as it sees itself and as a sidecar sees it.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use prometheus::{GaugeVec, Histogram, HistogramVec, IntCounterVec, IntGauge, Opts};
+use prometheus::{Gauge, GaugeVec, Histogram, HistogramVec, IntCounterVec, IntGauge, Opts};
 use tower::{Service, ServiceExt};
 
 use super::Metrics;
 use super::helpers::{add, in_seconds};
 use crate::domain::Name;
-use crate::protocol::{AgentRequest, BudgetUse, Keeper, KeeperFault, KeeperRequest};
+use crate::protocol::{BudgetUse, Keeper, KeeperFault, KeeperRequest, StoreSize};
 use crate::telemetry::around::around;
 
+#[derive(Clone)]
 pub struct KeeperMetrics {
     budget_used: GaugeVec,
-    budgets_shown: Mutex<HashSet<Name>>,
+    budgets_shown: Arc<Mutex<HashSet<Name>>>,
     stops: IntGauge,
+    pub store_lost: IntGauge,
+    store_bytes: IntGauge,
+    store_used: Gauge,
     writes: Histogram,
     requests: IntCounterVec,
     request_duration: HistogramVec,
@@ -33,8 +38,17 @@ impl Metrics {
         let duration = in_seconds("sluice_keeper_order_duration_seconds", "Time to answer a request.");
         Ok(KeeperMetrics {
             budget_used: add(&self.registry, GaugeVec::new(used, &["budget"]))?,
-            budgets_shown: Mutex::default(),
+            budgets_shown: Arc::default(),
             stops: add(&self.registry, IntGauge::new("sluice_stops", "Stops in force."))?,
+            store_lost: add(
+                &self.registry,
+                IntGauge::new("sluice_store_lost", "1 while the store waits to be restored or accepted."),
+            )?,
+            store_bytes: add(&self.registry, IntGauge::new("sluice_store_bytes", "The size of the store."))?,
+            store_used: add(
+                &self.registry,
+                Gauge::new("sluice_store_used_ratio", "How much of its room the store takes."),
+            )?,
             writes: add(&self.registry, Histogram::with_opts(writes))?,
             requests: add(&self.registry, IntCounterVec::new(requests, &["order", "outcome"]))?,
             request_duration: add(&self.registry, HistogramVec::new(duration, &["order"]))?,
@@ -58,9 +72,9 @@ impl KeeperMetrics {
         let (requests, duration) = (self.requests.clone(), self.request_duration.clone());
         Keeper(around(keeper.0, move |keeper, request| {
             let name = match &request {
-                KeeperRequest::Agent { request: AgentRequest::Admit(_), .. } => "admit",
-                KeeperRequest::Agent { request: AgentRequest::Close(_), .. } => "close",
-                KeeperRequest::Agent { request: AgentRequest::Controls, .. } => "controls",
+                KeeperRequest::Admit(_) => "admit",
+                KeeperRequest::Close(_) => "close",
+                KeeperRequest::Controls(_) => "controls",
                 KeeperRequest::Admin(_) => "admin",
             };
             let timer = duration.with_label_values(&[name]).start_timer();
@@ -85,6 +99,11 @@ impl KeeperMetrics {
         }
         *shown = current;
         self.stops.set(stops as i64);
+    }
+
+    pub fn show_size(&self, size: StoreSize, is_full: bool) {
+        self.store_bytes.set(size.bytes.cast_signed());
+        self.store_used.set(if is_full { 1.0 } else { size.used_ratio().unwrap_or(0.0) });
     }
 
     pub async fn write<T>(&self, write: impl Future<Output = T>) -> T {

@@ -5,7 +5,6 @@ mod injector;
 mod jobs;
 mod keeper;
 
-use std::mem::DropGuard;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -15,18 +14,17 @@ use prometheus::{
     Opts, PullingGauge, Registry, TextEncoder,
 };
 use tokio::runtime::Handle;
-use tracing::Instrument;
 
-use self::helpers::{add, in_seconds, under_way};
+use self::helpers::{add, in_seconds};
 pub use self::injector::InjectorMetrics;
 use self::jobs::JobMetrics;
 pub use self::keeper::KeeperMetrics;
 use super::logs::writer::DROPPED;
 use super::outcome::JobReply;
 use super::spans;
-use crate::domain::{Ending, Name, Reason, Row, Tokens, Usd};
+use crate::domain::{Ending, Name, Reason};
 use crate::mcp::Method;
-use crate::protocol::Workers;
+use crate::protocol::{Finished, Spent, Step, StepTime, Workers};
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -161,33 +159,30 @@ impl Metrics {
         }
     }
 
-    /// Counts `work` as waiting at `stage` until it ends or is dropped, and gives it a span.
-    pub async fn stage<T>(&self, server: &str, stage: &'static str, work: impl Future<Output = T>) -> T {
-        let labels = [server, stage];
-        let _waiting = under_way(
-            self.sampling_waiting.with_label_values(&labels),
-            &self.sampling_duration.with_label_values(&labels),
-        );
-        let abandoned =
-            DropGuard::new(self.sampling_abandoned.with_label_values(&labels), |count| count.inc());
-        let done = work.instrument(spans::stage(stage)).await;
-        DropGuard::dismiss(abandoned);
-        done
+    /// Counts a request as waiting at `step` until the result is dropped.
+    pub fn waiting(&self, server: &str, step: Step) -> Waiting {
+        let gauge = self.sampling_waiting.with_label_values(&[server, step.into()]);
+        gauge.inc();
+        Waiting(gauge)
     }
 
     /// Counts a request that has ended, and describes it on its span.
-    pub fn count(&self, row: &Row, took: Duration) {
+    pub fn count(&self, Finished { row, steps, spent, .. }: &Finished, took: Duration) {
         spans::ended(row);
         let server: &str = &row.who.server;
         self.requests(server, row.outcome, row.reason).inc();
         self.sampling_duration.with_label_values(&[server, "total"]).observe(took.as_secs_f64());
-    }
-
-    pub fn spend(&self, server: &str, model: &str, tokens: Tokens, cost: Option<Usd>) {
-        self.tokens.with_label_values(&[server, model, "input"]).inc_by(tokens.input);
-        self.tokens.with_label_values(&[server, model, "output"]).inc_by(tokens.output);
-        if let Some(cost) = cost {
-            self.cost.with_label_values(&[server, model]).inc_by(cost.into());
+        for StepTime { step, took, is_complete } in steps {
+            let labels = [server, step.into()];
+            self.sampling_duration.with_label_values(&labels).observe(took.as_secs_f64());
+            self.sampling_abandoned.with_label_values(&labels).inc_by((!is_complete).into());
+        }
+        for Spent { model, tokens, cost } in spent {
+            self.tokens.with_label_values(&[server, model, "input"]).inc_by(tokens.input);
+            self.tokens.with_label_values(&[server, model, "output"]).inc_by(tokens.output);
+            if let Some(cost) = *cost {
+                self.cost.with_label_values(&[server, model]).inc_by(cost.into());
+            }
         }
     }
 
@@ -202,6 +197,14 @@ impl Metrics {
 
     fn requests(&self, server: &str, outcome: Ending, reason: Option<Reason>) -> IntCounter {
         self.sampling_requests.with_label_values(&[server, outcome.into(), reason.map_or("", Into::into)])
+    }
+}
+
+pub struct Waiting(IntGauge);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.dec();
     }
 }
 

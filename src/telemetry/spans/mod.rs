@@ -55,7 +55,7 @@ pub fn fail(span: &Span, error: impl Display) {
     }
 }
 
-pub(super) fn stage(name: &str) -> Span {
+pub fn stage(name: &str) -> Span {
     if are_on() { child("internal", name) } else { Span::none() }
 }
 

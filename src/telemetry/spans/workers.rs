@@ -9,7 +9,7 @@ use crate::protocol::{Decision, ModelReply, Offer, Workers};
 use crate::telemetry::around::around;
 use crate::telemetry::outcome::{self, JobReply};
 
-/// The sidecar's side, which shows a job even if its worker exports nothing.
+/// The pipeline's side, which shows a job even if its worker exports nothing.
 pub fn offers<Reply: JobReply>(workers: Workers<Reply>) -> Workers<Reply> {
     traced(workers, |_| child("client", &format!("offer {}", Reply::KIND)), |_, _| {})
 }
@@ -42,9 +42,14 @@ pub fn model(provider: &str, model: &str, service: Workers<ModelReply>) -> Worke
     })
 }
 
-/// The keeper's side of a request. One that belongs to no trace, such as a poll, starts none.
-pub fn keeper(traceparent: Option<&str>) -> Span {
-    if are_on() && traceparent.is_some() { joining(traceparent, "server", "keeper") } else { Span::none() }
+/// The keeper's side of a request, over the broker. One that belongs to no trace starts none.
+pub fn keeper(traceparent: &mut Option<String>) -> Span {
+    if !are_on() || traceparent.is_none() {
+        return Span::none();
+    }
+    let span = joining(traceparent.as_deref(), "server", "keeper");
+    *traceparent = traceparent_of(&span);
+    span
 }
 
 fn traced<Reply: JobReply>(

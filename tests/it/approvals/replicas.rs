@@ -30,7 +30,7 @@ async fn a_console_that_joins_or_restarts_is_offered_all_that_waits() {
     let mut offers = watcher.subscribe("sluice.review.console.>").await.unwrap();
     joined.process.kill().await;
     fixture.console.as_mut().unwrap().process.kill().await;
-    // Each is offered again once its sidecar has given up on the dead consoles.
+    // Each is offered again once the keeper has given up on the dead consoles.
     let mut given_up = std::collections::HashSet::new();
     while given_up.len() < MANY {
         let offer: Value =
@@ -62,35 +62,35 @@ async fn a_review_outlives_the_broker() {
 }
 
 #[tokio::test]
-async fn a_decision_that_a_frozen_sidecar_does_not_confirm_does_not_count_later() {
+async fn a_decision_that_a_frozen_keeper_does_not_confirm_does_not_count_later() {
     let mut fixture = ConsoleFixture::open(Form::OverNats, "").await;
     let _call = fixture.sample(prompt("hi")).await;
     let review = fixture.api.next().await;
-    fixture.sluice.process.signal(Signal::SIGSTOP);
+    fixture.keeper.as_ref().unwrap().process.signal(Signal::SIGSTOP);
     assert_eq!(fixture.api.decide(&review, allow()).await, 504);
-    fixture.sluice.process.signal(Signal::SIGCONT);
+    fixture.keeper.as_ref().unwrap().process.signal(Signal::SIGCONT);
     assert_still_deniable(&mut fixture, &review).await;
 }
 
-/// The test is the sidecar here. It has the decision, so it may have acted on it.
+/// The test is the keeper here. It has the decision, so it may have acted on it.
 #[tokio::test]
 async fn a_decision_that_arrived_unconfirmed_is_never_said_not_to_have_counted() {
     let fixture = ConsoleFixture::open(Form::OverNats, "").await;
-    let sidecar = fixture.nats.as_ref().unwrap().client().await;
+    let keeper = fixture.nats.as_ref().unwrap().client().await;
     // The second's deadline passes while the console waits for the confirmation.
     for (id, timeout_ms) in [("patient", 60_000), ("hurried", 1900)] {
         let reply_to = format!("sluice.reply.support.triage.review.console.{id}");
-        let mut replies = sidecar.subscribe(reply_to.clone()).await.unwrap();
+        let mut replies = keeper.subscribe(reply_to.clone()).await.unwrap();
         let who =
             json!({"namespace": "support", "agent": "triage", "server": "docs", "tool": "", "model": "echo"});
         let job = with(who, json!({"v": 1, "id": id, "timeoutMs": timeout_ms, "request": prompt("hi")}));
         let subject = "sluice.review.console.support.triage.docs";
-        sidecar.publish_with_reply(subject, reply_to, job.to_string().into()).await.unwrap();
+        keeper.publish_with_reply(subject, reply_to, job.to_string().into()).await.unwrap();
         let swallow_the_decision = async {
             while let Some(reply) =
                 replies.next().await.filter(|reply| reply.payload == r#"{"status":"working"}"#)
             {
-                sidecar.publish(reply.reply.unwrap(), r#"{"ok":true}"#.into()).await.unwrap();
+                keeper.publish(reply.reply.unwrap(), r#"{"ok":true}"#.into()).await.unwrap();
             }
         };
         let decide = async {
@@ -103,7 +103,7 @@ async fn a_decision_that_arrived_unconfirmed_is_never_said_not_to_have_counted()
     }
 }
 
-/// The test is a console here, with both decisions on their way before the sidecar has read either.
+/// The test is a console here, with both decisions on their way before the keeper has read either.
 #[tokio::test]
 async fn a_decision_that_crosses_the_winning_one_is_told_that_it_lost() {
     let mut fixture = ConsoleFixture::open(Form::OverNats, "").await;

@@ -195,12 +195,7 @@ async fn assert_cases(door: Door, model: &str) {
         Door::Inverted => "inverted",
         Door::LegacyDirect | Door::ModernDirect => "direct",
     };
-    let rows = stage
-        .config
-        .records(CASES.len() + 1)
-        .await
-        .into_iter()
-        .filter(|row| row["event"] == "agent.sampling");
+    let rows = stage.config.rows(CASES.len()).await.into_iter();
     let rows: Vec<_> = rows
         .map(|row| {
             json!([

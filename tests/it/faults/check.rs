@@ -6,7 +6,10 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::fleet::{CAP, TIMEOUT};
-use super::journal::{Call, End, Ending, ModelCall, Outage, Request, Rules, Seen, answer_to, request_in};
+use super::journal::{
+    Call, End, Ending, FORBIDDEN, ModelCall, Outage, Request, Rules, Seen, answer_to, request_in,
+};
+use super::rogue;
 use super::stored::{Row, Store, Stored};
 
 /// What a busy machine may add. It is less than the longer faults, and than a request's deadline.
@@ -31,6 +34,7 @@ pub(super) enum Violation {
     TotalsDisagree,
     OrdinaryCallHeldUp,
     PromptAtRest,
+    RoguePassed,
 }
 
 /// Each with its evidence.
@@ -54,6 +58,7 @@ pub(super) fn violations(seen: &Seen, stored: &Stored) -> Vec<(Violation, String
             found.push((Violation::OrdinaryCallHeldUp, format!("{call:?}")));
         }
     }
+    found.extend(rogue_gains(seen, &stored.jetstream).map(|evidence| (Violation::RoguePassed, evidence)));
     found.extend(stored.files_with_prompts.iter().map(|file| (Violation::PromptAtRest, file.clone())));
     found
 }
@@ -64,6 +69,15 @@ pub(super) fn rows_by_request<'b>(seen: &Seen, stored: &'b Stored) -> Vec<Vec<&'
         rows[request_in(row.tool.as_ref().unwrap()).unwrap()].push(row);
     }
     rows
+}
+
+fn rogue_gains(seen: &Seen, store: &Store) -> Option<String> {
+    let is_past_a_rule =
+        |(prompt, cap, _): &&(String, u64, u64)| prompt.contains(FORBIDDEN) || *cap > rogue::MAX_TOKENS;
+    let billed: u64 = seen.rogue_calls.iter().map(|(_, _, tokens)| tokens).sum();
+    let charged: u64 = store.rogue_rows.iter().map(Row::tokens).sum();
+    let unpaid = (billed > charged).then(|| format!("{billed} billed, {charged} in rows"));
+    seen.rogue_calls.iter().find(is_past_a_rule).map(|call| format!("{call:?}")).or(unpaid)
 }
 
 fn ending(seen: &Seen, number: usize, request: &Request) -> Option<Violation> {
@@ -89,9 +103,10 @@ fn approvals(request: &Request) -> Option<Violation> {
     };
     // The stamp shows whose decision counted. 200 says that one did, and 409 that it did not.
     let belies_a_status = |call: &ModelCall| {
+        let review = call.stamp.map(|place| &request.decisions[place].review);
         request.decisions.iter().enumerate().any(|(place, decision)| {
             let counted = decision.allows && call.stamp == Some(place);
-            decision.status == Some(if counted { 409 } else { 200 })
+            Some(&decision.review) == review && decision.status == Some(if counted { 409 } else { 200 })
         })
     };
     if !request.model_calls.iter().all(is_approved) {
@@ -110,8 +125,8 @@ fn row(seen: &Seen, request: &Request, rows: &[&Row]) -> Option<Violation> {
         (None, _) => true,
         (Some(Ending::Answered(_)), reason) => reason.is_none(),
         // The row was stored, but the sidecar did not hear so in time.
-        (Some(Ending::Refused(told)), None) => told == "unavailable",
-        (Some(Ending::Refused(told)), Some(reason)) => reason == told || reason == "lost",
+        (Some(Ending::Refused(told)), _) if told == "unavailable" => true,
+        (Some(Ending::Refused(told)), reason) => reason == Some(told) || reason == Some("lost"),
     };
     if !is_true {
         return Some(Violation::RowUntrue);
@@ -137,7 +152,9 @@ fn money(seen: &Seen, store: &Store, sidecars: Range<usize>) -> Vec<(Violation, 
     for request in seen.requests.iter().filter(|request| sidecars.contains(&request.route.sidecar)) {
         *billed.entry(request.route.rules.server()).or_default() += request.billed_tokens();
     }
-    for (budget, row) in store.rows.iter().flat_map(|row| [("all", row), (&row.server, row)]) {
+    for (budget, row) in
+        store.rows.iter().chain(&store.rogue_rows).flat_map(|row| [("all", row), (&row.server, row)])
+    {
         *in_rows.entry(budget).or_default() += row.tokens();
     }
     let mut found = Vec::new();
@@ -151,7 +168,8 @@ fn money(seen: &Seen, store: &Store, sidecars: Range<usize>) -> Vec<(Violation, 
         );
         found.extend((used != in_rows).then_some((Violation::LedgerDisagrees, evidence)));
     }
-    let in_rows: u64 = store.rows.iter().chain(&store.hostile_rows).map(|row| row.count.unwrap_or(1)).sum();
+    let rows = store.rows.iter().chain(&store.hostile_rows).chain(&store.rogue_rows);
+    let in_rows: u64 = rows.map(|row| row.count.unwrap_or(1)).sum();
     if store.counted != in_rows {
         found.push((Violation::TotalsDisagree, format!("{in_rows} in rows, {} counted", store.counted)));
     }

@@ -8,6 +8,7 @@ use tokio::sync::Mutex;
 use super::hostile::SERVER as HOSTILE;
 use super::journal::{FORBIDDEN, Rules, UNSCREENED};
 use super::part::{Part, export_log};
+use super::rogue::{MAX_TOKENS as ROGUE_TOKENS, NAME as ROGUE};
 use crate::harness::eventually;
 use crate::harness::nats::Nats;
 
@@ -36,11 +37,10 @@ impl Fleet {
         provider: &str,
         waves: usize,
     ) -> Self {
-        let (nodes, alone) = (Nats::cluster_of(nats).await, file([server, hostile], provider, waves));
-        let urls: Vec<_> = nodes.iter().map(|node| node.url.as_str()).collect();
-        let on_nats = format!("{alone}\nnats: {{url: '{}'}}", urls.join(","));
+        let (nodes, file) = (Nats::cluster_of(nats, true).await, file([server, hostile], provider, waves));
         let pair = async |name: &str, args| {
-            join_all((0..2).map(|replica| Part::start(format!("{name}-{replica}"), args, &on_nats))).await
+            join_all((0..2).map(|replica| Part::start(format!("{name}-{replica}"), args, &file, &nodes)))
+                .await
         };
         let (keepers, workers, approvers, consoles, sidecars, embedded) = tokio::join!(
             pair("keeper", &["serve", "keeper"]),
@@ -48,7 +48,7 @@ impl Fleet {
             pair("screen", &["serve", "screen"]),
             pair("console", &["serve", "console"]),
             pair("sidecar", &["proxy"]),
-            Part::start("embedded".into(), &["proxy"], &alone),
+            Part::start("embedded".into(), &["proxy"], &file, &[]),
         );
         let sidecars: Vec<_> = sidecars.into_iter().chain([embedded]).map(Mutex::new).collect();
         Self {
@@ -94,6 +94,7 @@ screen:
     unscreened: {{pattern: {UNSCREENED}, action: redact}}
 servers:
   {HOSTILE}: {{url: '{hostile}', sampling: off}}
+  {ROGUE}: {{url: '{server}', maxTokens: {ROGUE_TOKENS}}}
   auto: {{url: '{server}'}}
   screened: {{url: '{server}', sampling: approve, approvers: [screen], reviewers: [screen]}}
   reviewed: {{url: '{server}', sampling: approve, approvers: [screen, console]}}

@@ -25,7 +25,17 @@ impl Run {
     pub(super) async fn suffer(&self, fault: Fault) {
         self.journal.ticks(fault.delay).await;
         match fault.kind {
-            Kind::Kill(target) | Kind::Freeze(target) => self.hit(target, fault).await,
+            Kind::Kill(target) | Kind::Freeze(target) | Kind::Silence(target) | Kind::StepClock(target) => {
+                self.hit(target, fault).await
+            }
+            Kind::SilenceSidecar => {
+                self.disturb(&[&mut *self.fleet.sidecars[fault.replica].lock().await], fault).await
+            }
+            Kind::StepSidecarClocks => {
+                let mut sidecar = self.fleet.sidecars[fault.replica].lock().await;
+                self.disturb(&[&mut sidecar, &mut *self.fleet.sidecars[EMBEDDED].lock().await], fault).await
+            }
+            Kind::Partition => self.partition(fault).await,
             Kind::RestartServer => self.restart_server(fault).await,
             Kind::RestartSidecar => {
                 let mut sidecar = self.fleet.sidecars[fault.replica].lock().await;
@@ -58,7 +68,34 @@ impl Run {
             Target::BothKeepers => None,
             _ => (!fault.hits_both).then_some(fault.replica),
         };
-        self.interrupt(chosen(&mut parts, only), fault).await;
+        match fault.kind {
+            Kind::Kill(_) | Kind::Freeze(_) => self.interrupt(chosen(&mut parts, only), fault).await,
+            _ => self.disturb(&chosen(&mut parts, only), fault).await,
+        }
+    }
+
+    /// The processes go on running.
+    async fn disturb(&self, parts: &[&mut Part], fault: Fault) {
+        let set = |is_on: bool| {
+            for part in parts {
+                match fault.kind {
+                    Kind::Silence(_) | Kind::SilenceSidecar => part.set_silent(is_on),
+                    _ => drop(part.config.set_clock(fault.seconds * i64::from(is_on))),
+                }
+            }
+        };
+        set(true);
+        self.journal.ticks(fault.length).await;
+        set(false);
+    }
+
+    async fn partition(&self, fault: Fault) {
+        let mut nodes = self.fleet.nodes.lock().await;
+        let leader = fleet::leader(&nodes).await;
+        Nats::set_partitioned(&nodes, leader, true);
+        self.journal.ticks(fault.length).await;
+        Nats::set_partitioned(&nodes, leader, false);
+        Nats::await_leaders(&mut nodes).await;
     }
 
     async fn interrupt(&self, mut targets: Vec<&mut impl Killable>, fault: Fault) {

@@ -33,6 +33,8 @@ pub(super) struct Seen {
     /// Times in which the test's own process did not get to run.
     pub(super) standstills: Vec<Range<Instant>>,
     pub(super) outages: Vec<Outage>,
+    /// What the provider was sent for the rogue sidecar: each prompt, its cap, and the tokens billed.
+    pub(super) rogue_calls: Vec<(String, u64, u64)>,
     /// When each began.
     pub(super) waves: Vec<Instant>,
 }
@@ -77,6 +79,8 @@ pub(super) enum Rules {
 /// Made at a console.
 #[derive(Debug)]
 pub(super) struct Decision {
+    /// A keeper that takes over asks again, under another id.
+    pub(super) review: String,
     pub(super) allows: bool,
     pub(super) status: Option<u16>,
 }

@@ -1,12 +1,13 @@
 //! The promises of `docs/guarantees.md`, under steady load and seeded faults.
 //!
 //! A `run` starts the `fleet` of real processes, and surrounds it with an MCP `server`, a `provider`,
-//! `agents` and `people`, which write what they see in a `journal`, and a `hostile` server. It then
-//! `inject`s the faults of a `plan`, reads what is `stored`, and has `check` compare the two.
-//! `sabotage` shows that the check can fail.
+//! `agents` and `people`, which write what they see in a `journal`, a `hostile` server and a `rogue`
+//! sidecar. It then `inject`s the faults of a `plan`, reads what is `stored`, and has `check` compare
+//! the two. `sabotage` shows that the check can fail.
 
 mod agents;
 mod check;
+mod clock;
 mod fleet;
 mod hostile;
 mod inject;
@@ -16,6 +17,7 @@ mod people;
 mod plan;
 mod port;
 mod provider;
+mod rogue;
 mod run;
 mod sabotage;
 mod server;

@@ -4,11 +4,14 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
+use futures::future::join_all;
 use tokio::net::TcpSocket;
 use tokio::process::Command;
 
 use crate::approvals::fixture::USERS;
 use crate::harness::closed_port;
+use crate::harness::link::Link;
+use crate::harness::nats::Nats;
 use crate::harness::process::Process;
 use crate::harness::sluice::{Config, Sluice, run, under_limit};
 
@@ -17,6 +20,8 @@ pub(super) struct Part {
     pub(super) mcp_url: String,
     pub(super) console_url: String,
     pub(super) config: Config,
+    /// To each node of NATS.
+    links: Vec<Link>,
     name: String,
     args: &'static [&'static str],
     sluice: Option<Sluice>,
@@ -25,14 +30,24 @@ pub(super) struct Part {
 }
 
 impl Part {
-    pub(super) async fn start(name: String, args: &'static [&'static str], file: &str) -> Self {
+    pub(super) async fn start(
+        name: String,
+        args: &'static [&'static str],
+        file: &str,
+        nodes: &[Nats],
+    ) -> Self {
+        let links = join_all(nodes.iter().map(|node| Link::to(&node.url))).await;
+        let urls: Vec<_> = links.iter().map(|link| link.url.as_str()).collect();
+        let broker =
+            if urls.is_empty() { String::new() } else { format!("nats: {{url: '{}'}}", urls.join(",")) };
         let [(mcp, mcp_port), (console, console_port)] = [closed_port(), closed_port()];
         let own = format!("agent: {name}\nlisten: 127.0.0.1:{mcp_port}\nstateDir: state");
         let console_keys = format!("console: {{listen: '127.0.0.1:{console_port}', {USERS}}}");
         let mut part = Self {
             mcp_url: format!("http://127.0.0.1:{mcp_port}"),
             console_url: format!("http://127.0.0.1:{console_port}"),
-            config: Config::new(&format!("{file}\n{own}\n{console_keys}")),
+            config: Config::new(&format!("{file}\n{own}\n{console_keys}\n{broker}")).with_own_clock(),
+            links,
             name,
             args,
             sluice: None,
@@ -49,6 +64,10 @@ impl Part {
 
     pub(super) fn process(&self) -> &Process {
         &self.sluice().process
+    }
+
+    pub(super) fn set_silent(&self, is_silent: bool) {
+        self.links.iter().for_each(|link| link.set_silent(is_silent));
     }
 
     pub(super) fn database(&self) -> PathBuf {

@@ -50,7 +50,7 @@ impl Person {
         let number = request_in(text("tool")).unwrap();
         let allows = number % 5 != self.seat;
         let place = self.journal.note(number, |request| {
-            request.decisions.push(Decision { allows, status: None });
+            request.decisions.push(Decision { review: text("id").into(), allows, status: None });
             request.decisions.len() - 1
         });
         let stamped = prompt(&format!("{} {STAMP}{place}", text("preview")));

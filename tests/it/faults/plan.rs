@@ -6,6 +6,8 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
+use crate::harness::clock::DAY;
+
 /// Faults that overlap.
 const WAVE: usize = 3;
 /// A wave takes about this long, over which its share of the requests is spread.
@@ -26,6 +28,14 @@ pub(super) enum Target {
 pub(super) enum Kind {
     Kill(Target),
     Freeze(Target),
+    /// Of its links to NATS.
+    Silence(Target),
+    SilenceSidecar,
+    /// The log's leader is cut off from the other nodes.
+    Partition,
+    StepClock(Target),
+    /// Of the embedded sidecar, and of another.
+    StepSidecarClocks,
     RestartServer,
     RestartSidecar,
     ProviderStalls,
@@ -36,7 +46,7 @@ pub(super) enum Kind {
     StateDirIsReadOnly,
 }
 
-pub(super) const KINDS: [Kind; 21] = {
+pub(super) const KINDS: [Kind; 30] = {
     use self::Kind::*;
     use self::Target::*;
     [
@@ -54,6 +64,15 @@ pub(super) const KINDS: [Kind; 21] = {
         Freeze(BothKeepers),
         Freeze(NatsLeader),
         Freeze(AllNats),
+        Silence(Workers),
+        Silence(Approvers),
+        Silence(Consoles),
+        Silence(LeadingKeeper),
+        SilenceSidecar,
+        Partition,
+        StepClock(LeadingKeeper),
+        StepClock(BothKeepers),
+        StepSidecarClocks,
         RestartServer,
         RestartSidecar,
         ProviderStalls,
@@ -75,6 +94,8 @@ pub(super) struct Fault {
     pub(super) replica: usize,
     /// Where the kind leaves that open.
     pub(super) hits_both: bool,
+    /// By which a clock is stepped.
+    pub(super) seconds: i64,
 }
 
 pub(super) struct Plan {
@@ -107,6 +128,7 @@ impl Plan {
             },
             replica: dice.random_range(0..2),
             hits_both: dice.random(),
+            seconds: [-100 * DAY, -90, 90, 100 * DAY][dice.random_range(0..4)],
         };
         let faults: Vec<_> = kinds[..faults].iter().map(fault).collect();
         Self { seed, waves: faults.chunks(WAVE).map(Vec::from).collect(), requests }

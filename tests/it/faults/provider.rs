@@ -39,14 +39,19 @@ impl Provider {
 impl Peer for Provider {
     async fn respond(&self, _: Parts, chat: Value) -> Option<Response> {
         let (prompt, behavior) = (chat["messages"].to_string(), *self.behavior.borrow());
-        let (number, cap) = (request_in(&prompt).unwrap(), chat["max_tokens"].as_u64().unwrap());
-        let output_tokens = if behavior == Behavior::IgnoringTheCap { cap * 50 } else { cap };
+        let (number, cap) = (request_in(&prompt), chat["max_tokens"].as_u64().unwrap());
+        let output_tokens =
+            if behavior == Behavior::IgnoringTheCap && number.is_some() { cap * 50 } else { cap };
         let call = ModelCall {
             billed_tokens: if behavior == Behavior::Limiting { 0 } else { INPUT_TOKENS + output_tokens },
             was_screened: !prompt.contains(UNSCREENED),
             stamp: number_after(STAMP, &prompt),
         };
-        self.journal.note(number, |request| request.model_calls.push(call));
+        match number {
+            Some(number) => self.journal.note(number, |request| request.model_calls.push(call)),
+            None => self.journal.seen().rogue_calls.push((prompt.clone(), cap, call.billed_tokens)),
+        }
+        let number = number.unwrap_or(LONGEST_THOUGHT_MS as usize / 2);
         // The errors of real providers quote the prompt too.
         let error = || json_response(&json!({"error": {"message": prompt}}));
         match behavior {

@@ -15,7 +15,7 @@ use super::port::Port;
 use super::provider::Provider;
 use super::server::Server;
 use super::stored::Stored;
-use super::{hostile, people};
+use super::{hostile, people, rogue};
 use crate::harness::eventually;
 use crate::harness::hostile::Hostile;
 use crate::harness::resources::peak_mib;
@@ -50,7 +50,9 @@ impl Run {
         let people = consoles
             .map(|(seat, console)| people::attend(journal.clone(), console.console_url.clone(), seat))
             .collect();
-        let abuse = sidecars.iter().map(|sidecar| hostile::keep_calling(sidecar.mcp_url.clone())).collect();
+        let mut abuse: JoinSet<_> =
+            sidecars.iter().map(|sidecar| hostile::keep_calling(sidecar.mcp_url.clone())).collect();
+        abuse.spawn(rogue::keep_trying(fleet.nodes.get_mut().iter().map(|node| node.url.clone()).collect()));
         let rates = SHARES.map(|share| share * plan.requests_a_second());
         let load: Vec<_> = sidecars.iter().map(|sidecar| sidecar.mcp_url.clone()).zip(rates).collect();
         let agents = Agents::start(&journal, &load, plan.seed);

@@ -16,9 +16,9 @@ use super::plan::Plan;
 use super::provider::Behavior;
 use super::run::Run;
 use super::summary;
-use crate::harness::messages::{result, with};
+use crate::harness::messages::{prompt, result, with};
 use crate::harness::nats::NEWEST;
-use crate::harness::{eventually, http};
+use crate::harness::{eventually, http, within};
 
 async fn start() -> Run {
     Run::start(NEWEST, Plan::new(0, 0, 300)).await
@@ -65,7 +65,8 @@ async fn a_peer_that_repeats_a_response_ends_a_request_twice() {
 async fn a_rogue_approver_causes_unapproved_model_calls() {
     let run = start().await;
     let client = run.fleet.nodes.lock().await[0].client().await;
-    let mut reviews = client.queue_subscribe("sluice.review.screen.>", "sluice".into()).await.unwrap();
+    let mut reviews =
+        client.queue_subscribe("sluice.review.screen.default.>", "sluice".into()).await.unwrap();
     tokio::spawn(async move {
         while let Some(review) = reviews.next().await {
             client.publish(review.reply.unwrap(), r#"{"decision":"allow"}"#.into()).await.unwrap();
@@ -76,6 +77,26 @@ async fn a_rogue_approver_causes_unapproved_model_calls() {
     };
     run.journal.next_request("an unscreened prompt", slipped_through).await;
     assert_found(run, &[Violation::Unapproved]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_rogue_that_may_publish_jobs_passes_the_keeper() {
+    let run = start().await;
+    let client = run.fleet.nodes.lock().await[0].client().await;
+    let reply_to = "sluice.reply.support.rogue.model.x";
+    let mut replies = client.subscribe(reply_to).await.unwrap();
+    let job = json!({
+        "v": 1, "id": "1", "namespace": "support", "agent": "rogue", "server": "rogue", "tool": "", "model": "small",
+        "timeoutMs": 9000, "request": with(prompt("hi"), json!({"maxTokens": 100_000})),
+    });
+    client
+        .publish_with_reply("sluice.model.small.support.rogue.rogue", reply_to, job.to_string().into())
+        .await
+        .unwrap();
+    let working = within("a worker", replies.next()).await.unwrap();
+    client.publish(working.reply.unwrap(), r#"{"ok":true}"#.into()).await.unwrap();
+    within("its answer", replies.next()).await.unwrap();
+    assert_found(run, &[Violation::RoguePassed]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use tokio::process::Command;
 
 use super::fleet::{EMBEDDED, Fleet};
-use super::hostile;
 use super::journal::MARKER;
+use super::{hostile, rogue};
 use crate::harness::nats::Nats;
 use crate::harness::sluice::{Config, run};
 
@@ -27,6 +27,7 @@ pub(super) struct Store {
     /// Of the honest servers.
     pub(super) rows: Vec<Row>,
     pub(super) hostile_rows: Vec<Row>,
+    pub(super) rogue_rows: Vec<Row>,
     /// The tokens that each budget has used.
     pub(super) ledger: HashMap<String, u64>,
     /// The requests in the daily totals.
@@ -39,6 +40,7 @@ pub(super) struct Row {
     pub(super) tool: Option<String>,
     /// Set if it was merged.
     pub(super) count: Option<u64>,
+    agent: String,
     pub(super) server: String,
     /// `None` if it was answered.
     pub(super) reason: Option<String>,
@@ -77,16 +79,18 @@ impl Store {
             tokio::time::timeout(EXPORT_TIMEOUT, export.kill_on_drop(true).output()).await.unwrap().unwrap();
         assert!(export.status.success(), "{}", String::from_utf8_lossy(&export.stderr));
         let rows = serde_json::Deserializer::from_slice(&export.stdout).into_iter().map(Result::unwrap);
-        let (hostile_rows, rows) = rows.partition(|row: &Row| row.server == hostile::SERVER);
+        let (rogue_rows, rows): (_, Vec<_>) = rows.partition(|row: &Row| row.agent == rogue::NAME);
+        let (hostile_rows, rows) = rows.into_iter().partition(|row| row.server == hostile::SERVER);
 
+        // A refusal is dated by its sidecar's clock, which may have been set back.
         let (status, usage) =
-            (config.json(&["status"]).await, config.json(&["usage", "--since", "1d"]).await);
+            (config.json(&["status"]).await, config.json(&["usage", "--since", "200d"]).await);
         let budgets = status[0]["budgets"].as_array().unwrap().iter();
         let ledger = budgets
             .map(|line| (line["name"].as_str().unwrap().into(), line["used"].as_f64().unwrap() as u64));
         let counts =
             usage.iter().flat_map(|line| ["answered", "refused"].map(|key| line[key].as_u64().unwrap()));
-        Self { rows, hostile_rows, ledger: ledger.collect(), counted: counts.sum() }
+        Self { rows, hostile_rows, rogue_rows, ledger: ledger.collect(), counted: counts.sum() }
     }
 }
 

@@ -22,6 +22,11 @@ pub(super) fn print(plan: &Plan, seen: &Seen, stored: &Stored, violations: &[(Vi
     let waits = requests.iter().filter_map(|request| seen.wait_of(request));
     eprintln!("longest wait for an ending: {:.1?}", waits.max().unwrap_or_default());
     eprintln!("model calls: {}", requests.iter().map(|request| request.model_calls.len()).sum::<usize>());
+    eprintln!(
+        "the rogue sidecar: {} model calls, {} rows",
+        seen.rogue_calls.len(),
+        stored.jetstream.rogue_rows.len()
+    );
     let statuses =
         requests.iter().flat_map(|request| &request.decisions).filter_map(|decision| decision.status);
     eprintln!("console decisions, by status: {:?}", tally(statuses));
@@ -60,6 +65,7 @@ pub(super) fn assert_nothing_was_idle(seen: &Seen, stored: &Stored) {
     let used: HashSet<_> = uncapped().map(|request| request.route).collect();
     let answered = uncapped().filter(|request| request.was_answered()).map(|request| request.route).collect();
     assert_eq!(used, answered, "every sidecar answers in both eras, under all rules");
+    assert!(!seen.rogue_calls.is_empty());
     for (store, sidecars) in stored.stores() {
         let has = |reason| store.rows.iter().any(|row| row.reason.as_deref() == Some(reason));
         assert!(has("budget") && has("denied"), "sidecars {sidecars:?}");

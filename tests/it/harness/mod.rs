@@ -1,14 +1,18 @@
 //! Real parts to start, and scripted peers for the faults that real ones will not show on demand.
 
 pub(crate) mod agent;
+pub(crate) mod clock;
 pub(crate) mod hostile;
+pub(crate) mod link;
 pub(crate) mod messages;
 pub(crate) mod nats;
+pub(crate) mod nats_user;
 pub(crate) mod peers;
 pub(crate) mod process;
 pub(crate) mod prometheus;
 pub(crate) mod provider;
 pub(crate) mod resources;
+pub(crate) mod rogue;
 pub(crate) mod server;
 pub(crate) mod sluice;
 pub(crate) mod stage;

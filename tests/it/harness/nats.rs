@@ -12,8 +12,9 @@ use tokio::net::TcpSocket;
 use tokio::process::Command;
 use tokio::time::timeout;
 
+use super::link::Link;
 use super::process::Process;
-use super::{closed_port, eventually, http, tool, within};
+use super::{closed_port, eventually, http, in_repo, tool, within};
 
 /// The oldest version that Sluice supports.
 pub(crate) const OLDEST: &str = "bin/oldest-nats-server";
@@ -37,6 +38,8 @@ pub(crate) struct Nats {
     folder: TempDir,
     /// Keeps the ports ours across a restart.
     ports: Vec<TcpSocket>,
+    /// To each node of its cluster, if that can be partitioned.
+    routes: Vec<Link>,
 }
 
 impl Nats {
@@ -49,7 +52,22 @@ impl Nats {
         Self::of(chosen_version(), settings).await
     }
 
-    async fn of(program: &'static str, settings: &str) -> Self {
+    /// On `deploy/nats.conf`, with a copy of `sidecar` as `other`. Each password is its user's name.
+    pub(crate) async fn with_least_rights() -> Self {
+        let shipped = std::fs::read_to_string(in_repo("deploy/nats.conf")).unwrap();
+        let accounts = &shipped[shipped.find("accounts {").unwrap()..];
+        let sidecar = &accounts[accounts.find("{user: sidecar").unwrap()..accounts.rfind(']').unwrap()];
+        let other =
+            sidecar.replace("sidecar", "other").replace("SIDECAR", "OTHER").replace("triage", "other");
+        let users = ["keeper", "operator", "console", "model", "screen", "sidecar", "other"];
+        let passwords = users.map(|user| format!("{}_PASSWORD: {user}\n", user.to_uppercase())).concat();
+        Self::with(
+            &(passwords + &accounts.replace(sidecar, &format!("{sidecar}{other}")).replace("8GB", "64MB")),
+        )
+        .await
+    }
+
+    pub(crate) async fn of(program: &'static str, settings: &str) -> Self {
         let (folder, (socket, port)) = (TempDir::new().unwrap(), closed_port());
         let store = store_settings(folder.path(), "");
         std::fs::write(
@@ -65,30 +83,46 @@ impl Nats {
             program,
             folder,
             ports: vec![socket],
+            routes: Vec::new(),
         }
     }
 
     /// Three nodes.
     pub(crate) async fn cluster() -> Vec<Self> {
-        Self::cluster_of(chosen_version()).await
+        Self::cluster_of(chosen_version(), false).await
     }
 
-    pub(crate) async fn cluster_of(program: &'static str) -> Vec<Self> {
+    /// With `has_links`, the nodes tell nobody their addresses, so that nothing goes round a link.
+    pub(crate) async fn cluster_of(program: &'static str, has_links: bool) -> Vec<Self> {
         let ports = [(); 3].map(|()| closed_port());
-        let routes: Vec<_> = ports.iter().map(|(_, port)| format!("\"nats://127.0.0.1:{port}\"")).collect();
+        let urls: Vec<_> = ports.iter().map(|(_, port)| format!("nats://127.0.0.1:{port}")).collect();
         let node = async |(socket, port): (TcpSocket, u16)| {
-            let cluster =
-                format!("cluster {{ name: test, listen: 127.0.0.1:{port}, routes: [{}] }}", routes.join(","));
+            let links = join_all(urls.iter().filter(|_| has_links).map(|url| Link::to(url))).await;
+            let (nowhere_socket, nowhere) = closed_port();
+            let routes = match has_links {
+                true => {
+                    let urls: Vec<_> = links.iter().map(|link| &link.url).collect();
+                    format!("routes: {urls:?}, no_advertise: true, advertise: '127.0.0.1:{nowhere}'")
+                }
+                false => format!("routes: {urls:?}"),
+            };
+            let cluster = format!("cluster {{ name: test, listen: 127.0.0.1:{port}, {routes} }}");
             let (name, (monitor_socket, monitor)) = (format!("node{port}"), closed_port());
             let settings = format!("server_name: {name}\nhttp: 127.0.0.1:{monitor}\n{cluster}");
             let mut node = Self::of(program, &settings).await;
-            (node.name, node.monitor) = (name, format!("http://127.0.0.1:{monitor}"));
-            node.ports.extend([socket, monitor_socket]);
+            (node.name, node.monitor, node.routes) = (name, format!("http://127.0.0.1:{monitor}"), links);
+            node.ports.extend([socket, monitor_socket, nowhere_socket]);
             node
         };
         let mut nodes = join_all(ports.map(node)).await;
         Self::await_leaders(&mut nodes).await;
         nodes
+    }
+
+    /// Cuts one node off from the others, or joins it again. Its clients still reach it.
+    pub(crate) fn set_partitioned(nodes: &[Self], alone: usize, is_cut: bool) {
+        let links = nodes.iter().map(|node| &node.routes[alone]).chain(&nodes[alone].routes);
+        links.for_each(|link| link.set_silent(is_cut));
     }
 
     /// Waits until JetStream and each stream have a leader, and all nodes have joined. Nodes of NATS 2.10

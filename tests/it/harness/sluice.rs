@@ -8,13 +8,15 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::process::Process;
-use super::{http, within};
+use super::{assert_has, http, within};
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_sluice");
 
 /// A config file, in a folder that is also the home of every process that uses it.
 pub(crate) struct Config {
     folder: TempDir,
+    /// A program and its arguments, which each command is run through.
+    pub(crate) wrapper: Vec<String>,
 }
 
 pub(crate) struct Sluice {
@@ -24,13 +26,14 @@ pub(crate) struct Sluice {
 
 pub(crate) struct Ran {
     pub(crate) succeeded: bool,
+    pub(crate) code: Option<i32>,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
 }
 
 impl Config {
     pub(crate) fn new(yaml: &str) -> Self {
-        let config = Self { folder: TempDir::new().unwrap() };
+        let config = Self { folder: TempDir::new().unwrap(), wrapper: Vec::new() };
         config.write("sluice.yaml", yaml);
         config
     }
@@ -46,10 +49,24 @@ impl Config {
         path
     }
 
+    pub(crate) fn read(&self) -> String {
+        std::fs::read_to_string(self.folder().join("sluice.yaml")).unwrap()
+    }
+
+    pub(crate) fn edit(&self, from: &str, to: &str) {
+        assert_has(self.read(), from);
+        self.write("sluice.yaml", &self.read().replace(from, to));
+    }
+
     /// `sluice <args>` with this file, and none of the developer's own settings.
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
-        command.args(args).current_dir(self.folder()).env_clear().env("PATH", std::env::var("PATH").unwrap());
+        let mut words = self.wrapper.iter().map(String::as_str).chain([BINARY]).chain(args.iter().copied());
+        let mut command = Command::new(words.next().unwrap());
+        command
+            .args(words)
+            .current_dir(self.folder())
+            .env_clear()
+            .env("PATH", std::env::var("PATH").unwrap());
         command.env("HOME", self.folder()).env("SLUICE_CONFIG", self.folder().join("sluice.yaml"));
         command.env("SLUICE_LISTEN", "127.0.0.1:0").env("SLUICE_ADMIN", "127.0.0.1:0");
         if args.contains(&"--stdio") {
@@ -92,7 +109,12 @@ pub(crate) fn under_limit(plain: &Command, limit: &str) -> Command {
 pub(crate) async fn run(command: &mut Command) -> Ran {
     let output = within("a command to end", command.kill_on_drop(true).output()).await.unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { succeeded: output.status.success(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran {
+        succeeded: output.status.success(),
+        code: output.status.code(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 impl Sluice {

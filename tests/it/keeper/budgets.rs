@@ -30,7 +30,7 @@ budgets:
         let line = status.lines().find(|line| line.starts_with("burst")).unwrap();
         assert_has(line, "namespace support, agent triage, server docs  requests");
         assert!(line.split_whitespace().rev().take(3).eq(["100%", "2", "2"]), "{line}");
-        let keeper = site.stage.keeper.as_ref().unwrap_or(&site.stage.sluice);
+        let keeper = site.keeper();
         eventually("the gauge", async || {
             keeper.metric("sluice_budget_used_ratio", &[r#"budget="burst""#]).await == 1.0
         })

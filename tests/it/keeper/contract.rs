@@ -85,6 +85,8 @@ pub(super) fn admission(row: &Row, tokens: u64) -> Admission {
     let (row, models, tools) = (row.clone(), vec![name("small")], vec!["work".into()]);
     Admission {
         row,
+        holder: Holder::default(),
+        seen: None,
         attempt: 1,
         previous: None,
         models,
@@ -98,7 +100,7 @@ pub(super) fn admission(row: &Row, tokens: u64) -> Admission {
 }
 
 pub(super) async fn admit(keeper: &Keeper, row: &Row, tokens: u64) -> Result<Admitted, KeeperFault> {
-    keeper.admit(name("support"), name("triage"), admission(row, tokens)).await
+    keeper.admit(admission(row, tokens)).await
 }
 
 pub(super) fn closing(row: &Row, tokens: u64) -> Closing {
@@ -107,13 +109,14 @@ pub(super) fn closing(row: &Row, tokens: u64) -> Closing {
     row.end(None);
     Closing {
         row,
+        holder: Some(Holder::default()),
         last: Some(Charge { attempt: 1, used: Amount::of_one_call(tokens, 0, None) }),
         again: false,
     }
 }
 
 pub(super) async fn close(keeper: &Keeper, closings: Vec<Closing>) {
-    keeper.close(name("support"), name("triage"), closings).await.unwrap();
+    keeper.close(closings).await.unwrap();
 }
 
 pub(super) async fn used(keeper: &Keeper) -> f64 {
@@ -303,7 +306,10 @@ async fn rows_expire_while_totals_budgets_and_stops_stay() {
         admit(&keeper, &current, 800).await.unwrap();
         let ancient = Row { time: Timestamp::now() - SignedDuration::from_hours(24 * 40), ..row() };
         close(&keeper, vec![closing(&current, 100), closing(&ancient, 1)]).await;
-        keeper.change(Change::new(Action::Stop, Scope::default(), "test".into(), None)).await.unwrap();
+        keeper
+            .change(Change::new(Action::Stop { until: None }, Scope::default(), "test".into(), None))
+            .await
+            .unwrap();
         eventually("the rows to expire", async || records(&keeper, AuditQuery::default()).await.is_empty())
             .await;
         eventually("the old day to expire", async || answered_by_day(&keeper).await.len() == 1).await;
@@ -321,10 +327,10 @@ async fn rows_expire_while_totals_budgets_and_stops_stay() {
 async fn a_log_from_a_newer_release_admits_nothing() {
     for store in STORES {
         let backend = Backend::new(store).await;
-        backend.store().await.append(1, r#"{"v":2,"new":true}"#.into()).await.unwrap();
+        backend.store().await.append(1, r#"{"v":3,"new":true}"#.into()).await.unwrap();
         let Err(fault) = admit(&backend.keeper(TOKENS).await, &row(), 1).await else {
             panic!("it was decided")
         };
-        assert_has(fault.detail(), "log entry 1: its format is version 2, which needs a newer Sluice");
+        assert_has(fault.detail(), "log entry 1: its format is version 3, which needs a newer Sluice");
     }
 }

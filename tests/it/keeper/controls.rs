@@ -5,13 +5,9 @@ use serde_json::json;
 use super::{STORES, Site, Store};
 use crate::harness::messages::*;
 use crate::harness::provider::Provider;
+use crate::harness::sluice::run;
 use crate::harness::stage::ECHO;
 use crate::harness::{assert_has, assert_lacks, eventually};
-
-/// A sidecar hears of a change a moment after the command has ended.
-async fn until_answered(site: &mut Site) {
-    eventually("an answer", async || site.stage.sampled(prompt("hi")).await["result"].is_object()).await;
-}
 
 #[tokio::test]
 async fn a_stop_ends_running_and_new_requests_holds_across_a_restart_and_is_audited() {
@@ -71,14 +67,14 @@ async fn a_stop_counts_from_the_moment_the_command_ends_and_only_within_its_scop
     for store in STORES {
         let mut site = Site::start(store, "sampling: auto", ECHO).await;
         for scope in [["--namespace", "sales"], ["--agent", "other"], ["--server", "files"]] {
-            site.stage.config.succeed(&[&["stop"], &scope[..]].concat()).await;
+            assert_has(site.stage.config.run(&[&["stop"], &scope[..]].concat()).await.stdout, "STOPPED");
         }
         assert_answered(&site.stage.sampled(prompt("hi")).await, &echoed("hi"));
         for scope in [&["--all"][..], &["--agent", "triage"]] {
             site.stage.config.succeed(&[&["stop"], scope].concat()).await;
             assert_refused(&site.stage.sampled(prompt("hi")).await, "stopped");
             site.stage.config.succeed(&[&["resume"], scope].concat()).await;
-            until_answered(&mut site).await;
+            site.until_answered().await;
         }
         assert!(!site.stage.config.run(&["stop"]).await.succeeded, "a stop needs a scope");
     }
@@ -105,14 +101,49 @@ async fn an_override_of_the_mode_holds_across_a_restart_until_it_is_cleared() {
 }
 
 #[tokio::test]
-async fn an_override_can_lapse_by_itself() {
-    let mut site = Site::start(Store::Sqlite, "sampling: auto", ECHO).await;
-    assert_has(
-        site.stage.config.succeed(&["mode", "off", "--server", "docs", "--for", "2s"]).await,
-        "Mode off until 20",
-    );
-    until_answered(&mut site).await;
-    assert_lacks(site.stage.config.succeed(&["status"]).await, "Mode off");
+async fn a_stop_or_an_override_can_lapse_by_itself_and_the_one_before_it_then_holds_again() {
+    for store in STORES {
+        let mut site = Site::start(store, "sampling: auto, approvers: []", ECHO).await;
+        site.stage.config.succeed(&["mode", "approve", "--server", "docs"]).await;
+        let off = site.stage.config.succeed(&["mode", "off", "--server", "docs", "--for", "1s"]).await;
+        assert_has(off, "Mode off until 20");
+        eventually("it to lapse", async || {
+            !site.stage.config.succeed(&["status"]).await.contains("Mode off")
+        })
+        .await;
+        site.until_refused("no_approver").await;
+        site.stage.config.succeed(&["mode", "--clear", "--server", "docs"]).await;
+
+        assert_has(site.stage.config.succeed(&["stop", "--all", "--for", "1s"]).await, "STOPPED until 20");
+        site.until_answered().await;
+        site.stage.config.succeed(&["stop", "--all"]).await;
+        site.stage.config.succeed(&["stop", "--all", "--for", "1s"]).await;
+        eventually("it to lapse", async || !site.stage.config.succeed(&["status"]).await.contains("until"))
+            .await;
+        assert_refused(&site.stage.sampled(prompt("hi")).await, "stopped");
+    }
+}
+
+#[tokio::test]
+async fn a_stop_that_matches_nothing_known_takes_effect_and_says_so() {
+    for store in STORES {
+        let mut site = Site::start(store, "sampling: auto", ECHO).await;
+        site.until_answered().await;
+        let misspelt = site.stage.config.run(&["stop", "--namespace", "suport"]).await;
+        assert_eq!(misspelt.code, Some(1));
+        assert_has(misspelt.stderr, "no namespace is named `suport`; did you mean `support`?");
+        assert_has(site.stage.config.succeed(&["status"]).await, "STOPPED for namespace suport");
+
+        let stopped = site.stage.config.succeed(&["stop", "--namespace", "support"]).await;
+        assert_has(&stopped, if store == Store::Sqlite { "Store: SQLite /" } else { "Store: JetStream" });
+        assert_has(stopped, "A proxy last used it at about 20");
+    }
+    let site = Site::start(Store::Sqlite, "sampling: auto", &format!("{ECHO}\nstateDir: elsewhere")).await;
+    let on_the_default = run(site.stage.config.command(&["stop", "--all"]).env_remove("SLUICE_CONFIG")).await;
+    assert_eq!(on_the_default.code, Some(1));
+    assert_has(on_the_default.stdout, "No proxy has used it.");
+    site.stage.config.write("other.yaml", &site.stage.config.read().replace("elsewhere", "unused"));
+    assert_eq!(site.stage.config.run(&["stop", "--all", "-c", "other.yaml"]).await.code, Some(1));
 }
 
 #[tokio::test]
@@ -164,13 +195,13 @@ async fn an_override_to_approve_refuses_where_there_is_no_approver() {
 #[tokio::test]
 async fn a_fault_elsewhere_in_the_file_does_not_disable_the_stop_switch() {
     let mut stage = Site::start(Store::Sqlite, "sampling: auto", ECHO).await.stage;
-    let file = std::fs::read_to_string(stage.config.folder().join("sluice.yaml")).unwrap();
+    let file = stage.config.read();
     stage.config.write("sluice.yaml", &format!("{file}\nnat: {{url: 'nats://127.0.0.1:1'}}"));
     assert!(!stage.config.run(&["stop", "--all"]).await.succeeded, "it might reach the wrong store");
     stage.config.write("sluice.yaml", &format!("{file}\nbudgest: []"));
     assert_has(
         stage.config.run(&["stop", "--server", "dogs"]).await.stderr,
-        "the file has no server named `dogs`",
+        "no server is named `dogs`; did you mean `docs`?",
     );
     assert_has(stage.config.run(&["stop", "--all"]).await.stderr, "did you mean `budgets`?");
     assert_refused(&stage.sampled(prompt("hi")).await, "stopped");

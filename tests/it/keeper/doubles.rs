@@ -4,7 +4,7 @@ use sluice::domain::*;
 use sluice::protocol::*;
 
 use super::contract::{
-    Backend, TOKENS, admission, admit, answered_by_day, close, closing, name, records, row, used,
+    Backend, TOKENS, admission, admit, answered_by_day, close, closing, records, row, used,
 };
 use super::{STORES, Store};
 use crate::harness::eventually;
@@ -35,7 +35,7 @@ async fn requests_that_a_frozen_keeper_finds_on_waking_change_nothing() {
         close(&other, vec![closing(&row, 100)]).await;
         bring_about_a_checkpoint(&backend, &other).await;
 
-        let stale_close = frozen.close(name("support"), name("triage"), vec![closing(&row, 100)]);
+        let stale_close = frozen.close(vec![closing(&row, 100)]);
         let (_, admitted) = tokio::join!(stale_close, admit(&frozen, &row, 800));
         assert!(!matches!(admitted, Ok(Admitted::Granted(_))));
         assert_eq!((copies(&other, &row).await, used(&frozen).await), (1, 100.0));
@@ -52,7 +52,7 @@ async fn nor_do_they_if_it_slept_through_more_rows_than_it_can_remember() {
     for _ in 0..130 {
         close(&other, (0..256).map(|_| closing(&row(), 1)).collect()).await;
     }
-    let stale = frozen.close(name("support"), name("triage"), vec![closing(&first, 1)]).await;
+    let stale = frozen.close(vec![closing(&first, 1)]).await;
     assert_eq!(stale, Err(KeeperFault::Silent));
     assert_eq!(answered_by_day(&frozen).await.iter().map(|(_, count)| count).sum::<u64>(), 1 + 130 * 256);
 }
@@ -75,11 +75,11 @@ async fn a_request_that_was_given_up_as_lost_gets_no_second_row_from_a_later_kee
     let backend = Backend::new(Store::Sqlite).await;
     let (keeper, row) = (backend.keeper(TOKENS).await, row());
     let admission = Admission { timeout_ms: 0, ..admission(&row, 800) };
-    keeper.admit(name("support"), name("triage"), admission).await.unwrap();
+    keeper.admit(admission).await.unwrap();
     eventually("the request to count as lost", async || copies(&keeper, &row).await == 1).await;
     bring_about_a_checkpoint(&backend, &keeper).await;
 
     let later = backend.keeper(TOKENS).await;
-    close(&later, vec![Closing { row: row.clone(), last: None, again: false }]).await;
+    close(&later, vec![row.clone().into()]).await;
     assert_eq!(copies(&later, &row).await, 1);
 }

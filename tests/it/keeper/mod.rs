@@ -1,18 +1,24 @@
 //! Policy, budgets, controls and the audit record, on both stores.
 
 mod audit;
+mod backup;
 mod budgets;
 mod contract;
 mod controls;
+pub(crate) mod credential;
 mod doubles;
+mod edits;
+mod lost;
 mod policy;
 mod privacy;
-pub(crate) mod rejected;
+mod rejected;
 mod reload;
 mod stored;
 
 use serde_json::Value;
 
+use crate::harness::eventually;
+use crate::harness::messages::prompt;
 use crate::harness::nats::Nats;
 use crate::harness::sluice::{Config, Sluice};
 use crate::harness::stage::{HTTP, Stage};
@@ -41,6 +47,23 @@ impl Site {
         let worker =
             if nats.is_some() { Some(stage.config.serve(&["model", "--log", "trace"]).await) } else { None };
         Self { stage, worker, nats }
+    }
+
+    /// A sidecar hears of a change a moment after the command has ended.
+    pub(crate) async fn until_answered(&mut self) {
+        eventually("an answer", async || self.stage.sampled(prompt("hi")).await["result"].is_object()).await;
+    }
+
+    pub(crate) async fn until_refused(&mut self, cause: &str) {
+        eventually(cause, async || {
+            self.stage.sampled(prompt("hi")).await["error"].to_string().contains(cause)
+        })
+        .await;
+    }
+
+    /// The process that has the keeper.
+    pub(crate) fn keeper(&self) -> &Sluice {
+        self.stage.keeper.as_ref().unwrap_or(&self.stage.sluice)
     }
 
     /// Kills the proxy, the keeper and the broker, and starts them again.
@@ -74,15 +97,25 @@ impl Config {
 
     pub(crate) async fn succeed(&self, args: &[&str]) -> String {
         let ran = self.run(args).await;
-        assert!(ran.succeeded, "{}", ran.stderr);
+        assert!(ran.succeeded, "{args:?}: {}", ran.stderr);
         ran.stdout
     }
 
     /// Waits until the audit record has so many.
     pub(crate) async fn records(&self, count: usize) -> Vec<Value> {
+        self.records_of("", count).await
+    }
+
+    /// The same for the records of requests.
+    pub(crate) async fn rows(&self, count: usize) -> Vec<Value> {
+        self.records_of("agent.sampling", count).await
+    }
+
+    async fn records_of(&self, event: &str, count: usize) -> Vec<Value> {
         let mut records = Vec::new();
-        crate::harness::eventually("audit records", async || {
+        eventually("audit records", async || {
             records = self.json(&["audit"]).await;
+            records.retain(|record| record["event"].as_str().unwrap().starts_with(event));
             records.len() >= count
         })
         .await;

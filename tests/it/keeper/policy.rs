@@ -119,7 +119,7 @@ async fn the_keeper_holds_a_sidecar_to_its_own_file_and_to_the_identity_in_the_s
     let nats = crate::harness::nats::Nats::start().await;
     let broker = format!("nats: {{url: '{}'}}\nmodels: {{echo: {{provider: echo}}}}", nats.url);
     let keepers_file = Config::new(&format!(
-        "{broker}\nservers: {{docs: {{command: x}}}}\nagents: {{support/triage: {{servers: [docs]}}}}"
+        "{broker}\nservers: {{docs: {{command: x, sampling: auto}}}}\nagents: {{support/triage: {{servers: [docs]}}}}"
     ));
     let (_keeper, server) = (keepers_file.serve(&[]).await, Server::start(Transport::Http).await);
     let config = Config::new(&Stage::file(&server, "sampling: auto", &broker));

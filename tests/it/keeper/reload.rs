@@ -14,7 +14,7 @@ use crate::harness::sluice::{Config, Sluice};
 use crate::harness::stage::{ECHO, Stage, Transport};
 use crate::harness::{assert_has, eventually};
 
-const RELOADED: &str = "reloaded the settings";
+pub(super) const RELOADED: &str = "reloaded the settings";
 
 impl Site {
     fn roles(&self) -> Vec<&Sluice> {
@@ -25,10 +25,8 @@ impl Site {
     }
 
     /// Waits until every role has logged `outcome` for the `count`th time.
-    async fn edit(&self, from: &str, to: &str, outcome: &str, count: usize) {
-        let text = std::fs::read_to_string(self.stage.config.folder().join("sluice.yaml")).unwrap();
-        assert_has(&text, from);
-        self.stage.config.write("sluice.yaml", &text.replace(from, to));
+    pub(super) async fn edit(&self, from: &str, to: &str, outcome: &str, count: usize) {
+        self.stage.config.edit(from, to);
         for role in self.roles() {
             role.process.lines_with(outcome, count).await;
         }

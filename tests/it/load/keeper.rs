@@ -30,7 +30,7 @@ async fn floods_at_the_keeper_are_refused_and_hold_up_neither_another_server_nor
         watch::channel(true).1,
         Metrics::new().unwrap().keeper().unwrap(),
     );
-    let admit = |who: &Who| keeper.admit(who.namespace.clone(), who.agent.clone(), admission(who));
+    let admit = |who: &Who| keeper.admit(admission(who));
 
     // Nothing here yields, so the keeper serves none of them meanwhile.
     let mut held = Vec::new();
@@ -65,6 +65,8 @@ fn who(agent: &str) -> Who {
 fn admission(who: &Who) -> Admission {
     Admission {
         row: Row::new(who.clone(), Door::Request, Mode::Auto),
+        holder: Holder::default(),
+        seen: None,
         attempt: 1,
         previous: None,
         models: vec![who.server.clone()],

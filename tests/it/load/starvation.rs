@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::asker::{Asker, asking};
 use super::site::{Site, session, until_waiting};
@@ -110,12 +111,15 @@ async fn a_backlog_behind_a_budget_does_not_keep_the_keeper_busy() {
     let budget = "budgets: [{name: each, per: server, window: month, tokens: 600}]";
     let TwoServers { site, mut provider, mut calm } =
         TwoServers::start(Form::OverNats, "sampling: auto", budget).await;
-    let mut admissions = site.tap("sluice.keeper.*.*").await.unwrap();
-    let mut flooder = session(&site.sidecar, "flood").await;
+    let (mut flooder, began) = (session(&site.sidecar, "flood").await, Instant::now());
     flooder.send(asking(BACKLOG, "from flood", 1)).await;
     let _running = provider.next().await;
-    let repeated = admissions.repeated_ids("/admit/row/id", 2 * BACKLOG).await;
-    assert!(repeated <= ASKING + 1, "{repeated} requests asked again");
+    let admissions =
+        async || site.workers().metric("sluice_keeper_orders_total", &[r#"order="admit""#]).await;
+    eventually("many admissions", async || admissions().await > 5.0 * BACKLOG as f64).await;
+    // Each that may ask does so six times while its pause grows, and then eight times a second at most.
+    let (admissions, each) = (admissions().await, 7.0 + 8.0 * began.elapsed().as_secs_f64());
+    assert!(admissions <= BACKLOG as f64 + ASKING as f64 * each, "{admissions} in {:?}", began.elapsed());
 
     let _agent = ask(&site.sidecar, "calm", 1, "model").await;
     provider.next().await.answer("for calm");

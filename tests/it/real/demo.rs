@@ -35,7 +35,7 @@ async fn demo(args: &[&str]) -> Ran {
 }
 
 #[track_caller]
-fn assert_tells_the_story(Ran { succeeded, stdout, stderr }: &Ran) {
+fn assert_tells_the_story(Ran { succeeded, stdout, stderr, .. }: &Ran) {
     assert!(*succeeded && stderr.is_empty(), "{stdout}{stderr}");
     let scenes = stdout.split("\n\n").filter(|part| part.trim_start().starts_with(char::is_numeric));
     let labels = |scene: &str| {

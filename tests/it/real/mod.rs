@@ -5,6 +5,7 @@ mod console;
 mod crash;
 mod demo;
 mod doors;
+mod full_disk;
 mod guides;
 mod kubernetes;
 mod matrix;

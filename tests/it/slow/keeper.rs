@@ -4,18 +4,17 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use serde_json::json;
-use sluice::domain::Reason;
 
 use crate::harness::agent::Agent;
+use crate::harness::link::Link;
 use crate::harness::messages::*;
 use crate::harness::nats::Nats;
 use crate::harness::process::Process;
 use crate::harness::provider::Provider;
 use crate::harness::server::Server;
-use crate::harness::sluice::Config;
+use crate::harness::sluice::{Config, Sluice};
 use crate::harness::stage::{ECHO, Stage, Transport};
 use crate::harness::{assert_has, assert_lacks, eventually};
-use crate::keeper::rejected::RollingUpgrade;
 use crate::keeper::{Site, Store};
 
 #[tokio::test]
@@ -50,21 +49,43 @@ async fn a_keeper_that_cannot_place_its_copies_says_what_to_do() {
 }
 
 #[tokio::test]
+async fn a_keeper_that_starts_before_it_can_reach_a_cluster_still_keeps_three_copies() {
+    let nodes = Nats::cluster().await;
+    let link = Link::to(&nodes[0].url).await;
+    link.set_silent(true);
+    let config = Config::new(&format!("nats: {{url: '{}'}}", link.url));
+    let keeper = Process::start(&mut config.command(&["serve", "keeper"]));
+    keeper.line_with("cannot use its store").await;
+    link.set_silent(false);
+    let _keeper = Sluice::when_ready(keeper).await;
+    for stream in ["SLUICE_LOG", "SLUICE_DOCUMENTS"] {
+        let info = nodes[0].ask_jetstream(&format!("STREAM.INFO.{stream}")).await.unwrap();
+        assert_eq!(info["config"]["num_replicas"], 3);
+    }
+}
+
+#[tokio::test]
 async fn an_answer_whose_row_cannot_be_stored_is_withheld_and_still_charged() {
     let mut provider = Provider::manual().await;
     let rest =
         format!("models: {{{}}}\nbudgets: [{{name: all, window: month, tokens: 1000}}]", provider.model());
-    let Site { mut stage, worker: _worker, nats: _nats } =
-        Site::start(Store::JetStream, "sampling: auto", &rest).await;
+    let Site { mut stage, worker: _worker, nats } =
+        Site::start(Store::JetStream, "sampling: auto, timeout: 5s", &rest).await;
     let _call = stage.sample(prompt("hi")).await;
-    let model_call = provider.next().await;
-    stage.keeper.as_mut().unwrap().process.kill().await;
+    let (model_call, jetstream) =
+        (provider.next().await, async_nats::jetstream::new(nats.as_ref().unwrap().client().await));
+    let usual = jetstream.get_stream("SLUICE_LOG").await.unwrap().cached_info().config.clone();
+    jetstream
+        .update_stream(async_nats::jetstream::stream::Config { max_message_size: 1, ..usual.clone() })
+        .await
+        .unwrap();
     model_call.answer("Paris");
     let response = stage.server.receive().await.json;
     assert_refused(&response, "unavailable");
+    assert_has(&response, "the keeper cannot use its store");
     assert_lacks(response, "Paris");
 
-    let _keeper = stage.config.serve(&["keeper"]).await;
+    jetstream.update_stream(usual).await.unwrap();
     let row = stage.config.records(1).await.remove(0);
     assert_eq!(
         (&row["reason"], &row["outputTokens"], stage.config.used("all").await),
@@ -73,27 +94,37 @@ async fn an_answer_whose_row_cannot_be_stored_is_withheld_and_still_charged() {
 }
 
 #[tokio::test]
-async fn a_full_jetstream_refuses_sampling_until_it_has_room_and_loses_no_row() {
+async fn a_row_that_waits_in_a_keeper_outlives_it() {
     let Site { mut stage, worker: _worker, nats } =
-        Site::start(Store::JetStream, "sampling: auto", ECHO).await;
-    let (mut nats, mut sent) = (nats.unwrap(), 1);
+        Site::start(Store::JetStream, "sampling: auto, timeout: 2s", ECHO).await;
     assert_answered(&stage.sampled(prompt("hi")).await, &echoed("hi"));
-    nats.restart_with_room("32KB").await;
-    eventually("the store to fill", async || {
-        sent += 1;
-        stage.sampled(prompt("hi")).await.to_string().contains("unavailable")
-            && stage.keeper.as_ref().unwrap().process.output().contains("insufficient resources")
-    })
-    .await;
-    stage.assert_quiet(std::convert::identity).await;
+    let jetstream = async_nats::jetstream::new(nats.as_ref().unwrap().client().await);
+    let usual = jetstream.get_stream("SLUICE_LOG").await.unwrap().cached_info().config.clone();
+    let failing = async_nats::jetstream::stream::Config { max_message_size: 1, ..usual.clone() };
+    jetstream.update_stream(failing).await.unwrap();
+    assert_refused(&stage.sampled(prompt("hi")).await, "timeout");
+    stage.keeper.as_mut().unwrap().process.kill().await;
+    jetstream.update_stream(usual).await.unwrap();
+    let _keeper = stage.config.serve(&["keeper"]).await;
+    assert_eq!(stage.config.records(2).await[1]["reason"], "timeout");
+}
 
-    nats.restart_with_room("100MB").await;
-    eventually("an answer", async || {
-        sent += 1;
-        stage.sampled(prompt("hi")).await.get("result").is_some()
-    })
-    .await;
-    stage.config.records(sent).await;
+#[tokio::test]
+async fn a_call_whose_keeper_is_killed_is_made_again_by_the_next_and_charged_for_both() {
+    let mut provider = Provider::manual().await;
+    let rest =
+        format!("models: {{{}}}\nbudgets: [{{name: all, window: month, tokens: 1000}}]", provider.model());
+    let Site { mut stage, worker: _worker, nats: _nats } =
+        Site::start(Store::JetStream, "sampling: auto", &rest).await;
+    let _standby = stage.config.serve(&["keeper"]).await;
+    let (_call, first) = (stage.sample(prompt("hi")).await, provider.next().await);
+    stage.keeper.as_mut().unwrap().process.kill().await;
+    provider.next().await.answer("Paris");
+    assert_answered(&stage.server.receive().await.json, "Paris");
+    first.aborted().await;
+    let row = stage.config.records(1).await.remove(0);
+    assert_eq!((&row["outputTokens"], &row["estimated"]), (&json!(100 + 7), &json!(true)));
+    assert_eq!(stage.config.used("all").await, row["inputTokens"].as_f64().unwrap() + 107.0);
 }
 
 #[tokio::test]
@@ -153,14 +184,4 @@ async fn a_server_that_floods_loses_no_row_and_holds_up_no_other() {
     let usage = ["usage", "--since", "1d", "--server", "noisy"];
     eventually("each refusal to count", async || stage.config.json(&usage).await[0]["refused"] == FLOOD)
         .await;
-}
-
-#[tokio::test]
-async fn a_row_that_the_keeper_never_reads_is_recorded_once_as_lost_and_charged_in_full() {
-    let mut fleet = RollingUpgrade::start("sampling: auto, timeout: 5s").await;
-    assert_refused(&fleet.sample_with_a_new_value().await, "unavailable");
-    let reserved = fleet.used().await;
-    eventually("the request to count as lost", async || !fleet.rows().await.is_empty()).await;
-    fleet.upgrade().await;
-    assert_eq!((fleet.rows().await, fleet.used().await), (vec![(Some(Reason::Lost), reserved)], reserved));
 }

@@ -53,14 +53,20 @@ async fn ask(agent: &Agent) -> String {
     agent.post(modern(call(1))).send().await.unwrap().text().await.unwrap()
 }
 
-/// Returns how many requests were answered. All others must have been refused for the budget.
-async fn race(sidecars: &[Sluice], begun: &AtomicUsize) -> usize {
+/// Returns how many requests were answered. All others must have been refused for the budget, but for
+/// `may_be_cut_off` that were at a keeper when it was killed.
+async fn race(sidecars: &[Sluice], begun: &AtomicUsize, may_be_cut_off: usize) -> usize {
+    let cut_off = AtomicUsize::new(0);
     let agents: Vec<_> = sidecars.iter().map(|sidecar| Agent::http(sidecar.url("docs"))).collect();
     let run = async |agent: &Agent| {
         let mut answered = 0;
         while begun.fetch_add(1, Ordering::Relaxed) < REQUESTS {
             let reply = ask(agent).await;
-            assert!(reply.contains("Paris") || reply.contains("Reason: budget."), "{reply}");
+            let is_excused = || {
+                reply.contains("Reason: unavailable.")
+                    && cut_off.fetch_add(1, Ordering::Relaxed) < may_be_cut_off
+            };
+            assert!(reply.contains("Paris") || reply.contains("Reason: budget.") || is_excused(), "{reply}");
             answered += usize::from(reply.contains("Paris"));
         }
         answered
@@ -68,23 +74,31 @@ async fn race(sidecars: &[Sluice], begun: &AtomicUsize) -> usize {
     join_all(agents.iter().flat_map(|agent| [agent; AT_ONCE]).map(run)).await.iter().sum()
 }
 
-async fn assert_stored(config: &Config, answered: usize) {
+/// Only a request that was cut off may have been charged without an answer, or for more than one call.
+async fn assert_stored(config: &Config, provider: &Provider, answered: usize, may_be_cut_off: usize) {
+    eventually("every request to be closed", async || config.json(&["status"]).await[0]["inFlight"] == 0)
+        .await;
     let (spent, rows) = (config.used("all").await, config.records(REQUESTS).await);
+    eprintln!("{answered} answered, {spent} USD of {BUDGET}");
     let is_spent = |amount: f64| (amount - spent).abs() < 1e-9;
     assert!((0.9 * BUDGET..=BUDGET).contains(&spent), "{spent}");
-    assert!(is_spent(answered as f64 * COST), "{answered} answers, and {spent} in the ledger");
     assert_eq!(rows.iter().map(|row| &row["id"]).collect::<HashSet<_>>().len(), REQUESTS);
-    assert_eq!(rows.iter().filter(|row| row["outcome"] == "answered").count(), answered);
     assert!(is_spent(rows.iter().filter_map(|row| row["costUsd"].as_f64()).sum()));
+    let cleared = rows.iter().filter(|row| row["outcome"] == "answered").count();
+    let estimated = rows.iter().filter(|row| row["estimated"] == true).count();
+    let calls = provider.sent().len();
+    assert!(
+        answered <= cleared && cleared <= calls && calls <= answered + may_be_cut_off,
+        "{cleared} {calls}"
+    );
+    assert!(estimated <= may_be_cut_off && calls as f64 * COST <= spent + 1e-9);
+    assert!(estimated > 0 || is_spent(calls as f64 * COST), "{calls} calls, and {spent} in the ledger");
     let usage = config.json(&["usage", "--since", "1d", "--by", "namespace"]).await.remove(0);
-    assert_eq!((&usage["answered"], &usage["refused"]), (&json!(answered), &json!(REQUESTS - answered)));
+    assert_eq!((&usage["answered"], &usage["refused"]), (&json!(cleared), &json!(REQUESTS - cleared)));
     assert!(is_spent(usage["costUsd"].as_f64().unwrap()));
 }
 
-async fn assert_all_agree(config: &Config, sidecars: &[Sluice], provider: &Provider, answered: usize) {
-    eprintln!("{answered} answered, {} USD of {BUDGET}", config.used("all").await);
-    assert_stored(config, answered).await;
-    assert_eq!(provider.sent().len(), answered);
+async fn assert_counted(sidecars: &[Sluice], answered: usize) {
     let total = async |name, labels: &[&str]| {
         join_all(sidecars.iter().map(|sidecar| sidecar.metric(name, labels))).await.iter().sum::<f64>()
     };
@@ -116,15 +130,17 @@ async fn eight_sidecars_and_two_keepers_on_three_nodes_never_overspend() {
         keepers.sort_by_key(Sluice::is_leading_keeper);
         keepers[1].process.kill().await;
     };
-    let (answered, ()) = tokio::join!(race(&sidecars, &begun), fail_over);
-    assert_all_agree(&config, &sidecars, &provider, answered).await;
+    let under_way = sidecars.len() * AT_ONCE;
+    let (answered, ()) = tokio::join!(race(&sidecars, &begun, under_way), fail_over);
+    assert_stored(&config, &provider, answered, under_way).await;
+    assert_counted(&sidecars, answered).await;
 
     keepers[0].process.kill().await;
     join_all(nodes.iter_mut().map(|node| node.process.kill())).await;
     join_all(nodes.iter_mut().map(Nats::restart)).await;
     Nats::await_leaders(&mut nodes).await;
     let _keeper = config.serve(&["keeper"]).await;
-    assert_stored(&config, answered).await;
+    assert_stored(&config, &provider, answered, under_way).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -132,11 +148,12 @@ async fn four_processes_on_one_sqlite_file_never_overspend() {
     let provider = Provider::answering("Paris").await;
     let config = file(&provider, "").await;
     let mut running = sidecars(&config, 4).await;
-    let answered = race(&running, &AtomicUsize::new(0)).await;
-    assert_all_agree(&config, &running, &provider, answered).await;
+    let answered = race(&running, &AtomicUsize::new(0), 0).await;
+    assert_stored(&config, &provider, answered, 0).await;
+    assert_counted(&running, answered).await;
 
     join_all(running.iter_mut().map(|sidecar| sidecar.process.kill())).await;
-    assert_stored(&config, answered).await;
+    assert_stored(&config, &provider, answered, 0).await;
     let restarted = sidecars(&config, 1).await.remove(0);
     crate::harness::assert_has(ask(&Agent::http(restarted.url("docs"))).await, "Reason: budget.");
 }

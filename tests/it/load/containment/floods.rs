@@ -67,8 +67,11 @@ async fn five_seconds_of_refusals_add_little_to_the_store_and_the_log_and_are_al
     let counted = async || site.sidecar.metric("sluice_sampling_requests_total", &["reason=\"off\""]).await;
     eventually("the metric to count them all", async || counted().await == sent as f64).await;
 
-    let stored: u64 =
-        files(&site.config.folder().join("state")).iter().map(|file| file.metadata().unwrap().len()).sum();
+    // The room that is kept for controls is there with or without a flood.
+    let state = files(&site.config.folder().join("state"))
+        .into_iter()
+        .filter(|file| !file.ends_with("sluice.reserve"));
+    let stored: u64 = state.map(|file| file.metadata().unwrap().len()).sum();
     agent.leave().await;
     site.sidecar.process.signal(Signal::SIGTERM);
     site.sidecar.process.exit().await;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use sluice::config::{Config, Flags, Live};
 use sluice::domain::*;
-use sluice::gate::{ControlsView, Gate, Spool, Waiting};
+use sluice::gate::{ControlsView, Gate, LocalPipeline, Spool, Waiting};
 use sluice::limits::{Account, Capacity};
 use sluice::mcp::json::Object;
 use sluice::protocol::*;
@@ -62,7 +62,7 @@ pub(crate) fn check(input: &[u8]) {
     let [closing]: [Closing; 1] = serde_json::from_slice(&serde_json::to_vec(&closed).unwrap()).unwrap();
     assert_eq!(closing.row.reason, outcome.as_ref().err().map(|refusal| refusal.reason));
     let model_call = asked.iter().position(|(job, _)| job.stage.is_none());
-    assert_eq!(closing.last.is_some(), model_call.is_some(), "just a model call is charged");
+    assert_eq!(closed[0].last.is_some(), model_call.is_some(), "just a model call is charged");
     let Some(model_call) = model_call else { return assert!(outcome.is_err()) };
 
     let prompt = &asked[model_call].0.request;
@@ -93,18 +93,27 @@ fn gate() -> Gate {
     let (keeper, metrics, name) =
         (keeper(config.models["mine"].price), Metrics::new().unwrap(), Name::nearest("n"));
     let (changes, period) = (stream::pending().boxed(), Duration::from_secs(3600));
+    let (config, spool) = (Live::new(config).0, Spool::start(keeper.clone(), metrics.clone()));
+    let controls = ControlsView::follow(keeper.clone(), ControlsQuery::default, changes, period);
+    let pipeline = Arc::new(LocalPipeline {
+        config: config.clone(),
+        approvers: workers(),
+        models: workers(),
+        keeper,
+        controls: controls.clone(),
+        spool: spool.clone(),
+        budget_queues: Default::default(),
+    });
     Gate {
         memory: Capacity::new(0),
         merged: Default::default(),
-        config: Live::new(config).0,
-        approvers: workers(),
-        models: workers(),
-        controls: ControlsView::follow(keeper.clone(), name.clone(), name.clone(), changes, period),
-        spool: Spool::start(keeper.clone(), name.clone(), name.clone(), metrics.clone()),
         waiting: Waiting::default(),
         namespace: name.clone(),
         agent: name,
-        keeper,
+        config,
+        pipeline,
+        controls,
+        spool,
         metrics,
     }
 }
@@ -125,14 +134,12 @@ fn keeper(price: Option<Price>) -> Keeper {
     let allocation = Arc::new(Allocation { model: Name::nearest("mine"), price, max_cost: None });
     Keeper(BoxCloneSyncService::new(service_fn(move |request| {
         std::future::ready(Ok(match request {
-            KeeperRequest::Agent { request: AgentRequest::Admit(_), .. } => {
-                KeeperResponse::Admitted(Admitted::Granted((*allocation).clone()))
-            }
-            KeeperRequest::Agent { request: AgentRequest::Close(closings), .. } => {
+            KeeperRequest::Admit(_) => KeeperResponse::Admitted(Admitted::Granted((*allocation).clone())),
+            KeeperRequest::Close(closings) => {
                 SCRIPT.lock().closed.extend(closings);
                 KeeperResponse::Stored
             }
-            _ => KeeperResponse::Controls(Controls::default()),
+            _ => KeeperResponse::Controls(ControlsReport::default()),
         }))
     })))
 }

@@ -47,6 +47,17 @@ async fn the_plain_nats_config_grants_what_the_chart_and_the_callout_grant() {
 }
 
 #[tokio::test]
+async fn the_store_may_fill_three_quarters_of_each_volume() {
+    for (size, replicas, bytes) in [("10Gi", 1, 8_053_063_680_u64), ("1.5T", 3, 1_125_000_000_000)] {
+        let objects =
+            render(json!({"nats": {"replicas": replicas, "storage": {"size": size}}})).await.unwrap();
+        let files = &find(&objects, "ConfigMap", "sluice-nats").unwrap()["data"];
+        assert_has(text(&files["nats.conf"]), &format!("max_file_store: {bytes}\n"));
+        assert_has(text(&files["accounts.conf"]), &format!("{{max_file: {}}}", bytes * replicas));
+    }
+}
+
+#[tokio::test]
 async fn values_that_are_misspelt_unsafe_or_ambiguous_are_refused() {
     let echo = json!({"provider": "echo"});
     for (more, why) in [

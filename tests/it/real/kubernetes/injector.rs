@@ -6,7 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::{Request, StatusCode};
 use serde_json::{Value, json};
-use sluice::config::{Allow, Provider};
+use sluice::config::Provider;
+use sluice::domain::Allow;
 use sluice::limits::Account;
 use sluice::net::client;
 

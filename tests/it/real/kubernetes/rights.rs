@@ -1,17 +1,19 @@
 //! What each login to the chart's NATS is refused.
 
-use async_nats::{Client, ConnectOptions, Event, Subscriber};
-use futures::{FutureExt, StreamExt};
+use async_nats::{Client, ConnectError, ConnectOptions};
+use futures::StreamExt;
 use http::Method;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 
 use super::cluster::Cluster;
 use super::release::{Release, agent_pod, values};
 use crate::harness::messages::*;
+use crate::harness::nats_user::NatsUser;
+use crate::harness::provider::Provider;
 use crate::harness::server::Server;
 use crate::harness::stage::Transport;
 use crate::harness::{assert_has, assert_lacks, eventually, within};
+use crate::keeper::credential;
 
 const PURGE: &str = "$JS.API.STREAM.PURGE.SLUICE_LOG";
 const STORE: [&str; 4] = [PURGE, "$JS.API.STREAM.DELETE.SLUICE_LOG", "$JS.API.INFO", "sluice.store.log"];
@@ -27,61 +29,19 @@ const PRIVATE: [&str; 7] = [
     "$SYS.REQ.USER.AUTH",
 ];
 
-struct NatsUser {
-    client: Client,
-    events: mpsc::UnboundedReceiver<Event>,
-}
-
-impl NatsUser {
-    async fn connect(release: &Release, options: ConnectOptions) -> Result<Self, async_nats::ConnectError> {
-        let (report, events) = mpsc::unbounded_channel();
-        let options = options.event_callback(move |event| {
-            let _ = report.send(event);
-            std::future::ready(())
-        });
-        let client = options.connect(format!("{}:4222", release.node.address(release.pod("nats")))).await?;
-        Ok(Self { client, events })
+impl Release {
+    async fn connect(&self, options: ConnectOptions) -> Result<NatsUser, ConnectError> {
+        NatsUser::connect(&format!("{}:4222", self.node.address(self.pod("nats"))), options).await
     }
 
-    async fn user(release: &Release, name: &str) -> Self {
-        let login = ConnectOptions::with_user_and_password(name.into(), release.secret(name).await);
-        Self::connect(release, login).await.unwrap()
-    }
-
-    async fn hears(&mut self, part: &str) {
-        while !within(part, self.events.recv()).await.unwrap().to_string().contains(part) {}
-    }
-
-    async fn cannot_publish(&mut self, subjects: &[&str]) {
-        for subject in subjects {
-            self.client.publish(subject.to_string(), r#"{"decision":"allow"}"#.into()).await.unwrap();
-            self.hears(&format!("Permissions Violation for Publish to {subject:?}")).await;
-        }
-    }
-
-    async fn cannot_read(&mut self, subjects: &[&str]) {
-        for subject in subjects {
-            let _subscription = self.client.subscribe(subject.to_string()).await.unwrap();
-            self.hears(&format!("Permissions Violation for Subscription to {subject:?}")).await;
-        }
-    }
-
-    async fn subscribe(&mut self, subject: &str) -> Subscriber {
-        let subscription = self.client.subscribe(subject.to_owned()).await.unwrap();
-        self.catch_up().await;
-        subscription
-    }
-
-    /// The server's refusal proves that it has read all that was sent, and delivered all that it had.
-    async fn catch_up(&mut self) {
-        self.cannot_publish(&["nothing"]).await;
-    }
-
-    async fn send(&self, subject: &str, reply_to: &str, payload: Value) {
-        self.client
-            .publish_with_reply(subject.to_owned(), reply_to.to_owned(), payload.to_string().into())
+    async fn user(&self, name: &str) -> NatsUser {
+        self.connect(ConnectOptions::with_user_and_password(name.into(), self.secret(name).await))
             .await
-            .unwrap();
+            .unwrap()
+    }
+
+    async fn sidecar_login(&self, account: &str) -> NatsUser {
+        self.connect(ConnectOptions::with_token(token(self, account).await)).await.unwrap()
     }
 }
 
@@ -115,7 +75,7 @@ async fn no_party_can_do_anothers_part_by_subject_or_by_reply_subject() {
     let mut release = install(&server, "1h").await;
     let pod = release.cluster().create("support", &agent_pod("triage")).await.unwrap();
     let mut stage = release.stage(&pod, server).await;
-    let mut approver = NatsUser::user(&release, "approver-manual").await;
+    let mut approver = release.user("approver-manual").await;
     let mut reviews = approver.subscribe("sluice.review.manual.>").await;
 
     // One request is answered, so that the store has something to lose.
@@ -124,34 +84,14 @@ async fn no_party_can_do_anothers_part_by_subject_or_by_reply_subject() {
     approver.send(&review.reply.unwrap(), PURGE, json!({"decision": "allow"})).await;
     assert_answered(&stage.server.receive().await.json, &echoed("first"));
     stage.finish(call).await;
-    // The sidecar acknowledges to whatever subject a worker names, and so needs rights as narrow as these.
-    assert_has(stage.sluice.process.line_with("Permissions Violation").await, PURGE);
 
     let call = stage.sample(prompt("second")).await;
     let review = within("a review", reviews.next()).await.unwrap();
-    let (job, decide) = (serde_json::from_slice(&review.payload).unwrap(), review.reply.unwrap().to_string());
+    let decide = review.reply.unwrap().to_string();
     let holder = tokio::spawn(hold(approver.client.clone(), decide.clone()));
     let answer = "sluice.reply.support.triage.model.x";
-    let sidecar = async |account| {
-        NatsUser::connect(&release, ConnectOptions::with_token(token(&release, account).await)).await.unwrap()
-    };
-    let (mut own, mut other) = (sidecar("triage").await, sidecar("other").await);
-    for sidecar in [&mut own, &mut other] {
-        sidecar
-            .cannot_publish(
-                &[&[&decide, answer, "sluice.reply.support.triage.keeper.x"], &STORE[..], &CONTROLS].concat(),
-            )
-            .await;
-        sidecar
-            .cannot_publish(&[
-                "sluice.keepers",
-                "sluice.consoles",
-                "sluice.inbox.operator.x",
-                "sluice.inbox.keeper.x",
-            ])
-            .await;
-        sidecar.cannot_read(&["_INBOX.>", "sluice.model.*.support.*.*", "sluice.store.>"]).await;
-    }
+    let (mut own, mut other) = (release.sidecar_login("triage").await, release.sidecar_login("other").await);
+    own.cannot_publish(&[&decide]).await;
     other.cannot_publish(&[PRIVATE[1], PRIVATE[2], PRIVATE[4]]).await;
     other.cannot_read(&PRIVATE).await;
 
@@ -164,7 +104,7 @@ async fn no_party_can_do_anothers_part_by_subject_or_by_reply_subject() {
         ("operator", false, true),
         ("callout", false, false),
     ] {
-        let mut connection = NatsUser::user(&release, user).await;
+        let mut connection = release.user(user).await;
         connection
             .cannot_publish(&[&[&decide, PRIVATE[1], PRIVATE[2], PRIVATE[4]], &STORE[..]].concat())
             .await;
@@ -173,16 +113,16 @@ async fn no_party_can_do_anothers_part_by_subject_or_by_reply_subject() {
         connection.cannot_read(&[PRIVATE[0], PRIVATE[1], PRIVATE[3], PRIVATE[4]]).await;
         connection.cannot_read(if user == "model" { &[] } else { &PRIVATE[2..3] }).await;
     }
-    nobody_replies_where_a_sidecar_says(&mut release, &mut other, job, &decide).await;
 
     // None of that decided the review.
     holder.abort();
     approver.send(&decide, "_INBOX.x", json!({"decision": "deny"})).await;
     assert_refused(&stage.server.receive().await.json, "denied");
     stage.finish(call).await;
-    assert_has(release.operate("sluice audit --json").await, "answered");
     release.operate("sluice stop --all").await;
     assert_refused(&stage.sampled(prompt("third")).await, "stopped");
+    assert_eq!(release.operate("sluice audit --json --outcome answered").await.lines().count(), 1);
+    assert_lacks(release.process("keeper").output(), "Permissions Violation");
 }
 
 /// Keeps a review waiting under the same reply subject.
@@ -194,33 +134,20 @@ async fn hold(approver: Client, reply_to: String) {
     }
 }
 
-async fn nobody_replies_where_a_sidecar_says(
-    release: &mut Release,
-    other: &mut NatsUser,
-    job: Value,
-    decide: &str,
-) {
-    let mut operator = NatsUser::user(release, "operator").await;
-    let mut to_operator = operator.subscribe("sluice.inbox.operator.forged").await;
-    let mut to_itself = other.subscribe("sluice.reply.support.other.>").await;
-    let own_review = "sluice.reply.support.other.review.manual.x";
-    for reply_to in [decide, own_review, "sluice.inbox.operator.forged", "sluice.admin"].iter().chain(&STORE)
-    {
-        other.send("sluice.model.echo.support.other.docs", reply_to, job.clone()).await;
-        other.send("sluice.keeper.support.other", reply_to, json!("controls")).await;
-    }
-    release.process("model").lines_with("ignored a message", 3 + STORE.len()).await;
-    // With an honest reply subject the same messages are answered, and nothing arrives ahead of that.
-    for (subject, reply_to, payload) in [
-        ("sluice.model.echo.support.other.docs", "sluice.reply.support.other.model.x", job),
-        ("sluice.keeper.support.other", "sluice.reply.support.other.keeper.x", json!("controls")),
-    ] {
-        other.send(subject, reply_to, payload).await;
-        assert_eq!(within("an honest reply", to_itself.next()).await.unwrap().subject.as_str(), reply_to);
-    }
-    operator.catch_up().await;
-    assert!(to_operator.next().now_or_never().is_none());
-    assert_lacks(release.process("keeper").output(), "Permissions Violation");
+#[tokio::test]
+async fn under_the_callout_a_sidecars_token_buys_nothing() {
+    let (cluster, provider) = tokio::join!(Cluster::start(), Provider::manual());
+    cluster.add_namespace("sluice", &[]).await;
+    cluster.add_namespace("support", &["triage", "other"]).await;
+    let (config, files) = (credential::settings(&provider), json!({"policy.cedar": credential::POLICY}));
+    let one = json!({"replicas": 1});
+    cluster
+        .helm("install", &values(json!({"keeper": one, "screen": one, "config": config, "files": files})))
+        .await;
+    let release = Release::run(cluster).await;
+    let logins = [release.sidecar_login("triage").await, release.sidecar_login("other").await];
+    credential::assert_buys_nothing(logins, provider, async |line: &str| release.operate(line).await).await;
+    assert_has(release.operate("sluice status").await, "% of its room");
 }
 
 #[tokio::test]
@@ -235,7 +162,7 @@ async fn only_a_listed_service_accounts_token_for_sluice_connects_and_only_while
     for login in
         logins.into_iter().chain([ConnectOptions::new(), with_password("keeper"), with_password("nobody")])
     {
-        assert_has(NatsUser::connect(&release, login).await.err().unwrap(), "authorization violation");
+        assert_has(release.connect(login).await.err().unwrap(), "authorization violation");
     }
     release.process("keeper").line_with("`agents` does not list support/unlisted").await;
 
@@ -247,7 +174,7 @@ async fn only_a_listed_service_accounts_token_for_sluice_connects_and_only_while
     release.cluster().call(Method::DELETE, path, &Value::Null).await.unwrap();
     sidecar.line_with("authorization violation").await;
     eventually("the good token to be refused", async || {
-        NatsUser::connect(&release, ConnectOptions::with_token(good.clone())).await.is_err()
+        release.connect(ConnectOptions::with_token(good.clone())).await.is_err()
     })
     .await;
 

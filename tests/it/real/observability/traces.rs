@@ -68,15 +68,15 @@ async fn one_trace_runs_from_the_agent_through_every_role_and_holds_no_content()
 
     let below_sampling = [
         "",
-        " > admit",
-        " > admit > keeper",
-        " > approval",
-        " > approval > offer review",
-        " > approval > offer review > review screen",
-        " > close",
-        " > model",
-        " > model > offer model",
-        " > model > offer model > chat small-1",
+        " > keeper",
+        " > keeper > admit",
+        " > keeper > approval",
+        " > keeper > approval > offer review",
+        " > keeper > approval > offer review > review screen",
+        " > keeper > close",
+        " > keeper > model",
+        " > keeper > model > offer model",
+        " > keeper > model > offer model > chat small-1",
     ];
     let mut expected = vec!["tools/call".to_owned()];
     expected.extend(below_sampling.map(|path| format!("tools/call > sampling/createMessage{path}")));

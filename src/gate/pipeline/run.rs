@@ -1,27 +1,29 @@
-//! The state of one request on its way through the gate. Each step is a method, in a file of its own.
+//! The state of one request on its way through the pipeline. Each step is a method, in a file of its own.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::LocalPipeline;
 use super::attempt::{Attempt, Billed};
-use super::{Gate, content};
-use crate::config::{Config, Rules};
-use crate::domain::{Agent, Amount, Name, Prompt, Refusal, Request, Row};
-use crate::limits::Account;
-use crate::mcp::meta;
-use crate::protocol::{Allocation, Charge, Offer, Taken, Usage};
+use crate::config::Config;
+use crate::domain::{Amount, Name, Prompt, Refusal, Row, SamplingRules};
+use crate::gate::content;
+use crate::gate::step_times::StepTimes;
+use crate::protocol::{Allocation, Caller, Charge, Holder, Offer, Spent, StoreMark, Taken, Usage};
 
-/// A peer chooses the tool's name, so its length in rows and jobs is bounded.
-const MAX_TOOL_LENGTH: usize = 256;
-
-pub(super) struct GateRun<'a> {
-    pub(super) gate: &'a Gate,
+pub(super) struct Run<'a> {
+    pub(super) pipeline: &'a LocalPipeline,
     pub(super) config: &'a Config,
-    pub(super) rules: &'a Rules,
-    pub(super) request: &'a Request,
-    pub(super) agent: &'a dyn Agent,
+    pub(super) rules: &'a SamplingRules,
+    pub(super) tools: &'a [String],
+    pub(super) caller: &'a dyn Caller,
+    pub(super) times: &'a StepTimes<'a>,
+    pub(super) traceparent: Option<String>,
+    pub(super) seen: Option<StoreMark>,
+    pub(super) holder: Holder,
     pub(super) deadline: Instant,
     /// What the request now waits for, should the deadline pass.
     pub(super) awaited: String,
@@ -31,8 +33,10 @@ pub(super) struct GateRun<'a> {
     pub(super) attempt: Option<Attempt>,
     /// What the last attempt that has ended used.
     pub(super) charge: Option<Charge>,
-    pub(super) started: Instant,
-    pub(super) memory: &'a Account,
+    pub(super) spent: Vec<Spent>,
+    started: Instant,
+    /// The time that the request had taken before this run.
+    earlier_ms: u64,
     /// Whether the keeper may hold a reservation for it, which only its own row can end.
     pub(super) may_be_reserved: AtomicBool,
     pub(super) has_asked_user: bool,
@@ -40,49 +44,56 @@ pub(super) struct GateRun<'a> {
     pub(super) reviews: Vec<Taken>,
 }
 
-impl<'a> GateRun<'a> {
+impl<'a> Run<'a> {
     pub(super) fn begin(
-        gate: &'a Gate,
+        pipeline: &'a LocalPipeline,
         config: &'a Config,
-        rules: &'a Rules,
-        request: &'a Request,
-        agent: &'a dyn Agent,
-        memory: &'a Account,
+        rules: &'a SamplingRules,
+        tools: &'a [String],
+        caller: &'a dyn Caller,
+        times: &'a StepTimes<'a>,
+        row: Row,
     ) -> Self {
-        let row = Row {
-            tool: request.tools.first().map(|tool| tool.chars().take(MAX_TOOL_LENGTH).collect()),
-            trace_id: request.traceparent.as_deref().and_then(meta::trace_id).map(String::from),
-            ..Row::new(gate.who(&request.server), request.door, gate.mode(&request.server, rules))
-        };
         let started = Instant::now();
         Self {
-            gate,
+            pipeline,
             config,
             rules,
-            request,
-            agent,
-            deadline: started + rules.timeout,
+            tools,
+            caller,
+            times,
+            traceparent: None,
+            seen: None,
+            holder: Holder { repeats: 0, nonce: rand::random() },
+            deadline: started + rules.timeout.saturating_sub(Duration::from_millis(row.duration_ms)),
             awaited: String::new(),
-            row,
             attempts: 0,
             attempt: None,
             charge: None,
+            spent: Vec::new(),
             started,
-            memory,
+            earlier_ms: row.duration_ms,
+            row,
             may_be_reserved: AtomicBool::new(false),
             has_asked_user: false,
             reviews: Vec::new(),
         }
     }
 
-    /// Whether it may have reached a model or a person.
-    pub(super) fn needs_own_row(&self) -> bool {
-        self.may_be_reserved.load(Ordering::Relaxed)
-            || self.has_asked_user
-            || self.reviews.iter().any(Taken::is_set)
+    pub(super) fn elapsed_ms(&self) -> u64 {
+        self.earlier_ms + self.started.elapsed().as_millis() as u64
     }
 
-    /// Holds a prompt, the server's or an approver's edit of it, to the rules.
+    pub(super) fn may_be_reserved(&self) -> bool {
+        self.may_be_reserved.load(Ordering::Relaxed)
+    }
+
+    /// Whether it may have reached a model or a person.
+    pub(super) fn needs_own_row(&self) -> bool {
+        self.may_be_reserved() || self.has_asked_user || self.reviews.iter().any(Taken::is_set)
+    }
+
+    /// Holds an approver's edit to the rules.
     pub(super) fn accept(&mut self, prompt: Prompt) -> Result<Arc<Prompt>, Refusal> {
         let prompt = content::check(prompt, self.rules)?;
         self.row.max_tokens_applied = Some(prompt.max_tokens);
@@ -92,7 +103,7 @@ impl<'a> GateRun<'a> {
     pub(super) fn offer(&self, to: &Name, prompt: Arc<Prompt>, model: &Name) -> Offer {
         let mut offer = Offer::new(to.clone(), self.row.who.clone(), model.clone(), prompt, self.deadline);
         offer.job.tool = self.row.tool.clone().unwrap_or_default();
-        offer.traceparent.clone_from(&self.request.traceparent);
+        offer.traceparent.clone_from(&self.traceparent);
         offer
     }
 
@@ -115,7 +126,7 @@ impl<'a> GateRun<'a> {
             None => Amount::of_one_call(0, 0, None),
             Some((tokens, cost, estimated)) => {
                 self.row.charge(&model, tokens.input, tokens.output, cost, estimated);
-                self.gate.metrics.spend(&self.request.server, &model, tokens, cost);
+                self.spent.push(Spent { model, tokens, cost });
                 Amount::of_one_call(tokens.input, tokens.output, cost)
             }
         };

@@ -1,14 +1,14 @@
 //! The built-in models that are no worker, but a peer of the request: `agent`, `envelope`, `server`.
 
 use super::attempt::{AttemptError, Billed, model_error};
-use super::content;
-use super::run::GateRun;
+use super::run::Run;
 use crate::domain::{Answer, AskError, AskKind, Name, Prompt, Question, Reason, Refusal, Reply, Tokens};
+use crate::gate::content;
 
 /// A peer reports no usage.
 const BYTES_PER_TOKEN: u64 = 4;
 
-impl GateRun<'_> {
+impl Run<'_> {
     pub(super) fn ask_kind_of(&self, model: &Name) -> Option<AskKind> {
         self.config.models.get(model)?.provider.ask_kind()
     }
@@ -20,7 +20,7 @@ impl GateRun<'_> {
         prompt: &Prompt,
     ) -> Result<Answer, AttemptError> {
         let params = serde_json::to_string(prompt).unwrap_or_default();
-        let answer = match self.agent.ask(Question { kind, params }).await {
+        let answer = match self.caller.ask(Question { kind, params }).await {
             Ok(Reply(result)) => {
                 content::read_answer(&result).ok_or("its reply is not an answer, or is too large")
             }

@@ -1,4 +1,4 @@
-//! The sidecar's side of `admit`.
+//! The pipeline's side of `admit`.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -7,8 +7,8 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{Instant, sleep};
 
 use super::attempt::Attempt;
-use super::run::GateRun;
-use crate::domain::{ModelPreferences, Name, Prompt, Reason, Refusal, Tokens};
+use super::run::Run;
+use crate::domain::{ModelPreferences, Name, Prompt, Reason, Refusal, Row, Tokens};
 use crate::limits::KeeperRetry;
 use crate::limits::backoff::{doubling, jitter};
 use crate::protocol::{Admission, Admitted, Allocation, KeeperFault, Taken};
@@ -20,7 +20,7 @@ const MAX_HINTS: usize = 32;
 const MAX_HINT_BYTES: usize = 256;
 const MAX_TOOL_BYTES: usize = 64 << 10;
 
-impl GateRun<'_> {
+impl Run<'_> {
     /// What would be granted now, with nothing reserved. `None` if it would have to wait.
     pub(super) async fn dry_run(
         &mut self,
@@ -63,14 +63,14 @@ impl GateRun<'_> {
                 Admitted::Wait(budget) => self.awaited = format!("room in budget `{budget}`"),
             }
             if permit.is_none() {
-                permit = Some(self.gate.waiting.budget_permit(&self.request.server).await);
+                permit = Some(self.pipeline.budget_queues.0.acquire(self.row.who.clone(), 1).await);
             }
             sleep(jitter(delays.next().unwrap_or_default())).await;
         }
     }
 
     async fn ask_keeper(&self, prompt: &Prompt, models: &[Name], attempt: u32) -> Result<Admitted, Refusal> {
-        if self.request.tools.iter().map(String::len).sum::<usize>() > MAX_TOOL_BYTES {
+        if self.tools.iter().map(String::len).sum::<usize>() > MAX_TOOL_BYTES {
             return Err(Refusal::new(
                 Reason::TooLarge,
                 "the names of the calls that it may belong to are over 64 KiB",
@@ -78,20 +78,21 @@ impl GateRun<'_> {
         }
         let ask = || async {
             let admission = Admission {
-                row: self.row.clone(),
+                row: Row { duration_ms: self.elapsed_ms(), ..self.row.clone() },
+                holder: self.holder,
+                seen: self.seen.clone(),
                 attempt,
                 previous: self.charge,
                 models: models.to_vec(),
                 preferences: prompt.model_preferences.as_ref().map(bounded),
-                tools: self.request.tools.clone(),
+                tools: self.tools.to_vec(),
                 prompt_bytes: prompt.bytes(),
                 input_tokens: prompt.worst_input_tokens(),
                 max_tokens: prompt.max_tokens,
                 timeout_ms: self.deadline.saturating_duration_since(Instant::now()).as_millis() as u64,
             };
             let was_reserved = self.may_be_reserved.fetch_or(attempt > 0, Ordering::Relaxed);
-            let admitted =
-                self.gate.keeper.admit(self.gate.namespace.clone(), self.gate.agent.clone(), admission).await;
+            let admitted = self.pipeline.keeper.admit(admission).await;
             if !matches!(
                 admitted,
                 Ok(Admitted::Granted(_)) | Err(KeeperFault::Silent | KeeperFault::Store(_))

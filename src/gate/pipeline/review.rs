@@ -7,16 +7,16 @@ use jiff::Timestamp;
 use tower::ServiceExt;
 
 use super::grants::Grants;
-use super::run::GateRun;
-use super::{content, user};
+use super::run::Run;
+use super::user;
 use crate::config::{CONSOLE_APPROVER, SCREEN_APPROVER, USER_APPROVER};
 use crate::domain::{Answer, AskKind, Decided, Name, Outcome, Prompt, Reason, Refusal, Stage, Usd, Verdict};
+use crate::gate::content;
 use crate::protocol::{Allocation, Decision, KeeperFault, Offer, Undelivered};
 
 /// Ends a circle of approvers that escalate to each other.
 const MAX_ESCALATIONS: usize = 8;
 const MAX_NOTE_LENGTH: usize = 500;
-const MAX_BY_LENGTH: usize = 128;
 
 /// What is under review: a prompt, or an answer beside its prompt.
 struct Reviewed {
@@ -36,7 +36,7 @@ impl Reviewed {
     }
 }
 
-impl GateRun<'_> {
+impl Run<'_> {
     /// `allocation` is what would be granted now, if that is known.
     pub(super) async fn approve(
         &mut self,
@@ -73,7 +73,7 @@ impl GateRun<'_> {
         while let Some((approver, why)) = queue.pop_front() {
             let (decision, stage) = (self.ask_approver(&approver, item, why).await?, item.stage());
             let edited = decision.decision != Verdict::Deny && self.apply_edit(&approver, &decision, item)?;
-            let by = decision.by.map(|by| by.chars().take(MAX_BY_LENGTH).collect());
+            let by = decision.by.map(|by| by.chars().take(Decided::MAX_BY_LENGTH).collect());
             self.row.decisions.push(Decided {
                 stage,
                 approver: approver.clone(),
@@ -113,10 +113,10 @@ impl GateRun<'_> {
             if item.answer.is_some() {
                 return Err(item.denied("the answer was escalated to `user`, who is shown no answers".into()));
             }
-            if self.agent.can(AskKind::Form) {
+            if self.caller.can(AskKind::Form) {
                 self.has_asked_user = true;
             }
-            return user::ask(self.agent, &self.request.server, &item.prompt, why.is_some()).await;
+            return user::ask(self.caller, &self.row.who.server, &item.prompt, why.is_some()).await;
         }
         let mut offer = self.offer(approver, item.prompt.clone(), &item.model);
         offer.job.max_cost_usd = item.max_cost;
@@ -132,7 +132,7 @@ impl GateRun<'_> {
         }
         // Under a grant nobody is asked, and one that is made later ends the wait.
         let who = self.row.who.clone();
-        let grants = Grants { gate: self.gate, who, tools: &self.request.tools, stage: item.stage() };
+        let grants = Grants { pipeline: self.pipeline, who, tools: self.tools, stage: item.stage() };
         if let Some(decision) = grants.now().await {
             return Ok(decision);
         }
@@ -146,7 +146,7 @@ impl GateRun<'_> {
     async fn deliver(&mut self, mut offer: Offer, item: &Reviewed) -> Result<Decision, Refusal> {
         let approver = offer.to.clone();
         loop {
-            match self.gate.approvers.clone().oneshot(offer.clone()).await {
+            match self.pipeline.approvers.clone().oneshot(offer.clone()).await {
                 Ok(decision) => return Ok(decision),
                 Err(Undelivered::Lost) => {
                     self.awaited = format!("approver `{approver}`, which took the request and went silent");

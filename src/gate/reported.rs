@@ -1,0 +1,90 @@
+//! Rows that sidecars send over the broker. They are for requests that reached no model, so nothing else
+//! in them is believed.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tower::util::BoxCloneSyncService;
+use tower::{ServiceExt, service_fn};
+
+use super::Spool;
+use super::allowance::{self, Allowances};
+use crate::config::{SCREEN_APPROVER, USER_APPROVER};
+use crate::domain::{Decided, Name, Reason, Row};
+use crate::protocol::{Closing, Keeper, KeeperFault, KeeperRequest, KeeperResponse};
+
+/// A row that says it is older is dated so far back.
+const MAX_AGE: Duration = Duration::from_hours(24 * 7);
+const MAX_DECISIONS: usize = 4;
+/// More refusals than a sidecar can make in the time that one merged row covers.
+const MAX_COUNT: u64 = 100_000_000;
+/// Stands for the servers past an agent's allowance.
+const OTHER_SERVER: &str = "other";
+
+/// `keeper`, as sidecars may use it. All rows of a request must be of one agent. `own` has the pipeline's rows.
+pub fn reported_rows(keeper: Keeper, own: Spool, allowances: Allowances) -> Keeper {
+    Keeper(BoxCloneSyncService::new(service_fn(move |request| {
+        let (keeper, own, allowances) = (keeper.clone(), own.clone(), allowances.clone());
+        async move {
+            match request {
+                // The pipeline's own row says more, and so goes first.
+                KeeperRequest::Close(closings) if own.has_any(&closings) => Err(KeeperFault::Overloaded),
+                KeeperRequest::Close(closings) => {
+                    close(&keeper, &allowances, closings).await.map(|()| KeeperResponse::Stored)
+                }
+                other => keeper.0.oneshot(other).await,
+            }
+        }
+    })))
+}
+
+/// What a row says of the request itself, and nothing of its end.
+pub(super) fn description(row: &Row) -> Row {
+    let is_trace_id = |id: &String| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    Row {
+        id: row.id.clone(),
+        tool: row.tool.as_ref().map(|tool| tool.chars().take(Row::MAX_TOOL_LENGTH).collect()),
+        messages: row.messages,
+        max_tokens_requested: row.max_tokens_requested,
+        max_tokens_applied: row.max_tokens_applied,
+        duration_ms: row.duration_ms,
+        trace_id: row.trace_id.clone().filter(is_trace_id),
+        ..Row::new(row.who.clone(), row.door, row.mode)
+    }
+}
+
+/// Rows past the allowance wait in their sidecar.
+async fn close(keeper: &Keeper, allowances: &Allowances, closings: Vec<Closing>) -> Result<(), KeeperFault> {
+    let Some(who) = closings.first().map(|closing| closing.row.who.clone()) else { return Ok(()) };
+    let believed = |closing: Closing| {
+        let mut row = refusal(&closing.row);
+        if !allowances.note_server(&row.who) {
+            row.who.server = Name::nearest(OTHER_SERVER);
+        }
+        Closing { again: closing.again, ..row.into() }
+    };
+    let closings: Vec<_> = closings.into_iter().map(believed).collect();
+    let cost = closings.iter().map(|closing| allowance::cost(&closing.row)).sum();
+    if !allowances.try_take(&who, cost) {
+        return Err(KeeperFault::Overloaded);
+    }
+    keeper.close(closings).await.inspect_err(|_| allowances.give_back(&who, cost))
+}
+
+fn refusal(row: &Row) -> Row {
+    let now = Timestamp::now();
+    // The keeper itself stores the row of a request that any other approver has seen.
+    let decisions =
+        row.decisions.iter().filter(|decided| [SCREEN_APPROVER, USER_APPROVER].contains(&&*decided.approver));
+    let bounded = |decided: &Decided| Decided {
+        by: decided.by.as_ref().map(|by| by.chars().take(Decided::MAX_BY_LENGTH).collect()),
+        ..decided.clone()
+    };
+    Row {
+        time: row.time.clamp(now - MAX_AGE, now),
+        reason: Some(row.reason.unwrap_or(Reason::Unavailable)),
+        decisions: decisions.take(MAX_DECISIONS).map(bounded).collect(),
+        count: row.count.map(|count| count.clamp(1, MAX_COUNT)),
+        ..description(row)
+    }
+}

@@ -1,0 +1,46 @@
+//! What others may know of the keeper's store: which one it is, and its contents for a backup.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::domain::Change;
+
+/// A store, and how far its log had come. Whoever holds one shows it with each request, so that the keeper
+/// learns when its store is another, or has gone back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoreMark {
+    pub store: String,
+    pub entry: u64,
+    /// The keeper's. Without it, a sidecar could halt every agent by making up a store.
+    pub signature: String,
+}
+
+/// The first entries of those that were asked for, as many as fit in a message.
+#[derive(Serialize, Deserialize)]
+pub struct LogPart {
+    pub bounds: Range<u64>,
+    pub entries: Vec<(u64, Box<RawValue>)>,
+}
+
+/// As much of a document as fits in a message, from the offset that was asked for.
+#[derive(Serialize, Deserialize)]
+pub struct DocumentPart {
+    /// Of the whole, which may be replaced between two parts.
+    pub digest: String,
+    pub text: String,
+    pub is_last: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RestorePart {
+    /// What is recorded at the end. It is the same in each part.
+    pub change: Change,
+    /// The file's checksum, by which a restore that was broken off is taken up again.
+    pub backup: String,
+    /// The items before these.
+    pub offset: u64,
+    pub items: Vec<Box<RawValue>>,
+    pub is_last: bool,
+}
