@@ -84,6 +84,7 @@ impl State {
     }
 
     pub(super) fn end_question(&mut self, id: QuestionId, answer: Result<Reply, AskError>) {
+        let place = self.questions.get(&id).map(|question| question.place);
         self.unassign(id);
         let Some(question) = self.questions.remove(&id) else { return };
         if let Asker::Gate(sampling, _) = question.asker
@@ -92,6 +93,10 @@ impl State {
             sampling.questions.retain(|other| *other != id);
         }
         self.actions.push_back(Action::QuestionEnded(id, answer));
+        // An envelope that was about to park the call has kept other questions from it.
+        if let Some(Place::Queued(call)) = place {
+            self.assign_waiting(call);
+        }
     }
 
     /// Finds a place again for what a call has not yet shown, after a change in what it can carry.
