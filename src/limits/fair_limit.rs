@@ -98,7 +98,7 @@ impl State {
             .iter()
             .filter(|(other, (_, when))| now - *when < REMEMBER_FOR && share(other) < own);
         // They may have found another worker, so half of the slots stay in use.
-        ahead.map(|(_, (size, _))| size).sum::<usize>().min(self.whole / 2)
+        ahead.map(|(_, (size, _))| size).sum::<usize>().min(self.whole.div_ceil(2))
     }
 
     fn reject(&mut self, who: &Who, size: usize, now: Instant) {
