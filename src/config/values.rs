@@ -73,9 +73,11 @@ impl FromStr for Period {
         let length = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
         let length = length.and_then(|length| Duration::try_from(length).ok());
         let length = length.filter(|length| !length.is_zero() && *length <= LONGEST);
-        length
-            .map(Self)
-            .ok_or_else(|| format!("{text:?} is not a length of time; give a unit, as in 30s, 5m, 2h or 90d"))
+        length.map(Self).ok_or_else(|| {
+            format!(
+                "{text:?} is not a length of time; give a unit, as in 30s, 5m, 2h or 90d, up to ten years"
+            )
+        })
     }
 }
 
