@@ -72,11 +72,11 @@ impl Inbox {
         Some(waiting.by_number.get(waiting.numbers.get(id)?)?.0.clone())
     }
 
-    /// Succeeds only if the sidecar accepted this very decision.
+    /// Succeeds only if the pipeline accepted this very decision.
     pub(super) async fn decide(&self, review: &Review, decision: Decision) -> Result<(), AckError> {
         let (ack, acknowledged) = oneshot::channel();
-        let to_sidecar = self.remove(&mut self.waiting.lock(), review.number).ok_or(AckError::Ended)?;
-        to_sidecar.send(PendingDecision { decision, ack }).map_err(|_| AckError::Ended)?;
+        let to_pipeline = self.remove(&mut self.waiting.lock(), review.number).ok_or(AckError::Ended)?;
+        to_pipeline.send(PendingDecision { decision, ack }).map_err(|_| AckError::Ended)?;
         acknowledged.await.unwrap_or(Err(AckError::Unconfirmed))
     }
 

@@ -125,7 +125,7 @@ fn row(seen: &Seen, request: &Request, rows: &[&Row]) -> Option<Violation> {
         (None, _) => true,
         (Some(Ending::Answered(_)), reason) => reason.is_none(),
         // The row was stored, but the sidecar did not hear so in time.
-        (Some(Ending::Refused(told)), _) if told == "unavailable" => true,
+        (Some(Ending::Refused(told)), _) if told == "unavailable" || told == "timeout" => true,
         (Some(Ending::Refused(told)), reason) => reason == Some(told) || reason == Some("lost"),
     };
     if !is_true {

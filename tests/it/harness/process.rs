@@ -1,6 +1,7 @@
 use std::process::{ExitStatus, Stdio};
 
 use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
@@ -65,6 +66,13 @@ impl Process {
 
     pub(crate) fn signal(&self, signal: Signal) {
         kill(self.pid, signal).unwrap();
+        // Its threads run on for a moment.
+        if signal == Signal::SIGSTOP {
+            assert_eq!(
+                waitpid(self.pid, Some(WaitPidFlag::WUNTRACED)),
+                Ok(WaitStatus::Stopped(self.pid, signal))
+            );
+        }
     }
 
     pub(crate) async fn exit(&mut self) -> ExitStatus {

@@ -36,11 +36,15 @@ async fn a_review_that_nobody_takes_up_shows_as_waiting_and_then_as_abandoned() 
     let at_console = async |fleet: &Fleet| fleet.role("console").metric("sluice_jobs_running", &[]).await;
     eventually("the review to wait", async || at_console(&fleet).await == 1.0).await;
     let approval = [r#"stage="approval""#];
-    assert_eq!(fleet.stage.sluice.metric("sluice_sampling_waiting", &approval).await, 1.0);
+    // The sidecar hears of each step from the keeper, a moment later.
+    let at_sidecar = async |fleet: &Fleet, name| fleet.stage.sluice.metric(name, &approval).await;
+    eventually("it to show as waiting", async || at_sidecar(&fleet, "sluice_sampling_waiting").await == 1.0)
+        .await;
 
     fleet.stage.finish(open).await;
     eventually("the review to end", async || at_console(&fleet).await == 0.0).await;
-    assert_eq!(fleet.stage.sluice.metric("sluice_sampling_abandoned_total", &approval).await, 1.0);
+    eventually("it to count", async || at_sidecar(&fleet, "sluice_sampling_abandoned_total").await == 1.0)
+        .await;
 }
 
 #[tokio::test]
