@@ -24,6 +24,7 @@ pub(super) struct SharedKeeper {
     pub(super) spool: Spool,
     election: Election,
     allowances: Allowances,
+    controls: ControlsView,
 }
 
 impl SharedKeeper {
@@ -40,15 +41,18 @@ impl SharedKeeper {
         let keeper = keeper::start(store, settings, election.leadership(), metrics.keeper()?);
         let asked = election.stepping_down(keeper.clone());
         let (spool, allowances) = (Spool::start(asked.clone(), metrics.clone()), Allowances::default());
+        let changes = broker::control_changes(&client).await?;
+        let controls =
+            ControlsView::follow(keeper.clone(), ControlsQuery::default, changes, CONTROLS_OVER_NATS);
         broker::serve_keeper(
             client.clone(),
             asked.clone(),
-            reported_rows(asked, spool.clone(), allowances.clone()),
+            reported_rows(asked, spool.clone(), allowances.clone(), controls.clone()),
             &election,
             stop.clone(),
             tasks,
         );
-        Ok(Self { keeper, client, spool, election, allowances })
+        Ok(Self { keeper, client, spool, election, allowances, controls })
     }
 
     /// `jobs` is the connection for prompts and answers.
@@ -60,18 +64,12 @@ impl SharedKeeper {
         stop: &CancellationToken,
         tasks: &TaskTracker,
     ) -> anyhow::Result<()> {
-        let changes = broker::control_changes(&self.client).await?;
         let pipeline = LocalPipeline {
             config: live.clone(),
             approvers: spans::offers(broker::approvers(jobs.clone()).await?),
             models: spans::offers(broker::workers(jobs.clone(), JobKind::Model)),
             keeper: self.election.stepping_down(self.keeper.clone()),
-            controls: ControlsView::follow(
-                self.keeper.clone(),
-                ControlsQuery::default,
-                changes,
-                CONTROLS_OVER_NATS,
-            ),
+            controls: self.controls.clone(),
             spool: self.spool.clone(),
             budget_queues: BudgetQueues::default(),
         };

@@ -13,6 +13,8 @@ use crate::domain::{Controls, Mode, Refusal, Who};
 use crate::protocol::{ControlsQuery, ControlsReport, Keeper, KeeperFault, StoreMark};
 
 const RETRY: Duration = Duration::from_millis(500);
+/// A smaller difference from the keeper's time may be only the delay of its report.
+const SKEW: Duration = Duration::from_mins(1);
 
 /// `None` until the keeper has first been asked. The view may lag, since `admit` checks them again.
 #[derive(Clone)]
@@ -79,6 +81,14 @@ impl ControlsView {
 
     pub async fn first_asked(&self) {
         let _ = self.0.clone().wait_for(Option::is_some).await;
+    }
+
+    /// For rows: this machine's time, unless the keeper knows that to be wrong.
+    pub(super) fn checked_time(&self) -> Timestamp {
+        let (own, view) = (Timestamp::now(), self.0.borrow());
+        let keepers =
+            view.as_ref().filter(|view| view.report.time != Timestamp::default()).map(|view| view.now());
+        keepers.filter(|time| time.duration_since(own).unsigned_abs() > SKEW).unwrap_or(own)
     }
 
     pub(super) fn store_mark(&self) -> Option<StoreMark> {

@@ -63,6 +63,7 @@ impl Gate {
         let removed = Rules::default();
         let rules = config.servers.get(&request.server).map_or(&removed, |server| &server.rules);
         let mut row = Row {
+            time: self.controls.checked_time(),
             tool: request.tools.first().map(|tool| tool.chars().take(Row::MAX_TOOL_LENGTH).collect()),
             trace_id: request.traceparent.as_deref().and_then(meta::trace_id).map(String::from),
             ..Row::new(self.who(&request.server), request.door, self.mode(&request.server, rules))
@@ -71,15 +72,21 @@ impl Gate {
         let mut finished = passed.unwrap_or_else(|refusal| Finished::refused(row, refusal));
 
         let mut is_merged = false;
-        if finished.recording == Recording::Waiting && config.nats.is_some() {
-            // In case the keeper does not live to store its own.
-            drop(self.spool.add(Closing { again: true, ..finished.row.clone().into() }));
-        }
-        if let (Err(refusal), Recording::LeftToSidecar) = (&finished.outcome, finished.recording) {
+        let is_own = match finished.recording {
+            Recording::Stored => false,
+            // Without a broker, it waits in this same spool.
+            Recording::Unconfirmed => config.nats.is_some(),
+            Recording::LeftToSidecar => true,
+        };
+        if let (Err(refusal), true) = (&finished.outcome, is_own) {
             finished.row.end(Some(refusal.reason));
             finished.row.duration_ms = started.elapsed().as_millis() as u64;
-            is_merged = self.merged.merge(&finished.row, refusal);
-            if !is_merged {
+            if finished.recording == Recording::Unconfirmed {
+                // In case the keeper does not live to store its own.
+                drop(self.spool.add(Closing { again: true, ..finished.row.clone().into() }));
+            } else if self.merged.merge(&finished.row, refusal) {
+                is_merged = true;
+            } else {
                 // Waiting paces a server that floods.
                 let times = StepTimes::new(caller);
                 let _ = times

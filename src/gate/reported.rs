@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceExt, service_fn};
 
-use super::Spool;
 use super::allowance::{self, Allowances};
+use super::{ControlsView, Spool};
 use crate::config::{SCREEN_APPROVER, USER_APPROVER};
 use crate::domain::{Decided, Name, Reason, Row};
 use crate::protocol::{Closing, Keeper, KeeperFault, KeeperRequest, KeeperResponse};
@@ -22,15 +22,16 @@ const MAX_COUNT: u64 = 100_000_000;
 const OTHER_SERVER: &str = "other";
 
 /// `keeper`, as sidecars may use it. All rows of a request must be of one agent. `own` has the pipeline's rows.
-pub fn reported_rows(keeper: Keeper, own: Spool, allowances: Allowances) -> Keeper {
+pub fn reported_rows(keeper: Keeper, own: Spool, allowances: Allowances, controls: ControlsView) -> Keeper {
     Keeper(BoxCloneSyncService::new(service_fn(move |request| {
         let (keeper, own, allowances) = (keeper.clone(), own.clone(), allowances.clone());
+        let now = controls.checked_time();
         async move {
             match request {
                 // The pipeline's own row says more, and so goes first.
                 KeeperRequest::Close(closings) if own.has_any(&closings) => Err(KeeperFault::Overloaded),
                 KeeperRequest::Close(closings) => {
-                    close(&keeper, &allowances, closings).await.map(|()| KeeperResponse::Stored)
+                    close(&keeper, &allowances, closings, now).await.map(|()| KeeperResponse::Stored)
                 }
                 other => keeper.0.oneshot(other).await,
             }
@@ -54,10 +55,15 @@ pub(super) fn description(row: &Row) -> Row {
 }
 
 /// Rows past the allowance wait in their sidecar.
-async fn close(keeper: &Keeper, allowances: &Allowances, closings: Vec<Closing>) -> Result<(), KeeperFault> {
+async fn close(
+    keeper: &Keeper,
+    allowances: &Allowances,
+    closings: Vec<Closing>,
+    now: Timestamp,
+) -> Result<(), KeeperFault> {
     let Some(who) = closings.first().map(|closing| closing.row.who.clone()) else { return Ok(()) };
     let believed = |closing: Closing| {
-        let mut row = refusal(&closing.row);
+        let mut row = refusal(&closing.row, now);
         if !allowances.note_server(&row.who) {
             row.who.server = Name::nearest(OTHER_SERVER);
         }
@@ -71,8 +77,7 @@ async fn close(keeper: &Keeper, allowances: &Allowances, closings: Vec<Closing>)
     keeper.close(closings).await.inspect_err(|_| allowances.give_back(&who, cost))
 }
 
-fn refusal(row: &Row) -> Row {
-    let now = Timestamp::now();
+fn refusal(row: &Row, now: Timestamp) -> Row {
     // The keeper itself stores the row of a request that any other approver has seen.
     let decisions =
         row.decisions.iter().filter(|decided| [SCREEN_APPROVER, USER_APPROVER].contains(&&*decided.approver));

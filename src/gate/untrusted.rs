@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 
 use super::allowance::{self, Allowances, MAX_SERVERS};
 use super::{LocalPipeline, content, reported};
@@ -29,7 +28,8 @@ pub struct Untrusted {
 #[async_trait]
 impl Pipeline for Untrusted {
     async fn run(&self, submission: Submission, caller: &dyn Caller) -> Finished {
-        let mut row = reported::description(&submission.row);
+        let mut row =
+            Row { time: self.pipeline.controls.checked_time(), ..reported::description(&submission.row) };
         let key = (row.who.namespace.clone(), row.who.agent.clone(), row.id.clone());
         let _turn = tokio::select! {
             biased;
@@ -76,7 +76,7 @@ impl Untrusted {
 
         // The row says what policy was asked about and what the model got, at the keeper's time.
         row.duration_ms = row.duration_ms.min(rules.timeout.as_millis() as u64);
-        row.time = Timestamp::now() - Duration::from_millis(row.duration_ms);
+        row.time -= Duration::from_millis(row.duration_ms);
         row.tool = tools.first().map(|tool| tool.chars().take(Row::MAX_TOOL_LENGTH).collect());
         row.messages = Some(prompt.messages.len());
         row.max_tokens_applied = Some(prompt.max_tokens);

@@ -57,8 +57,8 @@ pub struct Finished {
 #[serde(rename_all = "camelCase")]
 pub enum Recording {
     Stored,
-    /// It waits for the store, in the memory of the pipeline's process.
-    Waiting,
+    /// The pipeline may have stored it, or may yet.
+    Unconfirmed,
     /// It is of a refusal that reached neither a model nor a person, and is the sidecar's to store or merge.
     LeftToSidecar,
 }

@@ -18,7 +18,7 @@ use crate::domain::{AskKind, Name, Reason, Refusal, Reply, Who};
 use crate::limits::backoff::{doubling, jitter};
 use crate::limits::{KeeperRetry, LATE, STORE_FAILOVER};
 use crate::protocol::subjects::{self, ClientRole};
-use crate::protocol::{Caller, Finished, KeeperFault, Pipeline, Step, Submission};
+use crate::protocol::{Caller, Finished, KeeperFault, Pipeline, Recording, Step, Submission};
 
 /// Each keeper that goes away in the middle of a model call may leave a bill.
 const MAX_LOST_CALLS: u32 = 3;
@@ -39,6 +39,15 @@ enum Failure {
     /// With the step that the keeper was last known to be at.
     Keeper(KeeperFault, Option<Step>),
     Final(Refusal),
+}
+
+impl Failure {
+    fn may_have_left_a_run(&self) -> bool {
+        match self {
+            Self::Keeper(fault, step) => step.is_some() || *fault == KeeperFault::Silent,
+            Self::Final(refusal) => refusal.reason != Reason::TooLarge,
+        }
+    }
 }
 
 impl RemotePipeline {
@@ -82,12 +91,18 @@ impl Pipeline for RemotePipeline {
         );
         let (mut failing_since, mut last_step, mut lost_calls) = (began, None, 0);
         caller.entered(Step::Admit);
-        let refusal = loop {
-            let fault = match self.run_once(&submission, caller, deadline).await {
-                Ok(finished) => return finished,
-                Err(Failure::Final(refusal)) => break refusal,
-                Err(Failure::Keeper(fault, None)) => fault,
-                Err(Failure::Keeper(fault, Some(step))) => {
+        let mut may_have_row = false;
+        let mut finished = loop {
+            let refused = |refusal| Finished::refused(submission.row.clone(), refusal);
+            let failure = match self.run_once(&submission, caller, deadline).await {
+                Ok(finished) => break finished,
+                Err(failure) => failure,
+            };
+            may_have_row |= failure.may_have_left_a_run();
+            let fault = match failure {
+                Failure::Final(refusal) => break refused(refusal),
+                Failure::Keeper(fault, None) => fault,
+                Failure::Keeper(fault, Some(step)) => {
                     (failing_since, last_step) = (Instant::now(), Some(step));
                     lost_calls += u32::from(step != Step::Approval);
                     fault
@@ -102,18 +117,21 @@ impl Pipeline for RemotePipeline {
                 Some(_) => STORE_FAILOVER,
             };
             if failing_since.elapsed() >= patience {
-                break fault.into();
+                break refused(fault.into());
             }
             tokio::select! {
                 biased;
-                refusal = caller.cancelled() => break refusal,
-                () = sleep_until(deadline) => break fault.into(),
+                refusal = caller.cancelled() => break refused(refusal),
+                () = sleep_until(deadline) => break refused(fault.into()),
                 () = sleep(jitter(delays.next().unwrap_or_default())) => {}
             }
             submission.repeats += 1;
             submission.row.duration_ms = began.elapsed().as_millis() as u64;
         };
-        Finished::refused(submission.row, refusal)
+        if may_have_row && finished.recording == Recording::LeftToSidecar {
+            finished.recording = Recording::Unconfirmed;
+        }
+        finished
     }
 }
 

@@ -15,10 +15,13 @@ impl Run<'_> {
         let is_handed_back = self.row.reason == Some(Reason::Lost) && !self.may_be_reserved();
         let mut recording = Recording::LeftToSidecar;
         if outcome.is_ok() || self.needs_own_row() && !is_handed_back {
-            let closing = Closing { holder: Some(self.holder), last: self.charge, ..self.row.clone().into() };
+            // Another run, or a sidecar that gave up on this one, may have stored a row.
+            let again = self.holder.repeats > 0 || self.row.reason == Some(Reason::Lost);
+            let closing =
+                Closing { row: self.row.clone(), holder: Some(self.holder), last: self.charge, again };
             let stored =
                 self.times.time(Step::Close, self.pipeline.spool.store(closing, self.deadline)).await;
-            recording = if stored.is_ok() { Recording::Stored } else { Recording::Waiting };
+            recording = if stored.is_ok() { Recording::Stored } else { Recording::Unconfirmed };
             if let (Ok(_), Err(fault)) = (&outcome, stored) {
                 let refusal = Refusal::from(fault);
                 self.row.end(Some(refusal.reason));

@@ -82,7 +82,7 @@ impl Spool {
     pub(super) async fn store(&self, closing: Closing, deadline: Instant) -> Result<(), KeeperFault> {
         let (id, is_refusal) = (closing.row.id.clone(), closing.row.outcome == Ending::Refused);
         let (stored, mut faults) = (
-            self.add(Closing { again: Instant::now() > deadline + LATE, ..closing }),
+            self.add(Closing { again: closing.again || Instant::now() > deadline + LATE, ..closing }),
             self.0.fault.subscribe(),
         );
         let stored = tokio::select! {

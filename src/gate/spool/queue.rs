@@ -64,7 +64,12 @@ impl Queue {
             self.by_server.retain(|_, rows| !rows.is_empty());
             self.batch_len = self.sending.len();
         }
-        self.sending.iter().take(self.batch_len).map(|pending| pending.closing.clone()).collect()
+        // Once a run has stopped waiting for its row, its sidecar sends a copy.
+        let to_send = |Pending { closing, receipt }: &Pending| Closing {
+            again: closing.again || closing.holder.is_some() && receipt.is_closed(),
+            ..closing.clone()
+        };
+        self.sending.iter().take(self.batch_len).map(to_send).collect()
     }
 
     pub(super) fn batch_stored(&mut self) {

@@ -54,6 +54,7 @@ async fn a_step_of_100_days_in_either_direction_changes_nothing_even_across_a_re
             assert_eq!(kept.len(), 1, "after step {number}");
         }
         stage.config.set_clock(0);
-        assert_eq!(stage.config.json(&["usage", "--since", "1d", "--by", "server"]).await[0]["answered"], 1);
+        let usage = stage.config.json(&["usage", "--since", "200d", "--by", "day"]).await;
+        assert_eq!((usage.len(), &usage[0]["answered"]), (1, &json!(1)), "all is on one day: {usage:?}");
     }
 }

@@ -82,7 +82,7 @@ impl Store {
         let (rogue_rows, rows): (_, Vec<_>) = rows.partition(|row: &Row| row.agent == rogue::NAME);
         let (hostile_rows, rows) = rows.into_iter().partition(|row| row.server == hostile::SERVER);
 
-        // A refusal is dated by its sidecar's clock, which may have been set back.
+        // A sidecar that starts on a wrong clock, with no keeper, dates its refusals by that.
         let (status, usage) =
             (config.json(&["status"]).await, config.json(&["usage", "--since", "200d"]).await);
         let budgets = status[0]["budgets"].as_array().unwrap().iter();
