@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::KeeperSettings;
 use super::checkpoint::{self, Checkpoints, Cutoffs};
 use super::clock::Reading;
+use super::contention::Contention;
 use super::decide::Decider;
 use super::log::Draft;
 use super::marks::Signer;
@@ -73,6 +74,7 @@ pub(super) struct Committer {
     checkpoints: Checkpoints,
     pub(super) upkeep: Upkeep,
     last_reading: Option<Reading>,
+    contention: Contention,
 }
 
 impl Committer {
@@ -91,6 +93,7 @@ impl Committer {
             checkpoints: Checkpoints::default(),
             upkeep: Upkeep::default(),
             last_reading: None,
+            contention: Contention::default(),
         }
     }
 
@@ -182,7 +185,14 @@ impl Committer {
         }
         let maintains = maintains && !is_full && self.needs_maintenance(state, &batch.settings);
         let writes = maintains || batch.requests.iter().flatten().any(|request| may_write(request, is_full));
-        let next = if writes { store.lock().await? } else { Some(store.bounds().await?.end) };
+        let next = match writes {
+            true if self.contention.needs_lock() => store.lock().await?,
+            true => None,
+            false => Some(store.bounds().await?.end),
+        };
+        if next.is_some_and(|next| next != state.applied + 1) {
+            self.contention.note_others_write();
+        }
         if let Some(next) = next
             && !catch_up(&*store, state, next, Documents::Current).await?
         {
@@ -207,6 +217,7 @@ impl Committer {
                 store.unlock().await?;
             }
             if end != state.applied + 1 {
+                self.contention.note_others_write();
                 return Ok(if catch_up(&*store, state, end, Documents::Current).await? {
                     Commit::Retry
                 } else {
@@ -218,8 +229,10 @@ impl Committer {
                 store.release_reserve().await?;
             }
             if !self.metrics.write(store.append(state.applied + 1, draft.finish())).await? {
+                self.contention.note_others_write();
                 return Ok(Commit::Reload);
             }
+            self.contention.note_own_write();
             state.applied += 1;
             if state.checkpoint.0 == state.applied {
                 let cutoffs = self.cutoffs(state, &batch.settings);

@@ -14,6 +14,7 @@ mod checkpoint;
 mod choice;
 mod clock;
 mod committer;
+mod contention;
 mod decide;
 mod fairness;
 mod files;

@@ -28,8 +28,12 @@ pub(super) struct Snapshot {
 
 /// Sluice's ids are 128 bits in hex. No other spelling counts, since two ids would then share a key.
 pub(super) fn key(id: &str) -> Option<u128> {
-    let is_exact = id.len() == 32 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    u128::from_str_radix(id, 16).ok().filter(|_| is_exact)
+    let add_digit = |key: u128, byte| match byte {
+        b'0'..=b'9' => Some(key << 4 | u128::from(byte - b'0')),
+        b'a'..=b'f' => Some(key << 4 | u128::from(byte - b'a' + 10)),
+        _ => None,
+    };
+    id.bytes().try_fold(0, add_digit).filter(|_| id.len() == 32)
 }
 
 impl Recent {

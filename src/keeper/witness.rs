@@ -12,16 +12,15 @@ impl Transaction<'_> {
     /// Says whether the store lacks what `witness` saw, and if so records that, so that every keeper and every
     /// later process refuses the requests of `scope`.
     pub(super) fn compare(&mut self, store: &str, entry: u64, witness: &str, scope: Scope) -> bool {
-        let (store, identity): (String, _) =
-            (store.chars().take(MAX_ID_LENGTH).collect(), &self.state.identity);
-        if !identity.lacks(&store, entry, self.state.applied) {
+        let (store, identity) = (&store[..store.floor_char_boundary(MAX_ID_LENGTH)], &self.state.identity);
+        if !identity.lacks(store, entry, self.state.applied) {
             return false;
         }
-        let evidence = match identity.id.as_ref() == Some(&store) {
+        let evidence = match identity.id.as_deref() == Some(store) {
             true => format!("{witness} had seen {entry} entries, and the log had {}", self.state.applied),
             false => format!("{witness} had seen another store"),
         };
-        self.note_loss(Loss { store, scope, evidence, time: self.draft.time });
+        self.note_loss(Loss { store: store.into(), scope, evidence, time: self.draft.time });
         true
     }
 

@@ -82,7 +82,7 @@ impl Remote {
             let mut request = Request::new(Full::new(body.clone()));
             (*request.method_mut(), *request.uri_mut()) = (method.clone(), uri.clone());
             *request.headers_mut() = self.headers(of_agent)?;
-            request.headers_mut().extend(extra.clone());
+            extra.clone().map(|(name, value)| request.headers_mut().insert(name, value));
             let response = self.client.request(request).await.map_err(|error| match error.is_connect() {
                 true => Fault::Unreachable(root_cause(&error)),
                 false => Fault::Broken(root_cause(&error)),

@@ -1,10 +1,10 @@
 //! Keeps web pages away from the proxy, whether they ask openly or by DNS rebinding.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddrV4};
 
 use http::header::{HOST, ORIGIN};
 use http::uri::Authority;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 
 use crate::relay::output::Rejection;
 
@@ -25,7 +25,8 @@ pub(super) fn check(headers: &HeaderMap, allowed_hosts: &[String]) -> Result<(),
                 .any(|name| name.eq_ignore_ascii_case(host) || name.eq_ignore_ascii_case(authority.as_str()))
     };
     // Rebinding needs a name, so any address will do as a Host.
-    if !headers.get(HOST).is_some_and(|host| is_allowed(host.as_bytes(), |_| true)) {
+    let is_usual = |host: &HeaderValue| host.to_str().is_ok_and(|host| host.parse::<SocketAddrV4>().is_ok());
+    if !headers.get(HOST).is_some_and(|host| is_usual(host) || is_allowed(host.as_bytes(), |_| true)) {
         return Err(forbidden("Host"));
     }
     for origin in headers.get_all(ORIGIN) {

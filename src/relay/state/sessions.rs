@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::Instant;
 
 use super::ending::Close;
@@ -98,8 +98,14 @@ impl State {
         let Some(session) = self.sessions.get_mut(&id).filter(|session| session.scope == Scope::Own) else {
             return;
         };
-        let is_same =
-            |known: &HeaderMap| [VERSION, AUTHORIZATION].iter().all(|name| sent.get(name) == known.get(name));
+        // Among so few headers, looking at each is quicker than hashing a name.
+        fn value_in<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a HeaderValue> {
+            headers.iter().find_map(|(other, value)| (other == name).then_some(value))
+        }
+        let is_same = |known: &HeaderMap| {
+            value_in(sent, &VERSION) == value_in(known, &VERSION)
+                && sent.get(AUTHORIZATION) == known.get(AUTHORIZATION)
+        };
         if status == StatusCode::NOT_FOUND {
             self.end_session(id, Close::OwnSide);
         } else if status.is_success() && !session.accepted.as_ref().is_some_and(is_same) {

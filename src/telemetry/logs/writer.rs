@@ -10,6 +10,10 @@ use prometheus::IntCounter;
 
 /// Of the lines that wait. Past it, new ones are dropped.
 const MAX_BYTES: usize = 4 << 20;
+/// After a write, so that a busy process wakes this thread once for many lines.
+const PAUSE: Duration = Duration::from_millis(5);
+/// Other processes may write to the same pipe, and only so much is sure to arrive in one piece.
+const WRITE_BYTES: usize = nix::libc::PIPE_BUF;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(in crate::telemetry) static DROPPED: LazyLock<prometheus::Result<IntCounter>> = LazyLock::new(|| {
@@ -35,7 +39,7 @@ pub fn write_line(line: String) {
     let mut queue = QUEUE.lock();
     if queue.bytes + line.len() > MAX_BYTES {
         queue.unreported += 1;
-        return count_dropped();
+        return count_dropped(1);
     }
     queue.bytes += line.len();
     queue.lines.push_back(line);
@@ -60,15 +64,20 @@ fn write_queued() -> ! {
         QUEUED.wait_while(&mut queue, |queue| queue.lines.is_empty());
         let lines = std::mem::take(&mut queue.lines);
         drop(queue);
-        // One write for each line, since other processes may write to the same pipe.
-        for line in &lines {
-            stderr().write_all(line.as_bytes()).unwrap_or_else(|_| count_dropped());
+        let mut unwritten = lines.iter().peekable();
+        while let Some(first) = unwritten.next() {
+            let (mut text, mut count) = (first.clone(), 1);
+            while let Some(line) = unwritten.next_if(|line| text.len() + line.len() <= WRITE_BYTES) {
+                (text, count) = (text + line, count + 1);
+            }
+            stderr().write_all(text.as_bytes()).unwrap_or_else(|_| count_dropped(count));
         }
         QUEUE.lock().bytes -= lines.iter().map(String::len).sum::<usize>();
         EMPTIED.notify_all();
+        std::thread::sleep(PAUSE);
     }
 }
 
-fn count_dropped() {
-    DROPPED.iter().for_each(IntCounter::inc);
+fn count_dropped(lines: u64) {
+    DROPPED.iter().for_each(|dropped| dropped.inc_by(lines));
 }

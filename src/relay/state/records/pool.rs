@@ -1,7 +1,7 @@
 //! The calls that share their sampling quota: those of one session. A request to the direct door names
 //! no session, so a server that has that door has one pool for all its sessions.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::quota::Quota;
 use crate::relay::state::ids::{CallId, SamplingId};
@@ -10,7 +10,7 @@ use crate::relay::state::ids::{CallId, SamplingId};
 pub(crate) struct Pool {
     pub(crate) quota: Quota,
     /// The open calls of each tool, prompt or resource, oldest first.
-    subjects: HashMap<String, Vec<CallId>>,
+    subjects: BTreeMap<String, Vec<CallId>>,
     /// Sampling requests in the gate that may belong to any older call.
     pub(crate) waiting: BTreeSet<SamplingId>,
 }
