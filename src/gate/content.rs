@@ -23,7 +23,10 @@ pub(super) fn cost(params: &[u8]) -> Result<usize, Refusal> {
 
 /// For params that have a `cost`.
 pub(super) fn read(params: &[u8]) -> Result<Prompt, Refusal> {
-    serde_json::from_slice(params).map_err(|error| Refusal::new(Reason::Invalid, diagnose(params, &error)))
+    // The parser would check each string's encoding by itself, and far more slowly.
+    let parsed = simdutf8::basic::from_utf8(params)
+        .map_or_else(|_| serde_json::from_slice(params), serde_json::from_str);
+    parsed.map_err(|error| Refusal::new(Reason::Invalid, diagnose(params, &error)))
 }
 
 /// An answer that a peer or a reviewer wrote, held to the limits of a prompt.
