@@ -82,8 +82,9 @@ async fn serve_connection<F, B>(
     F: Future<Output = Response<B>>,
     B: Body<Error: Into<tower::BoxError>> + 'static,
 {
-    // Until then it needs no buffer.
-    if !matches!(stop.run_until_cancelled(timeout(HEAD_TIMEOUT, socket.readable())).await, Some(Ok(Ok(())))) {
+    // Until then it needs no buffer. A new socket counts as readable, so only a look at it tells.
+    let has_spoken = stop.run_until_cancelled(timeout(HEAD_TIMEOUT, socket.peek(&mut [0]))).await;
+    if !matches!(has_spoken, Some(Ok(Ok(1)))) {
         return;
     }
     inbound.note_first_bytes();

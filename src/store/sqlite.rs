@@ -1,7 +1,7 @@
 //! The embedded store: one file, which several processes may share.
 
-use std::fs::DirBuilder;
-use std::io::ErrorKind;
+use std::fs::{DirBuilder, File};
+use std::io::{ErrorKind, Read};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -88,6 +88,12 @@ impl Sqlite {
     fn free_on_disk(&self) -> Result<u64> {
         let disk = statvfs(&self.path)?;
         Ok(u64::from(disk.blocks_available()) * u64::from(disk.fragment_size()))
+    }
+
+    async fn write_reserve(&self) -> Result<u64> {
+        let (path, mut filler) = (self.reserve_path(), std::io::repeat(1).take(RESERVE_BYTES));
+        Ok(tokio::task::spawn_blocking(move || std::io::copy(&mut filler, &mut File::create(path)?))
+            .await??)
     }
 
     fn has_reserve(&self) -> bool {
@@ -301,7 +307,7 @@ impl Store for Sqlite {
         // If the room is all in free pages, the file does not fit, and `size` counts some of those in its place.
         if !self.has_reserve()
             && self.free_on_disk()? >= RESERVE_BYTES + LEAST_FREE
-            && tokio::fs::write(self.reserve_path(), vec![1; RESERVE_BYTES as usize]).await.is_err()
+            && self.write_reserve().await.is_err()
         {
             self.release_reserve().await?;
         }

@@ -10,7 +10,7 @@ use crate::load::MANY_CONNECTIONS;
 use crate::message::Era;
 use crate::report::{Table, grouped};
 use crate::rounds::Rounds;
-use crate::stage::{Placement, Stage, Variant, descriptor_limit, resident_mib};
+use crate::stage::{Placement, Stage, Variant, resident_mib};
 use crate::work::{SMALL, Shape, Work};
 
 /// For pooled connections, listeners and files.
@@ -28,7 +28,7 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
         return Ok(());
     }
     stage.place(Placement::Apart)?;
-    let (wanted, limit) = (u64::from(stage.options.sessions), descriptor_limit()?);
+    let (wanted, limit) = (u64::from(stage.options.sessions), sluice::net::descriptors::for_servers() as u64);
     let mut table = Table::plain("resident memory, MiB");
     for (case, agents_listen, label) in kinds {
         // Sluice holds each session's stream to the server, whether or not the agent holds one.
@@ -37,7 +37,7 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
         if count < wanted {
             let (limit, count, wanted) = (grouped(limit), grouped(count), grouped(wanted));
             table.note(format!(
-                "With {label}, the limit of {limit} descriptors allows {count} sessions, not {wanted}."
+                "With {label}, a server's {limit} descriptors allow {count} sessions, not {wanted}."
             ));
         }
         let trial = async |variant: &Variant| hold(stage, variant, count, agents_listen).await;

@@ -63,10 +63,6 @@ pub(crate) fn peak_resident_mib(pid: u32) -> anyhow::Result<f64> {
     Ok(first_number(&format!("/proc/{pid}/status"), "VmHWM")? / 1024.0)
 }
 
-pub(crate) fn descriptor_limit() -> anyhow::Result<u64> {
-    Ok(first_number("/proc/self/limits", "Max open files")? as u64)
-}
-
 pub(super) fn cores_of(pid: u32) -> anyhow::Result<Vec<usize>> {
     let allowed =
         sched_getaffinity(Pid::from_raw(pid.try_into()?)).with_context(|| format!("no process {pid}"))?;

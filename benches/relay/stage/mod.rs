@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use url::Url;
 
 pub(crate) use self::console::Console;
-pub(crate) use self::machine::{CpuClock, descriptor_limit, heap_mib, peak_resident_mib, resident_mib};
+pub(crate) use self::machine::{CpuClock, heap_mib, peak_resident_mib, resident_mib};
 use self::process::tethered;
 pub(crate) use self::process::{Process, exec_tethered};
 use self::sluice::Sluice;

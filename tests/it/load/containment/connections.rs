@@ -1,7 +1,7 @@
 //! What a server can make the sidecar open.
 
 use futures::StreamExt;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::{DESCRIPTORS, Neighbours, TOKEN};
@@ -9,6 +9,7 @@ use crate::harness::agent::Agent;
 use crate::harness::hostile::Abuse;
 use crate::harness::messages::{call, modern};
 use crate::harness::resources::Resources;
+use crate::harness::sluice::Config;
 use crate::harness::{eventually, raise_file_limit};
 
 #[tokio::test]
@@ -45,5 +46,21 @@ async fn a_server_that_dials_the_sidecars_ports_cannot_use_up_its_descriptors_or
         plain_call["params"]["arguments"] = serde_json::json!({"count": 0, "text": "", "times": 0});
         newcomer.send(plain_call).await;
         assert!(newcomer.receive().await["result"].is_object());
+    }
+}
+
+#[tokio::test]
+async fn a_thousand_agents_that_connect_first_and_speak_later_are_all_served() {
+    raise_file_limit();
+    let config = Config::new("servers: {docs: {url: 'http://127.0.0.1:1/mcp'}}");
+    let (proxy, mut sockets) = (config.proxy().await, Vec::new());
+    for _ in 0..1000 {
+        sockets.push(TcpStream::connect(proxy.address("listen")).await.unwrap());
+    }
+    for mut socket in sockets {
+        socket.write_all(b"PUT /mcp/docs HTTP/1.1\r\nhost: localhost\r\n\r\n").await.unwrap();
+        let mut status = [0; 12];
+        socket.read_exact(&mut status).await.unwrap();
+        assert_eq!(&status, b"HTTP/1.1 405");
     }
 }
