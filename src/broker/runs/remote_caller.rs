@@ -18,6 +18,8 @@ pub(super) struct RemoteCaller {
     state: Mutex<State>,
     /// The step or the question has changed.
     pub(super) changed: Notify,
+    /// There is a new question, which must not wait to be reported.
+    pub(super) has_asked: Notify,
     cancellation: watch::Sender<Option<Refusal>>,
 }
 
@@ -34,7 +36,12 @@ impl RemoteCaller {
     pub(super) fn new() -> Self {
         let state =
             State { can: Vec::new(), step: Step::Admit, polled: Instant::now(), asked: 0, question: None };
-        Self { state: state.into(), changed: Notify::new(), cancellation: watch::Sender::default() }
+        Self {
+            state: state.into(),
+            changed: Notify::new(),
+            has_asked: Notify::new(),
+            cancellation: watch::Sender::default(),
+        }
     }
 
     pub(super) fn set_abilities(&self, can: Vec<AskKind>) {
@@ -95,6 +102,7 @@ impl Agent for RemoteCaller {
             let mut state = self.state.lock();
             (state.asked, state.question) = (state.asked + 1, Some((question, sender)));
         }
+        self.has_asked.notify_one();
         self.changed.notify_one();
         reply.await.unwrap_or(Err(AskError::Abandoned))
     }

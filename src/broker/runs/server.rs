@@ -9,7 +9,7 @@ use async_nats::{Client, Message, Subject};
 use bytes::Bytes;
 use futures::StreamExt;
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
@@ -161,7 +161,7 @@ impl Server {
         let mut is_stopping = false;
         loop {
             tokio::select! {
-                () = caller.changed.notified() => sleep(REPORT_DELAY).await,
+                () = caller.changed.notified() => drop(timeout(REPORT_DELAY, caller.has_asked.notified()).await),
                 () = self.stop.cancelled(), if !is_stopping => is_stopping = true,
             }
             if is_stopping {
