@@ -1,6 +1,7 @@
 //! What Sluice adds to an MCP exchange, beside nginx, which reads nothing. Run `scripts/bench --help`.
 
 mod agent;
+mod api;
 mod cases;
 mod load;
 mod message;

@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::api::Api;
 use crate::message::Era;
 
 pub(crate) const SMALL: usize = 200;
@@ -43,8 +44,8 @@ pub(crate) enum Shape {
     Prompt,
     /// The same, as the input of a modern task.
     Task,
-    /// The same, as a chat completion at the direct door on this port.
-    Direct(u16),
+    /// The same, in this API at the direct door on this port.
+    Direct(Api, u16),
     /// The agent asks the server for the completion.
     Inverted,
 }
@@ -73,7 +74,7 @@ impl Work {
             Shape::Deep => json!({"content": [], "structuredContent": {"trees": trees(self.size)}}),
             Shape::Tools => return listing(era, (0..self.size).map(tool).collect()),
             Shape::Inverted => return complete(era, Self { size: SMALL, ..self }.completion()),
-            Shape::Request | Shape::Prompt | Shape::Task | Shape::Direct(_) => text(repeat(PROSE, SMALL)),
+            Shape::Request | Shape::Prompt | Shape::Task | Shape::Direct(..) => text(repeat(PROSE, SMALL)),
         };
         complete(era, result)
     }
@@ -82,7 +83,7 @@ impl Work {
         (self.shape == Shape::Request).then(|| repeat(PROSE, self.size).into())
     }
 
-    /// The parameters of the sampling request, or the body of the chat completion.
+    /// The parameters of the sampling request, or the body for the direct door.
     pub(crate) fn prompt(self) -> Option<Value> {
         let text = || {
             let rest =
@@ -94,9 +95,7 @@ impl Work {
                 let content = json!({"type": "text", "text": text()});
                 Some(json!({"messages": [{"role": "user", "content": content}], "maxTokens": MAX_TOKENS}))
             }
-            Shape::Direct(_) => Some(
-                json!({"messages": [{"role": "user", "content": text()}], "model": "echo", "max_tokens": MAX_TOKENS}),
-            ),
+            Shape::Direct(api, _) => Some(api.body(text(), MAX_TOKENS)),
             _ => None,
         }
     }

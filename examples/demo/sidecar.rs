@@ -57,7 +57,8 @@ impl Sidecar {
 }
 
 pub(crate) fn loopback_client() -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder().no_proxy().build()
+    sluice::net::tls::install_for_libraries();
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build()
 }
 
 fn command(options: &Options, folder: &Path) -> std::io::Result<Command> {

@@ -121,10 +121,19 @@ conda_install() {
     link "$prefix/bin/$1"
 }
 
-# make_venv DIRECTORY REQUIREMENTS
+# make_node_modules DIRECTORY PROJECT [OPTION...]
+make_node_modules() {
+  have npm || fail "install npm"
+  mkdir -p "$1"
+  cp "$2"/package{,-lock}.json "$1/"
+  npm ci --prefix "$1" --cache "$scratch" --loglevel=error \
+    --ignore-scripts --no-audit --no-fund --no-update-notifier "${@:3}"
+}
+
+# make_venv DIRECTORY REQUIREMENTS [OPTION...]
 make_venv() {
   local uv=("$tools/uv/bin/uv" --quiet --cache-dir "$scratch/uv")
   rm -rf "$1"
   "${uv[@]}" venv --python "$tools/uv/bin/python" "$1"
-  "${uv[@]}" pip install --python "$1/bin/python" --compile-bytecode --requirement "$2"
+  "${uv[@]}" pip install --python "$1/bin/python" --compile-bytecode --requirement "$2" "${@:3}"
 }

@@ -1,4 +1,4 @@
-"""Download a SmolLM2 model and write it as GGUF, without needing torch.
+"""Download a SmolLM2 or a MiniLM model and write it as GGUF, without needing torch.
 
 Usage: make_gguf.py REPOSITORY OUTPUT
 """
@@ -23,14 +23,19 @@ def convert(repository: str, output: str) -> None:
         return Path(hf_hub_download(repository, name))
 
     config = json.loads(fetch("config.json").read_bytes())
-    writer = gguf.GGUFWriter(output, "llama")
+    tokenizer = json.loads(fetch("tokenizer.json").read_bytes())
+    writer = gguf.GGUFWriter(output, config["model_type"])
     writer.add_name(repository)
     add_shape(writer, config)
-    add_tokenizer(writer, config, json.loads(fetch("tokenizer.json").read_bytes()))
-    writer.add_chat_template(
-        json.loads(fetch("tokenizer_config.json").read_bytes())["chat_template"]
-    )
-    add_weights(writer, config, fetch("model.safetensors"))
+    if config["model_type"] == "bert":
+        add_encoder(writer, config, tokenizer, fetch("model.safetensors"))
+    else:
+        add_decoder(writer, config)
+        add_tokenizer(writer, config, tokenizer)
+        writer.add_chat_template(
+            json.loads(fetch("tokenizer_config.json").read_bytes())["chat_template"]
+        )
+        add_weights(writer, config, fetch("model.safetensors"))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -45,6 +50,33 @@ def add_shape(writer: gguf.GGUFWriter, config: Json) -> None:
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_head_count(config["num_attention_heads"])
+
+
+def add_encoder(writer: gguf.GGUFWriter, config: Json, tokenizer: Json, safetensors: Path) -> None:
+    writer.add_layer_norm_eps(config["layer_norm_eps"])
+    writer.add_causal_attention(False)
+    writer.add_pooling_type(gguf.PoolingType.MEAN)
+    ids = tokenizer["model"]["vocab"]
+    writer.add_tokenizer_model("bert")
+    writer.add_token_type_count(config["type_vocab_size"])
+    writer.add_token_list([mark_word_start(token) for token in sorted(ids, key=ids.get)])
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, config["num_hidden_layers"])
+    for name, tensor in read_tensors(safetensors):
+        # The rest, such as the pooler, is not used for embeddings.
+        if name.startswith(("embeddings.", "encoder.")) and (
+            gguf_name := names.get_name(name, try_suffixes=[".weight", ".bias"])
+        ):
+            writer.add_tensor(gguf_name, tensor)
+
+
+def mark_word_start(token: str) -> str:
+    """WordPiece marks a piece that continues a word; llama.cpp marks one that starts it."""
+    if token.startswith("[") and token.endswith("]"):
+        return token
+    return token[2:] if token.startswith("##") else "\u2581" + token
+
+
+def add_decoder(writer: gguf.GGUFWriter, config: Json) -> None:
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
@@ -87,12 +119,13 @@ def read_tensors(safetensors: Path) -> Iterator[tuple[str, Tensor]]:
         data = file.read()
     header.pop("__metadata__", None)
     for name, entry in header.items():
-        if entry["dtype"] != "BF16":
-            sys.exit(f"{name} is {entry['dtype']}; only BF16 is supported")
         start, end = entry["data_offsets"]
-        # numpy has no bfloat16, but it is the upper half of a float32.
-        bits = np.frombuffer(data[start:end], "<u2").astype(np.uint32) << 16
-        yield name, bits.view(np.float32).reshape(entry["shape"])
+        if entry["dtype"] == "F32":
+            yield name, np.frombuffer(data[start:end], np.float32).reshape(entry["shape"])
+        elif entry["dtype"] == "BF16":
+            # numpy has no bfloat16, but it is the upper half of a float32.
+            bits = np.frombuffer(data[start:end], "<u2").astype(np.uint32) << 16
+            yield name, bits.view(np.float32).reshape(entry["shape"])
 
 
 def interleave_rotary_halves(weight: Tensor, heads: int) -> Tensor:

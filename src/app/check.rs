@@ -1,13 +1,15 @@
 //! What `sluice check` loads and tries.
 
 use anyhow::{anyhow, bail};
+use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 use super::Operator;
-use super::proxy::direct_url;
+use super::direct_port::reachable;
 use super::sidecar::{Purpose, Sidecar};
-use crate::config::{Config, Faults, Live, Source};
+use crate::config::{Config, Endpoint, Faults, Live, Source};
 use crate::keeper::Policy;
+use crate::model;
 use crate::relay::front::probe::probe;
 use crate::relay::{Front, Relay};
 use crate::telemetry::Metrics;
@@ -22,11 +24,11 @@ pub fn load(source: &Source) -> anyhow::Result<Config> {
         config.as_ref().map_or_else(Faults::policy_file, |config| config.policy_file.as_deref());
     match (policy_file.map(Policy::load).transpose(), config) {
         (Err(of_policy), Err(of_config)) => bail!("{of_config}\n{of_policy:#}"),
-        (policy, config) => policy.and(Ok(config?)),
+        (policy, config) => policy.and(Ok(config?)).and_then(|config| config.check_prices().map(|()| config)),
     }
 }
 
-/// Tries the broker, the keeper, the workers and the servers. No model is called.
+/// Tries the broker, the keeper, the workers, the keys and the servers. No model is called.
 pub async fn connect(config: Config) -> anyhow::Result<Vec<Finding>> {
     let (live, _) = Live::new(config);
     let mut findings = Vec::new();
@@ -49,6 +51,7 @@ pub async fn connect(config: Config) -> anyhow::Result<Vec<Finding>> {
             findings.extend(workers);
         }
     }
+    findings.extend(keys(&live.now()).await);
     let gate = match Sidecar::without_console(&live, &Metrics::new()?, Purpose::Checking).await {
         Ok(sidecar) => sidecar.gate,
         Err(error) => {
@@ -57,11 +60,10 @@ pub async fn connect(config: Config) -> anyhow::Result<Vec<Finding>> {
         }
     };
     // A child is only greeted, so its direct door need not be open.
-    let (door, never) = (Some(direct_url(live.now().listen)), CancellationToken::new());
-    for name in live.now().servers.keys() {
+    let (door, never) = (Some(reachable(live.now().listen)), CancellationToken::new());
+    for (name, _) in live.now().servers.iter().filter(|(_, server)| server.endpoint != Endpoint::DoorOnly) {
         let greeted = async {
-            let relay =
-                Relay::new(gate.clone(), std::slice::from_ref(name), Front::Stdio, door.clone(), &never)?;
+            let relay = Relay::new(gate.clone(), std::slice::from_ref(name), Front::Stdio, door, &never)?;
             let version = probe(&relay, name).await;
             relay.close().await;
             anyhow::Ok(format!("speaks MCP {}", version?))
@@ -69,4 +71,16 @@ pub async fn connect(config: Config) -> anyhow::Result<Vec<Finding>> {
         findings.push((format!("server {name}"), greeted.await));
     }
     Ok(findings)
+}
+
+async fn keys(config: &Config) -> Vec<Finding> {
+    let in_use = config.models.iter().filter(|(name, model)| model.provider.has_api() && config.uses(name));
+    let tried = in_use.map(async |(name, settings)| {
+        let found = model::probe(settings, config.nats.is_none()).await;
+        let found = found.or_else(|| {
+            config.nats.as_ref().map(|_| Ok("not tried, since only its workers have the credentials"))
+        })?;
+        Some((format!("key of {name}"), found.map(String::from)))
+    });
+    join_all(tried).await.into_iter().flatten().collect()
 }

@@ -12,8 +12,9 @@ use super::reload::Reloader;
 use super::{Shutdown, bind, start_admin};
 use crate::broker;
 use crate::cluster::callout::Callout;
-use crate::cluster::injector::{self, Certificate};
+use crate::cluster::injector;
 use crate::config::{Config, Live};
+use crate::net::tls::Certificate;
 use crate::protocol::subjects::ClientRole;
 use crate::telemetry::Metrics;
 
@@ -44,7 +45,7 @@ pub(super) fn start_injector(
     let config = live.now();
     let settings =
         config.injector.as_ref().context("`sluice serve injector` needs `injector` in the file")?;
-    let certificate = Certificate::load(settings).context("injector")?;
+    let certificate = Certificate::load(&settings.cert_file, &settings.key_file).context("injector")?;
     let listener = bind("injector.listen", settings.listen.0)?;
     tracing::info!(listen = %listener.local_addr()?, "injecting sidecars");
     tasks.spawn(injector::serve(

@@ -2,6 +2,8 @@
 
 pub mod check;
 mod console;
+mod direct_port;
+mod direct_service;
 mod embedded_keeper;
 mod kubernetes;
 mod models;

@@ -31,8 +31,7 @@ impl Operator {
         let Some(nats) = &config.nats else {
             // These commands admit nothing, so a faulty policy file must not stand in their way.
             // Nor do they lead: their file's `retention` may not be the proxies'.
-            let keeper_settings =
-                watch::channel(Arc::new(KeeperSettings { config: config.clone(), policy: None })).1;
+            let keeper_settings = watch::channel(Arc::new(KeeperSettings::without_policy(config.clone()))).1;
             let reached = Sqlite::in_folder(&config.state_dir()?).describe();
             return Ok(Self {
                 keeper: embedded_keeper::start(keeper_settings, false, &Metrics::new()?)?,

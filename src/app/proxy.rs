@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use http_body_util::Either;
 use hyper::body::Incoming;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
@@ -15,7 +14,7 @@ use tokio_util::task::TaskTracker;
 use super::reload::Reloader;
 use super::shutdown::LAST_ROWS;
 use super::sidecar::Sidecar;
-use super::{Shutdown, bind, start_admin};
+use super::{Shutdown, bind, direct_port, start_admin};
 use crate::config::{Config, DEFAULT_ADMIN_PORT, Source};
 use crate::direct;
 use crate::domain::{Mode, Name};
@@ -43,11 +42,22 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
     let servers = chosen_servers(&config, gate, only.as_ref(), front)?;
     let listener = (front == Front::Http).then(|| bind("listen", config.listen)).transpose()?;
     let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
-    let direct_listener = bind_direct(&config, &servers, front)?;
-    let direct = direct_listener.as_ref().map(TcpListener::local_addr).transpose()?;
-    let door = address.or(direct).map(direct_url);
+    let port = direct_port::Port::of_proxy(&config)?;
+    let direct = port.as_ref().map(|port| port.url.clone());
+    let plain = address.or(port.as_ref().and_then(direct_port::Port::plain_address));
+    // With --stdio there may be no port yet that a child could use.
+    let has_door = |name| config.servers.get(name).is_some_and(|server| server.direct.is_some());
+    let for_children =
+        (plain.is_none() && servers.iter().any(has_door)).then(direct_port::Port::on_loopback).transpose()?;
+    let door = plain
+        .or(for_children.as_ref().and_then(direct_port::Port::plain_address))
+        .map(direct_port::reachable);
+    let direct = direct.or(for_children.as_ref().map(|port| port.url.clone()));
     let relay = Arc::new(Relay::new(gate.clone(), &servers, front, door, &shutdown.begun)?);
-    direct_listener.into_iter().for_each(|listener| serve_direct(&relay, listener));
+    for port in port.into_iter().chain(for_children) {
+        // Until the process ends, since a call that is draining may need it.
+        port.serve(relay.clone(), CancellationToken::new(), TaskTracker::new());
+    }
     // An override of a server's mode decides what the first `initialize` declares.
     let _ = timeout(FIRST_CONTROLS, gate.controls.first_asked()).await;
 
@@ -65,12 +75,7 @@ pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Re
             (mode == Mode::Off).then_some("to answer its sampling requests, set --sampling and --model");
         tracing::info!(server = %server.name, url, sampling = %mode, hint, "relaying");
     }
-    tracing::info!(
-        listen = address.map(|address| address.to_string()),
-        direct = direct.map(direct_url).as_deref(),
-        admin,
-        "ready"
-    );
+    tracing::info!(listen = address.map(|address| address.to_string()), direct, admin, "ready");
 
     let served = async {
         match listener {
@@ -119,38 +124,13 @@ fn chosen_servers(
     }
 }
 
-/// With `--stdio` there is no other port, so a child that has the direct door needs one on loopback.
-fn bind_direct(config: &Config, servers: &[Name], front: Front) -> anyhow::Result<Option<TcpListener>> {
-    let has_door = |name| config.servers.get(name).is_some_and(|server| server.direct.is_some());
-    let for_child = (front == Front::Stdio && servers.iter().any(has_door))
-        .then(|| SocketAddr::from(([127, 0, 0, 1], 0)));
-    config.direct_listen.or(for_child).map(|address| bind("directListen", address)).transpose()
-}
-
-pub(super) fn direct_url(mut address: SocketAddr) -> Arc<str> {
-    if address.ip().is_unspecified() {
-        address.set_ip([127, 0, 0, 1].into());
-    }
-    format!("http://{address}/v1").into()
-}
-
-/// It exposes no MCP, and serves until the process ends, since a call that is draining may need it.
-fn serve_direct(relay: &Arc<Relay>, listener: TcpListener) {
-    let relay = relay.clone();
-    let service = move |request, inbound| {
-        let relay = relay.clone();
-        async move { direct::handle(&relay, request, &inbound).await }
-    };
-    tokio::spawn(server::serve(listener, service, CancellationToken::new(), TaskTracker::new()));
-}
-
 async fn serve_http(relay: &Arc<Relay>, listener: TcpListener, shutdown: &Shutdown) {
     let (stop, connections, handler) = (CancellationToken::new(), TaskTracker::new(), relay.clone());
     let service = move |request: hyper::Request<Incoming>, inbound| {
         let relay = handler.clone();
         async move {
-            match request.uri().path().starts_with("/v1/") {
-                true => Box::pin(direct::handle(&relay, request, &inbound)).await.map(Either::Left),
+            match direct::is_api_path(request.uri().path()) {
+                true => Box::pin(direct::handle(&*relay, request, &inbound)).await,
                 false => http::handle(&relay, request, &inbound).await,
             }
         }

@@ -94,6 +94,6 @@ impl Reloader {
 
 fn parse(text: &str, source: &Source) -> anyhow::Result<Config> {
     let config = Config::parse(text, source.file.as_deref(), &source.flags)?;
-    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    config.quick_warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(config)
 }

@@ -17,7 +17,7 @@ use super::reload::Reloader;
 use super::screen::ScreenWorker;
 use super::shared_keeper::SharedKeeper;
 use super::shutdown::LAST_ROWS;
-use super::{Shutdown, console, kubernetes, start_admin};
+use super::{Shutdown, console, direct_service, kubernetes, start_admin};
 use crate::broker::{self, Execution, JobMemory, Worker};
 use crate::config::{Config, Provider, SCREEN_APPROVER, Source};
 use crate::domain::Name;
@@ -39,6 +39,8 @@ pub enum Role {
     Console,
     /// Adds a sidecar to each labelled Kubernetes pod
     Injector,
+    /// Serves the direct door alone, for servers that many agents share. It runs only when named, and by itself
+    Direct,
 }
 
 /// With no role named, runs all that the file calls for.
@@ -51,6 +53,13 @@ pub async fn run(
     let (reloader, live) = Reloader::load(source)?;
     if roles == [Role::Injector] {
         return kubernetes::run_injector(reloader, &live, admin, shutdown).await;
+    }
+    if roles.contains(&Role::Direct) {
+        ensure!(
+            roles.len() == 1,
+            "`sluice serve direct` has a sidecar's rights, so it runs with no other role"
+        );
+        return direct_service::run(reloader, &live, admin, shutdown).await;
     }
     let config = live.now();
     let nats = config.nats.as_ref().context(

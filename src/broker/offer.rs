@@ -238,7 +238,10 @@ async fn offer_once<Reply: DeserializeOwned>(
             Some(JobStatus::TooLarge) => Some(Err(Undelivered::TooLarge(client.max_payload()))),
             // A stream whose subjects cover the job's acknowledges it, and is no worker.
             None if reply.get("stream").is_some() && reply.get("seq").is_some() => continue,
-            None => Some(serde_json::from_str(reply.text()).map_err(|_| Undelivered::Malformed)),
+            None => Some(
+                serde_json::from_str(&crate::mcp::replace_lone_surrogates(reply.text()))
+                    .map_err(|_| Undelivered::Malformed),
+            ),
         };
         // The caller is about to notice too, and nobody may be told that a late reply won.
         if kind == JobKind::Review && Instant::now() >= offer.deadline {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::FalseyValueParser;
 use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
 use clap_complete::Shell;
 
@@ -58,7 +59,7 @@ pub(super) enum Command {
     /// Report every fault in the settings
     #[command(after_help = examples::CHECK)]
     Check {
-        /// Also try the broker, the workers and the servers. No model is called
+        /// Also try the broker, the workers, the keys and the servers. No model is called
         #[arg(long)]
         connect: bool,
         #[command(flatten)]
@@ -205,11 +206,14 @@ pub(super) struct Settings {
 pub(super) struct WorkerSettings {
     #[command(flatten)]
     settings: Settings,
-    /// The model that answers: openai/gpt-4o-mini, echo, or a name from the file. Its key comes from
+    /// The model that answers: openai/gpt-6-luna, echo, or a name from the file. Its key comes from
     /// SLUICE_API_KEY or, with the provider's own URL, from the provider's usual variable
     #[arg(long, env = "SLUICE_MODEL", value_name = "PROVIDER/MODEL")]
     model: Option<String>,
-    /// The endpoint of --model, such as http://127.0.0.1:8080/v1
+    /// The model that gives embeddings at the direct door, such as openai/text-embedding-3-small
+    #[arg(long, env = "SLUICE_EMBEDDING_MODEL", value_name = "PROVIDER/MODEL")]
+    embedding_model: Option<String>,
+    /// The endpoint of --model and --embedding-model, such as http://127.0.0.1:8080/v1
     #[arg(long, env = "SLUICE_BASE_URL", hide_env_values = true, value_name = "URL")]
     base_url: Option<String>,
 }
@@ -221,6 +225,9 @@ pub(super) struct ProxySettings {
     sampling: Option<Mode>,
     #[command(flatten)]
     workers: WorkerSettings,
+    /// Point the OpenAI, Anthropic and Google SDKs of a stdio server at Sluice, so that it needs no key
+    #[arg(long, env = "SLUICE_DIRECT", value_parser = FalseyValueParser::new(), conflicts_with = "upstream")]
+    direct: bool,
     /// The most tokens in one answer. Default: 1024
     #[arg(long, env = "SLUICE_MAX_TOKENS", value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_tokens: Option<u32>,
@@ -266,9 +273,9 @@ impl From<Settings> for Source {
 }
 
 impl From<WorkerSettings> for Source {
-    fn from(WorkerSettings { settings, model, base_url }: WorkerSettings) -> Self {
+    fn from(WorkerSettings { settings, model, embedding_model, base_url }: WorkerSettings) -> Self {
         let Self { file, flags } = settings.into();
-        Self { file, flags: Flags { model, base_url, ..flags } }
+        Self { file, flags: Flags { model, embedding_model, base_url, ..flags } }
     }
 }
 
@@ -286,6 +293,7 @@ impl From<ProxySettings> for Source {
                 admin: settings.admin,
                 namespace: settings.namespace,
                 agent: settings.agent,
+                direct: settings.direct,
                 server: settings.server,
                 upstream: settings.upstream,
                 command: settings.command,

@@ -3,10 +3,11 @@
 use std::io::{Write, stdout};
 
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 
 use crate::app;
-use crate::config::{Budget, Per, Server, Source};
-use crate::domain::{Measure, Mode, Usd};
+use crate::config::{Budget, Model, Per, Server, Source};
+use crate::domain::{Measure, Mode, Name, Price, Pricing, Usd};
 
 pub(super) async fn run(source: &Source, connect: bool) -> Result<()> {
     let (config, mut out) = (app::check::load(source)?, stdout());
@@ -15,7 +16,14 @@ pub(super) async fn run(source: &Source, connect: bool) -> Result<()> {
         "there is nothing to check; name a file with -c"
     );
     let servers = config.servers.values().map(|server| describe_server(server));
-    servers.chain(config.budgets.iter().map(describe_budget)).try_for_each(|line| writeln!(out, "{line}"))?;
+    let is_shown = |(name, model): &(&Name, &Model)| {
+        model.provider.ask_kind().is_none() || model.price.is_some() && config.uses(name)
+    };
+    let models = config.models.iter().filter(is_shown).map(|(name, model)| describe_price(name, model));
+    servers
+        .chain(models)
+        .chain(config.budgets.iter().map(describe_budget))
+        .try_for_each(|line| writeln!(out, "{line}"))?;
     config.warnings().iter().try_for_each(|warning| writeln!(out, "WARN  {warning}"))?;
     writeln!(out, "ok    settings")?;
     let findings = if connect { app::check::connect(config).await? } else { Vec::new() };
@@ -41,6 +49,38 @@ pub(super) fn describe_server(Server { name, rules, .. }: &Server) -> String {
     format!(
         "server {name}: {steps}at most {} requests a call and {} tokens each",
         rules.max_per_call, rules.max_tokens
+    )
+}
+
+fn describe_price(name: &Name, model: &Model) -> String {
+    /// Below every tier of the catalogue, and above every one.
+    const LENGTHS: [u64; 2] = [1000, 1_000_000];
+    let Some(pricing) = model.pricing() else {
+        return format!("model {name}: no price; set `price` or `priceAs` to count its dollars");
+    };
+    let [short, long] = LENGTHS.map(|length| pricing.rates(length, Timestamp::now()));
+    let describe = |Price { input, output, cached_input, cache_write }| {
+        let rates = [
+            ("input", Some(input)),
+            ("cached", cached_input),
+            ("cache write", cache_write),
+            ("output", Some(output)),
+        ];
+        rates
+            .iter()
+            .filter_map(|(kind, rate)| Some(format!("{kind} {}", (*rate)?)))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let dearest =
+        long.filter(|_| long != short).map_or_default(|long| format!(" (long prompts: {})", describe(long)));
+    let source = match &pricing {
+        Pricing::Fixed(_) => "its `price`".into(),
+        Pricing::Listed(listing) => format!("the catalogue's {}/{}", listing.provider, listing.model),
+    };
+    format!(
+        "model {name}: USD for a million tokens: {}{dearest}; from {source}",
+        short.map_or_default(describe)
     )
 }
 

@@ -63,6 +63,7 @@ fn flags(source: &Source, matches: &ArgMatches) -> Result<(Vec<String>, Vec<Stri
         let Some((long, value)) = arg.get_long().zip(value) else { continue };
         match (long, &source.file) {
             ("stdio" | "server", _) => {}
+            ("direct", _) => flags.extend(source.flags.direct.then(|| "--direct".into())),
             ("config", Some(file)) => flags.extend(["-c".into(), text(&absolute(file)?)?]),
             _ if arg.is_hide_env_values_set()
                 && matches.value_source(id) == Some(ValueSource::EnvVariable) =>

@@ -1,6 +1,14 @@
 //! Helpers for the JSON that providers take and give.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
+
+/// An object of these members, which are moved where `json!` would copy them.
+macro_rules! object {
+    ($($name:literal: $value:expr),* $(,)?) => {
+        serde_json::Value::from_iter([$(($name, serde_json::Value::from($value))),*])
+    };
+}
+pub(super) use object;
 
 /// Leaves out the members that are null or an empty list, which some endpoints refuse. It goes no
 /// deeper, since a tool's schema and arguments must stay as they are.
@@ -9,6 +17,20 @@ pub(super) fn compact(mut object: Value) -> Value {
         members.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
     }
     object
+}
+
+/// Merges objects at every depth. A null removes its member, and any other value replaces it.
+pub fn merge(target: &mut Value, patch: &Value) {
+    let Some(members) = patch.as_object() else { return patch.clone_into(target) };
+    if !target.is_object() {
+        *target = Value::Object(Map::new());
+    }
+    for (name, value) in members {
+        match (value, target.as_object_mut()) {
+            (Value::Null, Some(own)) => drop(own.shift_remove(name)),
+            _ => merge(&mut target[name], value),
+        }
+    }
 }
 
 /// The items of a list that may be missing.

@@ -18,6 +18,9 @@ pub(super) struct Conform<'a> {
 impl Conform<'_> {
     /// `None` if the value has a fault.
     pub(super) fn value(&mut self, key: &str, node: &Node, schema: &Json) -> Option<Json> {
+        if *schema == true {
+            return Some(yaml::to_json(node, self.source));
+        }
         // Where a key takes a single value or a section, what is written decides.
         let is_map = matches!(node.value, Value::Map(_));
         let choices = schema["anyOf"].as_array().map_or(&[][..], Vec::as_slice);

@@ -18,7 +18,7 @@ use super::server::ServerKeys;
 use super::values::{Address, within};
 use super::{
     Access, Bounds, Budget, Callout, Config, Console, Injector, Limits, ListenToken, Model, Nats, Provider,
-    Retention, Template, yaml,
+    Retention, Template, Tls, yaml,
 };
 use crate::domain::Name;
 
@@ -38,8 +38,11 @@ pub(super) struct File {
     pub(super) listen: Option<Address>,
     /// A secret. With it, MCP is served only at /<token>/mcp/<server>. Or set SLUICE_LISTEN_TOKEN.
     pub(super) listen_token: Option<Template>,
-    /// Where the proxy serves the direct door alone, for servers in other pods.
+    /// Where the direct door is served alone, for servers on other hosts. Default: nowhere for a proxy, and
+    /// 127.0.0.1:8644 for `sluice serve direct`.
     direct_listen: Option<Address>,
+    /// A certificate, with which `directListen` serves HTTPS.
+    direct_tls: Option<Tls>,
     /// Names besides loopback's by which agents and browser pages may reach the proxy.
     allowed_hosts: Vec<String>,
     /// Where the proxy serves /metrics, /healthz and /readyz. Default: 127.0.0.1:9642.
@@ -101,7 +104,8 @@ impl File {
                 .entry(Name::nearest(&provider.to_string()))
                 .or_insert_with(|| Model { accepts: Vec::new(), ..Model::new(provider) });
         }
-        for (name, model) in &self.models {
+        for (name, model) in &mut self.models {
+            model.resolve_paths(folder);
             model.check(&format!("models.{name}"), self.nats.is_some(), faults);
         }
         let declared = Declared {
@@ -154,6 +158,7 @@ impl File {
             listen: self.listen.map_or(([127, 0, 0, 1], 8642).into(), |address| address.0),
             listen_token: self.listen_token,
             direct_listen: self.direct_listen.map(|address| address.0),
+            direct_tls: self.direct_tls.map(|tls| tls.resolve(folder)),
             allowed_hosts: self.allowed_hosts,
             admin: self.admin.map(|address| address.0),
             nats: self.nats.map(|nats| nats.resolve(folder, faults)),

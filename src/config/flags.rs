@@ -2,12 +2,13 @@
 
 use strum::VariantNames;
 
+use super::direct::DirectKey;
 use super::fault_list::FaultList;
 use super::file::File;
 use super::limits::LEAST_MEMORY;
 use super::server::ServerKeys;
 use super::{Address, Model, Nats, Protocol, Provider, Size, Template};
-use crate::domain::{Mode, Name};
+use crate::domain::{Mode, ModelKind, Name};
 
 /// The key for a model that `--model` describes. It has no flag, which `ps` would show.
 pub const KEY_VARIABLE: &str = "SLUICE_API_KEY";
@@ -28,7 +29,9 @@ pub struct Flags {
     pub max_tokens: Option<u32>,
     pub max_per_call: Option<u32>,
     pub model: Option<String>,
+    pub embedding_model: Option<String>,
     pub base_url: Option<String>,
+    pub direct: bool,
     pub server: Option<Name>,
     pub upstream: Option<String>,
     pub command: Vec<String>,
@@ -60,31 +63,46 @@ impl Flags {
         if let Some(url) = self.nats.as_ref().map(Template::literal) {
             file.nats.get_or_insert_with(|| Nats::at(url.clone())).url = url.clone();
         }
-        if let Err(fault) = self.apply_model(file) {
-            faults.add("--model", fault);
-        }
+        self.apply_models(file, faults);
         if let Err(fault) = self.apply_server(file) {
             faults.add("--server", fault);
         }
     }
 
-    fn apply_model(&self, file: &mut File) -> Result<(), String> {
-        let Some(spec) = self.model.as_deref().map(str::trim) else {
-            return self.base_url.as_ref().map_or(Ok(()), |_| Err("is needed with --base-url".into()));
+    fn apply_models(&self, file: &mut File, faults: &mut FaultList) {
+        let given = [
+            ("--model", &self.model, ModelKind::Completion),
+            ("--embedding-model", &self.embedding_model, ModelKind::Embedding),
+        ];
+        if self.base_url.is_some() && given.iter().all(|(_, spec, _)| spec.is_none()) {
+            faults.add("--model", "is needed with --base-url");
+        }
+        let apply = |(flag, spec, kind): (&str, &Option<String>, _)| {
+            self.apply_model(spec.as_deref()?.trim(), kind, file)
+                .map_err(|fault| faults.add(flag, fault))
+                .ok()
         };
-        let name = match file.models.get_key_value(spec) {
+        let names: Vec<_> = given.into_iter().filter_map(apply).collect();
+        if !names.is_empty() {
+            file.defaults.models = Some(names);
+        }
+    }
+
+    fn apply_model(&self, spec: &str, kind: ModelKind, file: &mut File) -> Result<Name, String> {
+        match file.models.get_key_value(spec).filter(|(_, model)| model.kind == kind) {
             Some(_) if self.base_url.is_some() => {
-                return Err("names a model of the file, so --base-url cannot apply".into());
+                Err("names a model of the file, so --base-url cannot apply".into())
             }
-            Some((name, _)) => name.clone(),
+            Some((name, _)) => Ok(name.clone()),
             None => {
                 let (name, model) = self.described_model(spec)?;
-                file.models.insert(name.clone(), model);
-                name
+                if file.models.get(&name).is_some_and(|other| other.kind != kind) {
+                    return Err(format!("`{name}` is the name of a model of another kind"));
+                }
+                file.models.insert(name.clone(), Model { kind, ..model });
+                Ok(name)
             }
-        };
-        file.defaults.models = Some(vec![name]);
-        Ok(())
+        }
     }
 
     fn described_model(&self, spec: &str) -> Result<(Name, Model), String> {
@@ -95,7 +113,7 @@ impl Flags {
         let provider = provider.ok_or_else(|| {
             let providers = Provider::VARIANTS.join(", ");
             format!(
-                "{spec:?} is not PROVIDER/MODEL, such as openai/gpt-4o-mini; the providers are {providers}"
+                "{spec:?} is not PROVIDER/MODEL, such as openai/gpt-6-luna; the providers are {providers}"
             )
         })?;
         let model = Model {
@@ -114,7 +132,13 @@ impl Flags {
         keys.url = self.upstream.as_ref().map(Template::literal);
         keys.command = self.command.first().map(Template::literal);
         keys.args = self.command.iter().skip(1).map(Template::literal).collect();
+        keys.direct = DirectKey::Switch(self.direct);
         if keys.url.is_none() && keys.command.is_none() {
+            // A server with a URL needs a token, which only the file can give it.
+            let children = file.servers.values_mut().filter(|keys| self.direct && keys.command.is_some());
+            children
+                .filter(|keys| keys.direct.resolve().is_none())
+                .for_each(|keys| keys.direct = DirectKey::Switch(true));
             return Ok(());
         }
         let name = self.server.clone().unwrap_or_else(|| Name::nearest("default"));

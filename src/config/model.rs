@@ -1,10 +1,14 @@
+use std::path::{Path, PathBuf};
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use super::Template;
 use super::fault_list::FaultList;
-use crate::domain::{Allow, AskKind, Price};
+use super::values::within;
+use super::{Provider, ProviderApi, Template, extra_body};
+use crate::domain::{Allow, Listing, ModelKind, Price, Pricing, Reasoning, Seller};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -15,10 +19,28 @@ pub struct Model {
     pub provider: Provider,
     /// The provider's name for the model.
     pub model: Option<String>,
+    /// An embedding model answers only requests for embeddings that name it. Default: completion.
+    #[serde(default)]
+    pub kind: ModelKind,
+    /// For openai and the clouds; messages is Claude's, on a cloud. Default for openai: responses with
+    /// OpenAI's own URL, else chat. A cloud goes by the model's name.
+    pub api: Option<ProviderApi>,
     /// Default: the provider's own.
     pub base_url: Option<Template>,
     /// Read by model workers only. Default, with the provider's own URL: its usual variable.
     pub api_key: Option<Template>,
+    /// A file that holds the key. It is read again when it changes.
+    pub api_key_file: Option<PathBuf>,
+    /// For bedrock and vertex. Default: AWS_REGION, or GOOGLE_CLOUD_LOCATION and else global.
+    pub region: Option<Template>,
+    /// For vertex. Default: GOOGLE_CLOUD_PROJECT.
+    pub project: Option<Template>,
+    /// How much the model thinks, which counts against the token cap. Default: as little as it can.
+    pub reasoning: Option<Reasoning>,
+    /// Members to merge into each request, where null removes one. The token cap, the model and the
+    /// messages cannot be set.
+    #[serde(default)]
+    pub extra_body: Map<String, Value>,
     /// Headers for every request to the provider.
     #[serde(default)]
     pub headers: IndexMap<String, Template>,
@@ -36,8 +58,11 @@ pub struct Model {
     /// For ollama: the context window to load the model with. Default: Ollama's own.
     #[schemars(range(min = 1))]
     pub context_tokens: Option<u32>,
-    /// USD for a million tokens. A model without a price cannot run under a `usd` budget.
+    /// USD for a million tokens. Default: the bundled catalogue's. A model without a price cannot run
+    /// under a `usd` budget.
     pub price: Option<Price>,
+    /// The catalogue's entry for a gateway's model or a deployment, as PROVIDER/MODEL.
+    pub price_as: Option<String>,
     /// How this model ranks when a server states priorities.
     #[serde(default)]
     pub scores: Scores,
@@ -73,55 +98,20 @@ fn default_concurrency() -> u32 {
     64
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Provider {
-    OpenAi,
-    Anthropic,
-    Gemini,
-    Ollama,
-    Mcp,
-    External,
-    Echo,
-    Agent,
-    Envelope,
-    Server,
-}
-
-impl Provider {
-    /// These have a model of their own name without being configured.
-    pub(super) const BUILT_IN: [Self; 3] = [Self::Agent, Self::Envelope, Self::Server];
-
-    /// How the gate reaches it, if it is a peer of the request and no worker.
-    pub fn ask_kind(self) -> Option<AskKind> {
-        match self {
-            Self::Agent => Some(AskKind::Sampling),
-            Self::Envelope => Some(AskKind::Envelope),
-            Self::Server => Some(AskKind::Server),
-            _ => None,
-        }
-    }
-}
-
 impl Model {
     pub(super) fn new(provider: Provider) -> Self {
         Self {
             provider,
             model: None,
+            kind: ModelKind::Completion,
+            api: None,
             base_url: None,
             api_key: None,
+            api_key_file: None,
+            region: None,
+            project: None,
+            reasoning: None,
+            extra_body: Map::new(),
             headers: IndexMap::new(),
             accepts: default_accepts(),
             max_tokens_field: None,
@@ -129,6 +119,7 @@ impl Model {
             send_stop: None,
             context_tokens: None,
             price: None,
+            price_as: None,
             scores: Scores::default(),
             concurrency: default_concurrency(),
         }
@@ -136,6 +127,43 @@ impl Model {
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = &Template> {
         self.api_key.iter().chain(&self.base_url).chain(self.headers.values())
+    }
+
+    /// `None` if neither the settings nor the catalogue have a price for it.
+    pub fn pricing(&self) -> Option<Pricing> {
+        self.price.map(Pricing::Fixed).or_else(|| {
+            let (seller, model) = self.catalogue_key()?;
+            Listing::find(&seller, model).map(Pricing::Listed)
+        })
+    }
+
+    /// What to look for in the catalogue. A gateway's prices are its own, whatever it calls its models.
+    pub(super) fn catalogue_key(&self) -> Option<(Seller, &str)> {
+        let named = |provider: &str| {
+            let provider = provider.trim().to_lowercase();
+            Seller::Named(match provider.parse() {
+                Ok(Provider::Gemini | Provider::Vertex) => "google".into(),
+                Ok(Provider::Bedrock) => "aws".into(),
+                _ => provider,
+            })
+        };
+        if let Some(entry) = &self.price_as {
+            return entry.split_once('/').map(|(provider, model)| (named(provider), model.trim()));
+        }
+        let seller = match &self.base_url {
+            _ if self.provider == Provider::Ollama || !self.provider.has_api() => return None,
+            Some(url) if !self.provider.is_cloud() => {
+                let url = url.resolve_url().ok().filter(|url| url.scheme() == "https")?;
+                Seller::AtUrl(url[..url::Position::AfterPath].into())
+            }
+            _ => named(&self.provider.to_string()),
+        };
+        let model = self.model.as_deref()?;
+        Some((seller, model.strip_prefix("models/").unwrap_or(model)))
+    }
+
+    pub(super) fn resolve_paths(&mut self, folder: &Path) {
+        self.api_key_file = self.api_key_file.take().map(|path| within(folder, &path));
     }
 
     pub(super) fn check(&self, key: &str, has_nats: bool, faults: &mut FaultList) {
@@ -158,21 +186,50 @@ impl Model {
             _ if self.model.is_some() || faults.was_written(&format!("{key}.model")) => {}
             _ => faults.add(key, "needs `model`, the provider's name for it"),
         }
-        let provider = self.provider;
-        if matches!(provider, Provider::Anthropic | Provider::Ollama) && self.accepts.contains(&Allow::Audio)
-        {
-            faults.add(&format!("{key}.accepts"), format!("Sluice sends no audio to `{provider}`"));
-        }
-        for (name, is_set, owner) in [
-            ("maxTokensField", self.max_tokens_field.is_some(), Provider::OpenAi),
-            ("contextTokens", self.context_tokens.is_some(), Provider::Ollama),
-        ] {
-            if is_set && provider != owner {
-                faults.add(&format!("{key}.{name}"), format!("is only for `{owner}` models"));
-            }
-        }
+        self.check_provider_keys(key, faults);
         if let Some(fault) = self.base_url.as_ref().and_then(|url| url.fault(Template::resolve_url)) {
             faults.add(&format!("{key}.baseUrl"), fault);
+        }
+        if self.api_key.is_some() && self.api_key_file.is_some() {
+            faults.add(&format!("{key}.apiKeyFile"), "cannot be used with `apiKey`");
+        }
+        if self.price_as.as_ref().is_some_and(|entry| !entry.contains('/')) {
+            faults.add(&format!("{key}.priceAs"), "is not PROVIDER/MODEL, such as openai/gpt-6-luna");
+        }
+        extra_body::check(&format!("{key}.extraBody"), &self.extra_body, faults);
+    }
+
+    /// The settings that only some providers can honour.
+    fn check_provider_keys(&self, key: &str, faults: &mut FaultList) {
+        use Provider::{Anthropic, Azure, Bedrock, Echo, External, Gemini, Ollama, OpenAi, Vertex};
+        let provider = self.provider;
+        let mut fault = |name: &str, fault: String| faults.add(&format!("{key}.{name}"), fault);
+        if matches!(provider, Anthropic | Ollama) && self.accepts.contains(&Allow::Audio) {
+            fault("accepts", format!("Sluice sends no audio to `{provider}`"));
+        }
+        if self.api == Some(ProviderApi::Messages) && provider == OpenAi {
+            fault("api", "`messages` is for Claude on a cloud; elsewhere, use `provider: anthropic`".into());
+        }
+        if self.max_tokens_field.is_some() && self.api.is_some_and(|api| api != ProviderApi::Chat) {
+            fault("maxTokensField", "is only for `api: chat`".into());
+        }
+        let (like_openai, with_api) =
+            ([OpenAi, Azure, Bedrock, Vertex], [OpenAi, Anthropic, Gemini, Ollama, Bedrock, Vertex, Azure]);
+        for (name, is_set, owners) in [
+            ("maxTokensField", self.max_tokens_field.is_some(), &like_openai[..]),
+            ("api", self.api.is_some(), &like_openai),
+            ("contextTokens", self.context_tokens.is_some(), &[Ollama]),
+            ("region", self.region.is_some(), &[Bedrock, Vertex]),
+            ("project", self.project.is_some(), &[Vertex]),
+            ("reasoning", self.reasoning.is_some(), &with_api),
+            ("extraBody", !self.extra_body.is_empty(), &with_api),
+            ("apiKeyFile", self.api_key_file.is_some(), &with_api),
+            ("kind", self.kind == ModelKind::Embedding, &[OpenAi, Azure, Gemini, Ollama, External, Echo]),
+        ] {
+            if is_set && !owners.contains(&provider) {
+                let owners: Vec<_> = owners.iter().map(|owner| format!("`{owner}`")).collect();
+                fault(name, format!("is only for {} models", owners.join(", ")));
+            }
         }
     }
 }

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use anyhow::Context;
 use indexmap::IndexMap;
 
+use super::agents;
 use super::{
-    Access, Bounds, Budget, Callout, Console, Injector, Limits, Model, Nats, Retention, Screen, Server,
-    Template,
+    Access, Bounds, Budget, Callout, Console, Endpoint, Injector, Limits, Model, Nats, Retention, Screen,
+    Server, Template, Tls,
 };
-use crate::domain::{Name, Who};
+use crate::domain::{Name, Scope, Who};
 
 /// Where a proxy serves its metrics and probes, unless `admin` says otherwise.
 pub const DEFAULT_ADMIN_PORT: u16 = 9642;
@@ -28,6 +29,7 @@ pub struct Config {
     pub listen: SocketAddr,
     pub listen_token: Option<Template>,
     pub direct_listen: Option<SocketAddr>,
+    pub direct_tls: Option<Tls>,
     pub allowed_hosts: Vec<String>,
     pub admin: Option<SocketAddr>,
     pub nats: Option<Nats>,
@@ -64,6 +66,11 @@ impl Config {
         named.any(|name| &**name == approver)
     }
 
+    /// Whether any server may call this model. A file without servers is for sidecars that bring their own.
+    pub fn uses(&self, model: &Name) -> bool {
+        self.servers.is_empty() || self.servers.values().any(|server| server.rules.uses(model))
+    }
+
     pub fn bounds(&self, server: &Name) -> Bounds {
         self.servers
             .get(server)
@@ -90,11 +97,33 @@ impl Config {
     /// The agents that the file names, which without `agents` is the one that it is for.
     pub fn named_agents(&self) -> Vec<(Name, Name)> {
         match &self.agents {
-            Some(agents) => agents.keys().filter_map(|key| super::agents::split(key)).collect(),
+            Some(agents) => agents.keys().filter_map(|key| agents::split(key)).collect(),
             None => {
                 self.namespace.resolve_name().ok().zip(self.agent.resolve_name().ok()).into_iter().collect()
             }
         }
+    }
+
+    /// Whether the budget counts some agent's use of the server.
+    pub(super) fn may_match(&self, budget: &Budget, server: &Server) -> bool {
+        let by_a_listed_agent = self.agents.as_ref().is_none_or(|listed| {
+            let users = listed.iter().filter(|(_, access)| access.servers.contains(&server.name));
+            let mut users = users.filter_map(|(key, _)| agents::split(key));
+            users.any(|(namespace, agent)| budget.matches.overlaps(&Scope::of_agent(&namespace, &agent)))
+        });
+        by_a_listed_agent && budget.matches.server.as_ref().is_none_or(|name| *name == server.name)
+    }
+
+    /// A `priceAs` that names nothing. It reads the catalogue, so only roles that price requests ask.
+    pub fn check_prices(&self) -> anyhow::Result<()> {
+        for (name, model) in &self.models {
+            if let Some(entry) = model.price_as.as_ref().filter(|_| model.pricing().is_none()) {
+                anyhow::bail!(
+                    "models.{name}.priceAs: the catalogue has no {entry:?}; mend it, or set `price`"
+                );
+            }
+        }
+        Ok(())
     }
 
     /// The servers that this agent may use.
@@ -104,6 +133,7 @@ impl Config {
             agent: agent.clone(),
             server: server.clone(),
         };
-        self.servers.keys().filter(|server| self.allows(&who(server))).cloned().collect()
+        let relayed = self.servers.values().filter(|server| server.endpoint != Endpoint::DoorOnly);
+        relayed.map(|server| server.name.clone()).filter(|server| self.allows(&who(server))).collect()
     }
 }

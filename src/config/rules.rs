@@ -10,13 +10,14 @@ use super::USER_APPROVER;
 use super::declared::Declared;
 use super::fault_list::FaultList;
 use super::values::Period;
-use crate::domain::{Allow, Mode, Name, SamplingRules};
+use crate::domain::{Allow, Mode, ModelKind, Name, SamplingRules};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
     pub mode: Mode,
     pub max_tokens: u32,
     pub max_per_call: u32,
+    pub max_embeddings_per_call: u32,
     pub timeout: Duration,
     pub models: Vec<Name>,
     pub approvers: Vec<Name>,
@@ -54,6 +55,14 @@ impl Rules {
         }
     }
 
+    /// How many such requests one call may make.
+    pub fn quota(&self, kind: ModelKind) -> u32 {
+        match kind {
+            ModelKind::Completion => self.max_per_call,
+            ModelKind::Embedding => self.max_embeddings_per_call,
+        }
+    }
+
     pub fn uses(&self, model: &Name) -> bool {
         self.mode != Mode::Off && self.models.contains(model)
     }
@@ -84,9 +93,11 @@ pub(super) struct RuleKeys {
     pub(super) max_tokens: Option<u32>,
     /// Sampling requests in one call, refused ones included. Default: 5.
     pub(super) max_per_call: Option<u32>,
+    /// Requests for embeddings in one call, each with any number of texts. Default: 100.
+    max_embeddings_per_call: Option<u32>,
     /// One deadline for a request, reviews included. Default: 5m.
     pub(super) timeout: Option<Period>,
-    /// The models that may answer. Default: the first one under `models`.
+    /// The models that may answer. Default: the first of each kind under `models`.
     pub(super) models: Option<Vec<Name>>,
     /// Who must allow a prompt, in turn, in approve mode. Default: [console] if that is set, or [user].
     pub(super) approvers: Option<Vec<Name>>,
@@ -146,17 +157,21 @@ impl RuleKeys {
             };
         }
         // A peer's own model shares the agent's context, so it is never a default.
-        let first_model = declared
-            .models
-            .iter()
-            .find(|(_, model)| model.provider.ask_kind().is_none())
-            .map(|(name, _)| name);
+        let first_of = |kind| {
+            let mut models = declared.models.iter();
+            models
+                .find(|(_, model)| model.kind == kind && model.provider.ask_kind().is_none())
+                .map(|(name, _)| name.clone())
+        };
+        let first_models: Vec<_> =
+            [ModelKind::Completion, ModelKind::Embedding].into_iter().filter_map(first_of).collect();
         let rules = Rules {
             mode: set!(sampling).unwrap_or_default(),
             max_tokens: set!(max_tokens).unwrap_or(1024),
             max_per_call: set!(max_per_call).unwrap_or(5),
+            max_embeddings_per_call: set!(max_embeddings_per_call).unwrap_or(100),
             timeout: set!(timeout).map_or(Duration::from_mins(5), |period| period.0),
-            models: set!(models).unwrap_or_else(|| first_model.cloned().into_iter().collect()),
+            models: set!(models).unwrap_or_else(|| first_models.clone()),
             approvers: set!(approvers).unwrap_or_else(|| vec![declared.default_approver()]),
             reviewers: set!(reviewers).unwrap_or_default(),
             allow: set!(allow).unwrap_or_default(),
@@ -165,8 +180,10 @@ impl RuleKeys {
             roots: set!(roots),
             protocol: set!(protocol).unwrap_or(Protocol::Auto),
         };
-        let models_rejected =
-            first_model.is_none() && (faults.has_under("models") || faults.has_under("--model"));
+        let models_rejected = first_models.is_empty()
+            && (faults.has_under("models")
+                || faults.has_under("--model")
+                || faults.has_under("--embedding-model"));
         if rules.mode != Mode::Off && rules.models.is_empty() && !models_rejected {
             faults.add(
                 key,

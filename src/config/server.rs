@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::declared::Declared;
+use super::direct::{Direct, DirectKey};
 use super::fault_list::FaultList;
 use super::rules::RuleKeys;
 use super::values::within;
@@ -21,31 +22,12 @@ pub struct Server {
     pub direct: Option<Direct>,
 }
 
-/// The server may use the direct door.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Direct {
-    /// The server's bearer token. A `command` needs none, since each process is given its own.
-    pub token: Option<Template>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged)]
-enum DirectKey {
-    Switch(bool),
-    With(Direct),
-}
-
-impl Default for DirectKey {
-    fn default() -> Self {
-        Self::Switch(false)
-    }
-}
-
 #[derive(Debug, PartialEq)]
 pub enum Endpoint {
     Remote(Remote),
     Command(Command),
+    /// No proxy relays it. It is known only to `sluice serve direct`.
+    DoorOnly,
 }
 
 #[derive(Debug, PartialEq)]
@@ -65,10 +47,16 @@ pub struct Command {
 }
 
 impl Server {
+    /// Whether it may call a model at the direct door with no call open.
+    pub fn has_background(&self) -> bool {
+        self.direct.as_ref().is_some_and(|direct| direct.background)
+    }
+
     pub(super) fn secrets(&self) -> impl Iterator<Item = &Template> {
         let of_endpoint: Vec<_> = match &self.endpoint {
             Endpoint::Remote(remote) => remote.headers.values().chain([&remote.url]).collect(),
             Endpoint::Command(command) => command.env.values().chain(&command.args).collect(),
+            Endpoint::DoorOnly => Vec::new(),
         };
         of_endpoint.into_iter().chain(self.direct.iter().flat_map(|direct| &direct.token))
     }
@@ -97,8 +85,9 @@ pub(super) struct ServerKeys {
     /// Accepted so that an entry can be pasted from an agent's file. `url` or `command` decides.
     #[serde(rename = "type")]
     transport: Option<String>,
-    /// Lets the server call /v1/chat/completions: true, or {token: ...}. Default: false.
-    direct: DirectKey,
+    /// Lets the server call the providers' APIs at Sluice: true, or {token: ..., background: ...}.
+    /// Default: false.
+    pub(super) direct: DirectKey,
     #[serde(flatten)]
     rules: RuleKeys,
 }
@@ -114,11 +103,10 @@ impl ServerKeys {
     ) -> Option<Server> {
         let key = format!("servers.{name}");
         let rules = self.rules.resolve(&key, defaults, declared, faults);
-        let endpoint = self.endpoint(&key, folder, faults)?;
-        let direct = match &self.direct {
-            DirectKey::Switch(is_on) => is_on.then(Direct::default),
-            DirectKey::With(direct) => Some(direct.clone()),
-        };
+        let direct = self.direct.resolve();
+        let is_door_only = direct.as_ref().is_some_and(|direct| direct.background && direct.token.is_some())
+            && !["url", "command"].iter().any(|name| faults.was_written(&format!("{key}.{name}")));
+        let endpoint = if is_door_only { Endpoint::DoorOnly } else { self.endpoint(&key, folder, faults)? };
         if self.url.is_some() && direct.as_ref().is_some_and(|direct| direct.token.is_none()) {
             faults.add(
                 &format!("{key}.direct"),

@@ -44,6 +44,16 @@ impl Config {
         let Some(mut file) = File::read(text, &mut faults) else { return Err(Faults::new(faults, None)) };
         flags.apply(&mut file, &mut faults);
         let mut config = file.resolve(path.and_then(Path::parent).unwrap_or(Path::new("")), &mut faults);
+        for server in config.servers.values().filter(|server| server.has_background()) {
+            if !config.budgets.iter().any(|budget| config.may_match(budget, server))
+                && !faults.has_under("budgets")
+            {
+                faults.add(
+                    &format!("servers.{}.direct.background", server.name),
+                    "needs a budget that matches this server, since no call's quota limits such requests",
+                );
+            }
+        }
         config.path = path.and_then(|path| std::path::absolute(path).ok());
         if faults.is_empty() { Ok(config) } else { Err(Faults::new(faults, Some(config))) }
     }

@@ -4,14 +4,121 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{Callout, Config, Console, Endpoint, Model, Nats, Provider, Server, Template};
 
-/// Where providers' own tools look for a key. Each provider's usual one comes first.
-const KEY_VARIABLES: [(Provider, &str); 5] = [
-    (Provider::OpenAi, "OPENAI_API_KEY"),
-    (Provider::OpenAi, "AZURE_OPENAI_API_KEY"),
-    (Provider::Anthropic, "ANTHROPIC_API_KEY"),
-    (Provider::Gemini, "GOOGLE_API_KEY"),
-    (Provider::Gemini, "GEMINI_API_KEY"),
+/// Where providers' SDKs and the common frameworks look for a credential.
+const KEY_VARIABLES: [&str; 19] = [
+    "OPENAI_API_KEY",
+    "OPENAI_ADMIN_KEY",
+    "AZURE_OPENAI_API_KEY",
+    "AZURE_OPENAI_AD_TOKEN",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_AWS_API_KEY",
+    "ANTHROPIC_ENVIRONMENT_KEY",
+    "ANTHROPIC_FOUNDRY_API_KEY",
+    "ANTHROPIC_IDENTITY_TOKEN",
+    "ANTHROPIC_IDENTITY_TOKEN_FILE",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "GOOGLE_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_GENERATIVE_AI_API_KEY",
+    "GOOGLE_GENAI_API_KEY",
+    "GOOGLE_GENAI_ACCESS_TOKEN",
+    "GOOGLE_GENAI_DEFAULT_HEADERS",
+    "OLLAMA_API_KEY",
 ];
+
+/// How the variables of those who sell models begin, and how those end that hold a key or choose an endpoint.
+const SELLERS: [&str; 21] = [
+    "OPENAI_",
+    "AZURE_OPENAI_",
+    "AZURE_API_",
+    "ANTHROPIC_",
+    "CLAUDE_",
+    "GEMINI_",
+    "GOOGLE_GENAI_",
+    "GOOGLE_GEMINI_",
+    "GOOGLE_VERTEX_",
+    "OLLAMA_",
+    "OPENROUTER_",
+    "GROQ_",
+    "MISTRAL_",
+    "DEEPSEEK_",
+    "XAI_",
+    "COHERE_",
+    "TOGETHER_",
+    "FIREWORKS_",
+    "VOYAGE_",
+    "AI_GATEWAY_",
+    "LITELLM_",
+];
+const ROUTES: [&str; 14] = [
+    "_KEY",
+    "_TOKEN",
+    "_URL",
+    "_BASE",
+    "_HOST",
+    "_ENDPOINT",
+    "_PROXY",
+    "_PROFILE",
+    "_API_TYPE",
+    "_API_VERSION",
+    "_USE_VERTEXAI",
+    "_USE_ENTERPRISE",
+    "_USE_VERTEX",
+    "_USE_BEDROCK",
+];
+
+/// Frameworks' own gateways, which any variable that begins so may turn on.
+const GATEWAYS: [&str; 3] = ["LANGSMITH_GATEWAY", "PYDANTIC_AI_GATEWAY", "PAIG_"];
+
+/// Whether a child that has the direct door could reach a model by this variable, or be sent to one.
+pub fn leads_round_the_door(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    GATEWAYS.iter().any(|start| name.starts_with(start))
+        || SELLERS.iter().any(|start| name.starts_with(start)) && ROUTES.iter().any(|end| name.ends_with(end))
+}
+
+/// What points the SDKs and the common frameworks at the direct door. `origin` has no path.
+pub fn door_variables(origin: &str, token: &str) -> Vec<(&'static str, String)> {
+    let url = |path: &str| format!("{origin}{path}");
+    let keys = [
+        "OPENAI_API_KEY",
+        "ANTHROPIC_API_KEY",
+        "GOOGLE_API_KEY",
+        "GEMINI_API_KEY",
+        "GOOGLE_GENERATIVE_AI_API_KEY",
+    ];
+    let urls = [
+        ("OPENAI_BASE_URL", url("/v1")),
+        ("OPENAI_API_BASE", url("/v1")),
+        ("ANTHROPIC_BASE_URL", url("")),
+        ("ANTHROPIC_API_URL", url("")),
+        ("ANTHROPIC_API_BASE", url("")),
+        ("GOOGLE_GEMINI_BASE_URL", url("")),
+        ("GEMINI_API_BASE", url("/v1beta")),
+    ];
+    keys.into_iter().map(|name| (name, token.into())).chain(urls).collect()
+}
+
+/// A cloud's identity does more than call models, so it is Sluice's own only where a model uses it.
+fn identity_variables(model: &Model) -> &'static [&'static str] {
+    match model.provider {
+        _ if model.api_key.is_some() || model.api_key_file.is_some() => &[],
+        Provider::Bedrock => &[
+            "AWS_ACCESS_KEY_ID",
+            "AWS_SECRET_ACCESS_KEY",
+            "AWS_SESSION_TOKEN",
+            "AWS_WEB_IDENTITY_TOKEN_FILE",
+            "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+            "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+            "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+            "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+        ],
+        Provider::Vertex => &["GOOGLE_APPLICATION_CREDENTIALS"],
+        Provider::Azure => &["AZURE_CLIENT_SECRET", "AZURE_FEDERATED_TOKEN_FILE", "IDENTITY_HEADER"],
+        _ => &[],
+    }
+}
 
 impl Config {
     /// The variables that may hold a key or a password, which no server's process may inherit.
@@ -27,7 +134,8 @@ impl Config {
             .chain(of_console)
             .chain(&self.listen_token)
             .flat_map(Template::variables);
-        named.chain(KEY_VARIABLES.map(|(_, name)| name)).map(String::from).collect()
+        let of_clouds = self.models.values().flat_map(identity_variables).map(|name| &**name);
+        named.chain(KEY_VARIABLES).chain(of_clouds).map(String::from).collect()
     }
 
     /// The variables that a proxy of this one server reads.
@@ -42,15 +150,22 @@ impl Config {
         } else {
             templates.extend(self.console.iter().flat_map(|console| console.secrets().chain(&console.url)));
             for (_, model) in self.models.iter().filter(|(name, _)| server.rules.uses(name)) {
-                templates.extend(model.secrets());
-                usual_keys.extend(usual_key(model));
+                templates.extend(model.secrets().chain(&model.region).chain(&model.project));
+                usual_keys.extend(usual_variable(model));
             }
         }
         templates.into_iter().flat_map(Template::variables).chain(usual_keys).collect()
     }
 }
 
-fn usual_key(model: &Model) -> Option<&'static str> {
-    let (_, name) = KEY_VARIABLES.iter().find(|(provider, _)| *provider == model.provider)?;
-    (model.api_key.is_none() && model.base_url.is_none()).then_some(*name)
+/// The variable without which the model cannot be set up.
+fn usual_variable(model: &Model) -> Option<&'static str> {
+    match model.provider {
+        _ if model.base_url.is_some() => None,
+        Provider::Bedrock => model.region.is_none().then_some("AWS_REGION"),
+        Provider::Vertex => model.project.is_none().then_some("GOOGLE_CLOUD_PROJECT"),
+        Provider::Azure => Some("AZURE_OPENAI_ENDPOINT"),
+        _ if model.api_key.is_some() || model.api_key_file.is_some() => None,
+        provider => provider.key_variables().first().copied(),
+    }
 }

@@ -4,20 +4,31 @@
 
 use std::path::Path;
 
-use super::{Budget, Config, Endpoint, Server, agents};
-use crate::domain::{Mode, Scope};
+use super::{Budget, Config, Endpoint, Model, Server};
+use crate::domain::Mode;
 
 impl Config {
     pub fn warnings(&self) -> Vec<String> {
+        self.doubts(|model| model.pricing().is_some())
+    }
+
+    /// Without reading the catalogue of prices, which would slow every start.
+    pub fn quick_warnings(&self) -> Vec<String> {
+        self.doubts(|model| model.price.is_some() || model.catalogue_key().is_some())
+    }
+
+    fn doubts(&self, is_priced: fn(&Model) -> bool) -> Vec<String> {
         let of_budget = |budget: &Budget| {
             let name = budget.name.clone();
-            self.doubts_about(budget).into_iter().map(move |doubt| format!("budget {name}: {doubt}"))
+            self.doubts_about(budget, is_priced)
+                .into_iter()
+                .map(move |doubt| format!("budget {name}: {doubt}"))
         };
         let of_servers = self.servers.values().filter_map(|server| unsplit_command(server));
         of_servers.chain(self.budgets.iter().flat_map(of_budget)).collect()
     }
 
-    fn doubts_about(&self, budget: &Budget) -> Vec<String> {
+    fn doubts_about(&self, budget: &Budget, is_priced: fn(&Model) -> bool) -> Vec<String> {
         let mut matched: Vec<_> =
             self.servers.values().filter(|server| self.may_match(budget, server)).collect();
         if matched.is_empty() && !self.servers.is_empty() {
@@ -28,7 +39,7 @@ impl Config {
         let mut doubts = Vec::new();
         for (name, model) in &self.models {
             let is_used = matched.iter().any(|server| server.rules.uses(name));
-            if is_used && budget.usd.is_some() && model.price.is_none() {
+            if is_used && budget.usd.is_some() && !is_priced(model) {
                 doubts.push(format!("it counts USD, so model `{name}` is refused until it has a `price`"));
             }
         }
@@ -46,15 +57,6 @@ impl Config {
             }
         }
         doubts
-    }
-
-    fn may_match(&self, budget: &Budget, server: &Server) -> bool {
-        let by_a_listed_agent = self.agents.as_ref().is_none_or(|listed| {
-            let users = listed.iter().filter(|(_, access)| access.servers.contains(&server.name));
-            let mut users = users.filter_map(|(key, _)| agents::split(key));
-            users.any(|(namespace, agent)| budget.matches.overlaps(&Scope::of_agent(&namespace, &agent)))
-        });
-        by_a_listed_agent && budget.matches.server.as_ref().is_none_or(|name| *name == server.name)
     }
 }
 

@@ -54,6 +54,24 @@ pub(super) fn text<'a>(node: &'a Node, source: &'a str) -> Option<&'a str> {
     }
 }
 
+/// For a value that has no schema. As in YAML 1.2, `on` and `no` are text.
+pub(super) fn to_json(node: &Node, source: &str) -> serde_json::Value {
+    let written = text(node, source).unwrap_or_default();
+    match &node.value {
+        Value::Null => serde_json::Value::Null,
+        Value::Text(text) => text.as_str().into(),
+        Value::Plain => written
+            .to_lowercase()
+            .parse()
+            .or(written.parse::<f64>().map(Into::into))
+            .unwrap_or_else(|_| written.into()),
+        Value::List(items) => items.iter().map(|item| to_json(item, source)).collect(),
+        Value::Map(entries) => {
+            entries.iter().map(|(key, item)| (key.value.clone(), to_json(item, source))).collect()
+        }
+    }
+}
+
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(AnyValue)

@@ -56,13 +56,14 @@ pub struct Price {
     pub cache_write: Option<Usd>,
 }
 
-/// `input` includes `cached` and `cache_write`.
+/// `input` includes `cached`, `cache_write` and `audio`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {
     pub input: u64,
     pub output: u64,
     pub cached: u64,
     pub cache_write: u64,
+    pub audio: u64,
 }
 
 impl Price {
@@ -163,7 +164,7 @@ mod tests {
             "0.75"
         );
         assert_eq!(
-            price.of(Tokens { input: 3, output: 1, cached: 1, cache_write: 1 }),
+            price.of(Tokens { input: 3, output: 1, cached: 1, cache_write: 1, audio: 0 }),
             Usd(150 + 38 + 200 + 600)
         );
         assert_eq!(price.worst_case(10, 10), Usd(8000));

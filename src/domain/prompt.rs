@@ -3,11 +3,12 @@
 
 use std::borrow::Cow;
 
+use icu_normalizer::ComposingNormalizerBorrowed;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::media::IMAGE_TOKENS;
 use super::tools::json_text;
-use super::{Block, Content, Tool, ToolChoice, ToolMode};
+use super::{Block, Content, ModelKind, Parameters, Tokens, Tool, ToolChoice, ToolMode, Vector};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +28,9 @@ pub struct Prompt {
     pub tools: Option<Vec<Tool>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_choice: Option<ToolChoice>,
+    /// Sluice's own member. It is empty unless the request came through the direct door.
+    #[serde(default, rename = "direct", skip_serializing_if = "Parameters::is_empty")]
+    pub parameters: Parameters,
 }
 
 impl Prompt {
@@ -36,6 +40,17 @@ impl Prompt {
     /// The same for each tool, call and result, and for the provider's instructions on using tools.
     const PER_TOOL: u64 = 64;
     const TOOL_PREAMBLE: u64 = 1024;
+
+    pub fn kind(&self) -> ModelKind {
+        self.parameters.embedding.as_ref().map_or(ModelKind::Completion, |_| ModelKind::Embedding)
+    }
+
+    /// For a model that knows only sampling, and so must be asked in words for a response format.
+    pub fn with_format_in_words(&self) -> Self {
+        let instruction = self.parameters.response_format.as_ref().map(|format| format.instruction());
+        let texts: Vec<_> = self.system_prompt.iter().cloned().chain(instruction).collect();
+        Self { system_prompt: (!texts.is_empty()).then(|| texts.join("\n\n")), ..self.clone() }
+    }
 
     pub fn tools(&self) -> &[Tool] {
         self.tools.as_deref().unwrap_or_default()
@@ -53,7 +68,16 @@ impl Prompt {
     /// All the text that a model reads after the system prompt, with tools and their calls as JSON.
     pub fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let said = self.messages.iter().flat_map(|message| &message.content.0).filter_map(Block::readable);
-        said.chain(self.tools().iter().map(|tool| json_text(tool)))
+        let title = self.parameters.embedding.iter().flat_map(|embedding| &embedding.title);
+        // A title is embedded with each text.
+        let titles = title.flat_map(|title| std::iter::repeat_n(title.into(), self.messages.len()));
+        said.chain(self.schemas()).chain(titles)
+    }
+
+    /// The tools and the response format, as JSON.
+    fn schemas(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let format = self.parameters.response_format.iter().map(|format| json_text(format));
+        self.tools().iter().map(|tool| json_text(tool)).chain(format)
     }
 
     /// The UTF-8 size of all the text that a model reads.
@@ -62,22 +86,48 @@ impl Prompt {
         (texts + self.system_prompt.as_ref().map_or(0, String::len)) as u64
     }
 
-    /// No tokenizer makes more than a token of a byte.
-    pub fn worst_input_tokens(&self) -> u64 {
+    /// The most that a call can use. No tokenizer makes more than a token of a byte.
+    pub fn worst_tokens(&self) -> Tokens {
         // JSON counts a second time, since templates write it out with spaces and line ends.
-        let of_json = |text: Cow<'_, str>| text.len() as u64 + Self::PER_TOOL;
+        let of_json = |text: Cow<'_, str>| most_bytes(&text) + Self::PER_TOOL;
+        let of_audio =
+            |block: &Block| if let Block::Audio(audio) = block { audio.worst_audio_tokens() } else { 0 };
         let beyond_text = |block: &Block| match block {
             Block::Image(_) => IMAGE_TOKENS,
-            Block::Audio(audio) => audio.worst_audio_tokens(),
             Block::ToolUse(call) => of_json(json_text(call)),
             Block::ToolResult(result) => result.tool_use_id.len() as u64 + Self::PER_TOOL,
             _ => 0,
         };
-        let tools = self.tools().iter().map(|tool| of_json(json_text(tool)));
-        let preamble = if self.tools().is_empty() { 0 } else { Self::TOOL_PREAMBLE };
+        let has_schema = !self.tools().is_empty()
+            || self.parameters.response_format.is_some()
+            || self.blocks().any(|block| matches!(block, Block::ToolUse(_)));
+        let preamble = if has_schema { Self::TOOL_PREAMBLE } else { 0 };
         let template = Self::PER_MESSAGE * self.messages.len() as u64 + Self::PER_PROMPT + preamble;
-        self.bytes() + template + self.blocks().map(beyond_text).chain(tools).sum::<u64>()
+        let text = self
+            .texts()
+            .map(|text| most_bytes(&text) + 1)
+            .chain(self.system_prompt.as_deref().map(most_bytes));
+        let others = self.blocks().map(beyond_text).chain(self.schemas().map(of_json));
+        let audio = self.blocks().map(of_audio).sum();
+        let input = template + audio + text.chain(others).sum::<u64>();
+        Tokens { input, output: self.max_tokens, audio, ..Tokens::default() }
     }
+}
+
+/// Some tokenizers first normalise a text, which can make it eleven times as long.
+fn most_bytes(text: &str) -> u64 {
+    struct Length(usize);
+    impl std::fmt::Write for Length {
+        fn write_str(&mut self, text: &str) -> std::fmt::Result {
+            self.0 += text.len();
+            Ok(())
+        }
+    }
+    let mut normalised = Length(0);
+    if !text.is_ascii() {
+        let _ = ComposingNormalizerBorrowed::new_nfkc().normalize_to(text, &mut normalised);
+    }
+    text.len().max(normalised.0) as u64
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -123,9 +173,20 @@ pub struct Answer {
     pub model: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop_reason: Option<String>,
+    /// One for each message of a request for embeddings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub embeddings: Vec<Vector>,
 }
 
 impl Answer {
+    pub fn new(content: Content, model: String, stop_reason: Option<String>) -> Self {
+        Self { role: Role::Assistant, content, model, stop_reason, embeddings: Vec::new() }
+    }
+
+    pub fn of_vectors(embeddings: Vec<Vector>, model: String) -> Self {
+        Self { embeddings, ..Self::new(Content(Vec::new()), model, None) }
+    }
+
     /// As the result of `CreateMessage`.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()

@@ -66,6 +66,10 @@ impl Refusal {
         Self::new(Reason::Cancelled, "its call ended or was cancelled")
     }
 
+    pub fn internal() -> Self {
+        Self::new(Reason::Unavailable, "it failed inside Sluice")
+    }
+
     pub fn over_payload(limit: usize) -> Self {
         Self::new(
             Reason::TooLarge,

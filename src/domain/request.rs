@@ -2,17 +2,19 @@ use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Name, Refusal};
+use super::{Answer, ModelKind, Name, Refusal};
 
 /// What a door hands to the gate.
 pub struct Request {
     pub server: Name,
     pub door: Door,
+    /// Set at the direct door.
+    pub api: Option<Api>,
     pub quota: QuotaStatus,
     /// The tool, prompt or resource of each call that the request may belong to, oldest first.
     pub tools: Vec<String>,
-    /// The `CreateMessage` params, as JSON that nobody has checked yet.
-    pub params: Bytes,
+    /// The `CreateMessage` params, as JSON that nobody has checked yet, or why the door could make none.
+    pub params: Result<Bytes, Refusal>,
     /// The call's W3C trace context, if it is well formed.
     pub traceparent: Option<String>,
 }
@@ -32,8 +34,30 @@ pub enum Door {
     Task,
     /// The agent's request to a server that runs a model.
     Inverted,
-    /// A chat completion.
+    /// A call of a provider's API.
     Direct,
+}
+
+/// The provider's API that a server called at the direct door.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Api {
+    Chat,
+    Responses,
+    Messages,
+    GenerateContent,
+    Embeddings,
+    EmbedContent,
+}
+
+impl Api {
+    pub fn kind(self) -> ModelKind {
+        match self {
+            Self::Embeddings | Self::EmbedContent => ModelKind::Embedding,
+            _ => ModelKind::Completion,
+        }
+    }
 }
 
 /// What the door's count of open calls says of a request.

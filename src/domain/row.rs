@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Door, Mode, Name, Reason, Stage, Usd, Verdict, Who};
+use super::{Api, Door, Mode, Name, Reason, Stage, Usd, Verdict, Who};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +17,9 @@ pub struct Row {
     pub labels: BTreeMap<String, String>,
     pub tool: Option<String>,
     pub door: Door,
+    /// Only at the direct door.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api: Option<Api>,
     pub mode: Mode,
     pub outcome: Ending,
     pub reason: Option<Reason>,
@@ -50,6 +53,7 @@ impl Row {
             labels: BTreeMap::new(),
             tool: None,
             door,
+            api: None,
             mode,
             outcome: Ending::Refused,
             reason: None,

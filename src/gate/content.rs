@@ -1,14 +1,15 @@
-//! What a prompt and an answer may hold.
+//! How a peer's prompt or answer is read, and what a prompt may hold.
 
 use std::collections::HashSet;
 
 use serde_json::error::Category;
 
 use crate::domain::{
-    Allow, Answer, Block, Content, Message, Prompt, Reason, Refusal, Role, SamplingRules, ToolMode,
+    Allow, Answer, Block, Embedding, Message, Prompt, Reason, Refusal, Role, SamplingRules, ToolMode,
 };
 use crate::limits::json_cost;
 use crate::mcp::json::Object;
+use crate::mcp::replace_lone_surrogates;
 
 const MAX_BYTES: usize = 4 << 20;
 
@@ -24,20 +25,21 @@ pub(super) fn cost(params: &[u8]) -> Result<usize, Refusal> {
 /// For params that have a `cost`.
 pub(super) fn read(params: &[u8]) -> Result<Prompt, Refusal> {
     // The parser would check each string's encoding by itself, and far more slowly.
-    let parsed = simdutf8::basic::from_utf8(params)
-        .map_or_else(|_| serde_json::from_slice(params), serde_json::from_str);
-    parsed.map_err(|error| Refusal::new(Reason::Invalid, diagnose(params, &error)))
+    let text =
+        simdutf8::basic::from_utf8(params).map_err(|_| Refusal::new(Reason::Invalid, "it is not UTF-8"))?;
+    serde_json::from_str(&replace_lone_surrogates(text))
+        .map_err(|error| Refusal::new(Reason::Invalid, diagnose(text, &error)))
 }
 
 /// An answer that a peer or a reviewer wrote, held to the limits of a prompt.
 pub(super) fn read_answer(json: &str) -> Option<Answer> {
     cost(json.as_bytes()).ok()?;
-    serde_json::from_str(json).ok()
+    serde_json::from_str(&replace_lone_surrogates(json)).ok()
 }
 
 /// The parser's own message may quote the prompt.
-fn diagnose(params: &[u8], error: &serde_json::Error) -> String {
-    let members = Object::or_empty(str::from_utf8(params).ok());
+fn diagnose(params: &str, error: &serde_json::Error) -> String {
+    let members = Object::or_empty(Some(params));
     let missing = ["messages", "maxTokens"]
         .into_iter()
         .find(|key| members.get(key).is_none_or(|value| value == "null"));
@@ -50,12 +52,16 @@ fn diagnose(params: &[u8], error: &serde_json::Error) -> String {
                 error.column()
             )
         }
-        (None, _) => "its text has half of a surrogate pair, or its values are nested too deeply".into(),
+        (None, _) => "its values are nested too deeply".into(),
     }
 }
 
 /// The prompt within the rules' token cap, or why it is refused.
 pub(super) fn check(mut prompt: Prompt, rules: &SamplingRules) -> Result<Prompt, Refusal> {
+    if let Some(embedding) = &prompt.parameters.embedding {
+        check_embedding(embedding, &prompt.messages).map_err(|cause| Refusal::new(Reason::Invalid, cause))?;
+        return Ok(Prompt { messages: prompt.messages, parameters: prompt.parameters, ..Prompt::default() });
+    }
     prompt.tools.take_if(|tools| tools.is_empty());
     if let Some(need) = needs(&prompt).find(|need| !rules.allow.contains(need)) {
         return Err(refusal(need, format!("this server may not use {need} in sampling")));
@@ -74,6 +80,22 @@ pub(super) fn check(mut prompt: Prompt, rules: &SamplingRules) -> Result<Prompt,
     }
     check_tools(&prompt).and_then(|()| check_balance(&prompt.messages)).map_err(invalid)?;
     Ok(prompt)
+}
+
+fn check_embedding(embedding: &Embedding, texts: &[Message]) -> Result<(), String> {
+    const MAX_LABEL_BYTES: usize = 1024;
+    let is_text = |message: &Message| matches!(message.content.0[..], [Block::Text { .. }]);
+    if !(1..=Embedding::MAX_TEXTS).contains(&texts.len()) || !texts.iter().all(is_text) {
+        return Err(format!("it must have from 1 to {} texts, and nothing else", Embedding::MAX_TEXTS));
+    }
+    if embedding.dimensions.is_some_and(|count| !(1..=Embedding::MAX_DIMENSIONS).contains(&(count as usize)))
+    {
+        return Err(format!("its dimensions must be from 1 to {}", Embedding::MAX_DIMENSIONS));
+    }
+    // The provider is sent a copy of each for every text.
+    let is_short =
+        embedding.title.iter().chain(&embedding.task_type).all(|label| label.len() <= MAX_LABEL_BYTES);
+    is_short.ok_or_else(|| format!("its title or task type is over {MAX_LABEL_BYTES} bytes"))
 }
 
 /// What the prompt has besides text.
@@ -162,31 +184,7 @@ fn check_balance(messages: &[Message]) -> Result<(), &'static str> {
 }
 
 /// `None` if one is empty or comes twice.
-fn distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<HashSet<&'a String>> {
+pub(super) fn distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<HashSet<&'a String>> {
     let mut seen = HashSet::new();
     names.all(|name| !name.is_empty() && seen.insert(name)).then_some(seen)
-}
-
-/// The answer as one block of text and any calls that `prompt` invited, or what is wrong with it.
-pub(super) fn check_answer(answer: Answer, prompt: &Prompt) -> Result<Answer, &'static str> {
-    if !answer.content.0.iter().all(|block| matches!(block, Block::Text { .. } | Block::ToolUse(_))) {
-        return Err("its answer is not text");
-    }
-    let calls: Vec<_> = answer.content.tool_uses().cloned().collect();
-    let offered = if prompt.tool_mode() == ToolMode::None { &[] } else { prompt.tools() };
-    if !calls.iter().all(|call| offered.iter().any(|tool| tool.name == call.name)) {
-        return Err("it called a tool that was not offered");
-    }
-    distinct(calls.iter().map(|call| &call.id)).ok_or("its tool calls lack ids of their own")?;
-    // A server's loop goes by the stop reason, so that must agree with the content.
-    let stop_reason = match answer.stop_reason.as_deref() {
-        _ if !calls.is_empty() => Some("toolUse".into()),
-        None | Some("endTurn" | "toolUse") if prompt.tool_mode() == ToolMode::Required => {
-            return Err("it called no tool, though one was required");
-        }
-        Some("toolUse") => Some("endTurn".into()),
-        _ => answer.stop_reason,
-    };
-    let content = Content::from_reply(answer.content.text(), calls);
-    Ok(Answer { role: Role::Assistant, content, stop_reason, model: answer.model })
 }

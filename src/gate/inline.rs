@@ -10,7 +10,10 @@ use super::caller::SidecarCaller;
 use super::step_times::StepTimes;
 use super::{Gate, content};
 use crate::config::{Config, Rules};
-use crate::domain::{Agent, Mode, Name, Outcome, QuotaStatus, Reason, Refusal, Request, Row, Tokens};
+use crate::domain::{
+    Agent, Api, Mode, ModelKind, Name, Outcome, Parameters, QuotaStatus, Reason, Refusal, Request, Row,
+    Tokens,
+};
 use crate::limits::{Account, Permit, Shortage};
 use crate::mcp::meta;
 use crate::protocol::{Closing, Finished, Recording, Step, Submission};
@@ -64,6 +67,7 @@ impl Gate {
         let rules = config.servers.get(&request.server).map_or(&removed, |server| &server.rules);
         let mut row = Row {
             time: self.controls.checked_time(),
+            api: request.api,
             tool: request.tools.first().map(|tool| tool.chars().take(Row::MAX_TOOL_LENGTH).collect()),
             trace_id: request.traceparent.as_deref().and_then(meta::trace_id).map(String::from),
             ..Row::new(self.who(&request.server), request.door, self.mode(&request.server, rules))
@@ -117,12 +121,16 @@ impl Gate {
             return Err(Refusal::cancelled());
         }
         self.controls.check(&row.who, row.mode)?;
-        check_call(request.quota, rules)?;
-        let _memory = take_memory(memory, &request)?;
-        let Request { server, tools, params, traceparent, .. } = request;
+        let Request { server, api, quota, tools, params, traceparent, .. } = request;
+        check_call(quota, api.map_or_default(Api::kind), rules)?;
+        let params = params?;
+        let _memory = take_memory(memory, &tools, &params)?;
         let _waiting = self.waiting.enter(&server, params.len(), &config.limits)?;
-        let (prompt, rules) = (content::read(&params)?, rules.for_request(row.mode));
+        let (mut prompt, rules) = (content::read(&params)?, rules.for_request(row.mode));
         drop(params);
+        if api.is_none() {
+            prompt.parameters = Parameters::default();
+        }
         (row.messages, row.max_tokens_requested) = (Some(prompt.messages.len()), Some(prompt.max_tokens));
         let prompt = content::check(prompt, &rules)?;
         row.max_tokens_applied = Some(prompt.max_tokens);
@@ -146,20 +154,21 @@ impl Gate {
     }
 }
 
-fn check_call(quota: QuotaStatus, rules: &Rules) -> Result<(), Refusal> {
+fn check_call(quota: QuotaStatus, kind: ModelKind, rules: &Rules) -> Result<(), Refusal> {
+    let key = if kind == ModelKind::Embedding { "maxEmbeddingsPerCall" } else { "maxPerCall" };
     match quota {
         QuotaStatus::Within => Ok(()),
         QuotaStatus::NoCall => Err(Refusal::new(Reason::NoCall, "no call to this server is open")),
         QuotaStatus::Exceeded => Err(Refusal::new(
             Reason::Quota,
-            format!("the call has used its quota of {} requests (maxPerCall)", rules.max_per_call),
+            format!("the call has used its quota of {} requests ({key})", rules.quota(kind)),
         )),
     }
 }
 
-fn take_memory(memory: &Account, request: &Request) -> Result<Permit, Refusal> {
-    let tools: usize = request.tools.iter().map(|tool| size_of_val(tool) + tool.len()).sum();
-    let permit = memory.try_take_long_term(REQUEST_BYTES + tools + content::cost(&request.params)?);
+fn take_memory(memory: &Account, tools: &[String], params: &[u8]) -> Result<Permit, Refusal> {
+    let tools: usize = tools.iter().map(|tool| size_of_val(tool) + tool.len()).sum();
+    let permit = memory.try_take_long_term(REQUEST_BYTES + tools + content::cost(params)?);
     permit.map_err(|_| Refusal::new(Reason::Overloaded, Shortage::Memory.to_string()))
 }
 

@@ -3,6 +3,7 @@
 //! `inline` has the steps that run beside the server, and `pipeline` those that run beside the keeper.
 
 mod allowance;
+mod answer;
 mod caller;
 mod content;
 mod controls;

@@ -45,6 +45,7 @@ pub(super) fn description(row: &Row) -> Row {
     Row {
         id: row.id.clone(),
         tool: row.tool.as_ref().map(|tool| tool.chars().take(Row::MAX_TOOL_LENGTH).collect()),
+        api: row.api,
         messages: row.messages,
         max_tokens_requested: row.max_tokens_requested,
         max_tokens_applied: row.max_tokens_applied,

@@ -8,7 +8,7 @@ use super::budgets::{self, Blocked};
 use super::log::Reservation;
 use super::state::State;
 use super::{KeeperSettings, choice};
-use crate::domain::{Amount, Ending, Mode, Name, Reason, Refusal, Row};
+use crate::domain::{Amount, Door, Ending, Mode, Name, Reason, Refusal, Row, Tokens};
 use crate::protocol::{Admission, Admitted, Allocation};
 
 /// After a request's deadline, the time in which its pipeline may still close it.
@@ -44,7 +44,7 @@ pub(super) fn reserve(
         |model: &Name| settings.policy.as_ref()?.denial(admission, &row.labels, model, provider(model));
     let mut first_denial = None;
     let is_permitted = |model: &&Name| denial(model).map(|cause| first_denial.get_or_insert(cause)).is_none();
-    let Some(mut model) = choice::rank(&admission.models, admission.preferences.as_ref(), config)
+    let Some(mut model) = choice::rank(&admission.models, admission.preferences.as_ref(), settings, now)
         .into_iter()
         .find(is_permitted)
     else {
@@ -56,16 +56,22 @@ pub(super) fn reserve(
 
     let mut tried = Vec::new();
     loop {
-        let price = config.models.get(model).and_then(|model| model.price);
-        let (input, output) = (admission.input_tokens, admission.max_tokens);
-        let allocation = Allocation {
-            model: model.clone(),
-            price,
-            max_cost: price.map(|price| price.worst_case(input, output)),
-        };
+        let (price, Tokens { input, output, .. }) = (settings.pricing(model), admission.worst);
+        let max_cost = price.and_then(|price| {
+            price.worst_case(admission.worst, now, Duration::from_millis(admission.timeout_ms))
+        });
+        let allocation = Allocation { model: model.clone(), price: price.cloned(), max_cost };
         let held = Amount::of_one_call(input, output, allocation.max_cost);
         let (budget, cause) =
-            match budgets::fit(&config.budgets, &state.ledger, &row.who, held, price.is_some(), now) {
+            match budgets::fit(&config.budgets, &state.ledger, &row.who, held, max_cost.is_some(), now) {
+                Ok(counters)
+                    if counters.is_empty() && row.door == Door::Direct && admission.tools.is_empty() =>
+                {
+                    return Err(refused(
+                        Reason::Budget,
+                        "it belongs to no call, and no budget counts it".into(),
+                    ));
+                }
                 Ok(counters) => {
                     let mut row = Row {
                         // By the keeper's time, so that its usage falls on the day whose budgets it counts in.

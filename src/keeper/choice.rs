@@ -1,16 +1,21 @@
 //! Which of a server's models suit a request best.
 
-use crate::config::Config;
+use jiff::Timestamp;
+
+use super::KeeperSettings;
 use crate::domain::{ModelPreferences, Name};
 
 /// For a model that has no score.
 const DEFAULT_SCORE: f64 = 0.5;
+/// Prices are compared for a prompt of so many tokens.
+const USUAL_LENGTH: u64 = 1000;
 
 /// `models`, the best first: by hints, then by priorities, then as they are listed.
 pub(super) fn rank<'m>(
     models: &'m [Name],
     preferences: Option<&ModelPreferences>,
-    config: &Config,
+    settings: &KeeperSettings,
+    now: Timestamp,
 ) -> Vec<&'m Name> {
     let Some(preferences) = preferences else { return models.iter().collect() };
     let hints: Vec<_> = preferences
@@ -20,13 +25,16 @@ pub(super) fn rank<'m>(
         .filter_map(|hint| hint.name.as_deref())
         .map(str::to_lowercase)
         .collect();
-    let price =
-        |name: &Name| config.models.get(name)?.price.map(|price| f64::from(price.input + price.output));
+    let price = |name: &Name| {
+        let rates =
+            preferences.cost_priority.and_then(|_| settings.pricing(name)?.rates(USUAL_LENGTH, now))?;
+        Some(f64::from(rates.input + rates.output))
+    };
     let prices = || models.iter().filter_map(price);
     let (cheapest, dearest) = (prices().fold(f64::INFINITY, f64::min), prices().fold(0.0, f64::max));
 
     let evaluate = |name: &'m Name| {
-        let model = config.models.get(name);
+        let model = settings.config.models.get(name);
         let known_as = [Some(&**name), model.and_then(|model| model.model.as_deref())];
         let fits = |hint: &String| {
             !hint.is_empty() && known_as.iter().flatten().any(|text| text.to_lowercase().contains(hint))

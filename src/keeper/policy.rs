@@ -117,7 +117,7 @@ impl Policy {
             text("tool", &tool),
             number("messages", admission.row.messages.unwrap_or(0) as u64),
             number("promptBytes", admission.prompt_bytes),
-            number("maxTokens", admission.max_tokens),
+            number("maxTokens", admission.worst.output),
             text("mode", &admission.row.mode),
         ])?;
         let request = Request::new(principal, uid(action_type, &"call_model"), resource, context, None)?;

@@ -1,20 +1,39 @@
 //! The settings that the keeper enforces.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
 
 use super::policy::Policy;
 use crate::config::Config;
+use crate::domain::{Name, Pricing};
 
 pub struct KeeperSettings {
     pub config: Arc<Config>,
     pub policy: Option<Policy>,
+    /// Found at the first request, so that the catalogue slows no start.
+    prices: OnceLock<HashMap<Name, Pricing>>,
 }
 
 impl KeeperSettings {
     /// Reads and checks the policy file, if there is one.
     pub fn new(config: Arc<Config>) -> anyhow::Result<Self> {
-        Ok(Self { policy: config.policy_file.as_deref().map(Policy::load).transpose()?, config })
+        config.check_prices()?;
+        let policy = config.policy_file.as_deref().map(Policy::load).transpose()?;
+        Ok(Self { policy, ..Self::without_policy(config) })
+    }
+
+    /// For a keeper that admits nothing.
+    pub fn without_policy(config: Arc<Config>) -> Self {
+        Self { config, policy: None, prices: OnceLock::new() }
+    }
+
+    pub(super) fn pricing(&self, model: &Name) -> Option<&Pricing> {
+        let models = self.config.models.iter();
+        self.prices
+            .get_or_init(|| {
+                models.filter_map(|(name, model)| Some((name.clone(), model.pricing()?))).collect()
+            })
+            .get(model)
     }
 
     /// What tells this file from the others that share its store. On a broker, all keepers have one file.

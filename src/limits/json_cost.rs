@@ -3,6 +3,8 @@
 
 use serde::de::DeserializeOwned;
 
+use crate::mcp::replace_lone_surrogates;
+
 /// In one prompt or answer.
 pub const MAX_VALUES: usize = 65_536;
 /// A prompt is held as it came, with Sluice's system prompt, and in a worker's or a provider's format.
@@ -37,7 +39,7 @@ pub fn has_more_values(json: &[u8], count: usize) -> bool {
 /// `None` if it is not a `T`, or has too many values.
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
     count_values(json).ok()?;
-    serde_json::from_slice(json).ok()
+    serde_json::from_str(&replace_lone_surrogates(simdutf8::basic::from_utf8(json).ok()?)).ok()
 }
 
 pub fn count_values(json: &[u8]) -> Result<usize, TooManyValues> {

@@ -17,6 +17,7 @@ pub mod meta;
 mod method;
 mod outline;
 mod reader;
+mod surrogates;
 pub mod task;
 mod tool_params;
 
@@ -27,6 +28,7 @@ pub use layout::Unreadable;
 pub use member::Member;
 pub use method::Method;
 pub use outline::{MessageId, Outline};
+pub use surrogates::replace_lone_surrogates;
 pub use tool_params::ToolParams;
 
 pub const MODERN_VERSION: &str = "2026-07-28";

@@ -1,23 +1,26 @@
-//! The HTTP call to a provider, and the one place where a call is tried again.
+//! The HTTP calls to a provider, and the one place where a call waits to be tried again.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use http::{HeaderMap, Request, Uri};
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::response::Parts;
+use http::{HeaderMap, HeaderValue, Method, Request, Uri};
 use http_body_util::Full;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::address::Address;
+use super::address::{Address, Wire};
+use super::credentials::Credentials;
 use super::fault::{Fault, Recovery};
-use crate::codec::{Chat, Dialect, Format, Reply};
-use crate::config::Model;
+use crate::codec::{Seal, Target, merge};
+use crate::config::{Model, resolve_headers};
 use crate::limits::backoff::jitter;
 use crate::limits::{Account, json_cost};
 use crate::net::body::{BodyFault, read_body, root_cause};
 use crate::net::client::{self, Client};
-use crate::protocol::{Completion, Failure, FailureKind, Offer};
+use crate::protocol::{Failure, FailureKind, Offer};
 use crate::telemetry::spans;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -27,87 +30,107 @@ const PAUSES: ExponentialBuilder =
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 pub(super) struct Endpoint {
+    pub(super) address: Address,
+    pub(super) credentials: Credentials,
+    pub(super) target: Target,
     client: Client,
-    uri: Uri,
     headers: HeaderMap,
-    format: &'static dyn Format,
-    model: String,
-    dialect: Dialect,
+    extra_body: Value,
 }
 
 impl Endpoint {
-    pub(super) fn new(model: &Model, format: &'static dyn Format) -> anyhow::Result<Self> {
-        let Address { url, headers, is_providers_own } =
-            Address::of(model, format, |name| std::env::var(name).ok())?;
+    pub(super) fn new(model: &Model) -> anyhow::Result<Self> {
+        let environment = |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let (address, mut headers) = (Address::of(model, &environment)?, resolve_headers(&model.headers)?);
+        let credentials = Credentials::of(model, &address, &headers, &environment)?;
+        // Every worker of a model has its key, and no server has. Without one, this process is on its own.
+        let secret = credentials.key_header()?.map(|(_, key)| key).filter(|key| key.len() >= 24);
+        let seal = Seal::new(secret.as_ref().map_or(&rand::random::<[u8; 32]>()[..], HeaderValue::as_bytes));
+        if address.wire == Wire::Messages {
+            headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
+        }
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let (reasoning, context_tokens) = (model.reasoning, model.context_tokens);
         Ok(Self {
-            client: client::for_url(&url, None)?,
-            uri: url.as_str().parse()?,
+            target: Target {
+                model: model.model.clone().unwrap_or_default(),
+                reasoning,
+                context_tokens,
+                seal,
+            },
+            client: client::for_url(&address.url, None)?,
+            extra_body: model.extra_body.clone().into(),
+            address,
+            credentials,
             headers,
-            format,
-            model: model.model.clone().unwrap_or_default(),
-            dialect: Dialect::of(model, is_providers_own),
         })
     }
 
-    pub(super) async fn complete(self: Arc<Self>, offer: Offer) -> Result<Completion, Failure> {
-        let (reply, cap) = (self.post_with_retries(&offer).await?, offer.job.request.max_tokens);
-        if let Some(written) = reply.usage.output_tokens.filter(|written| *written > cap) {
-            tracing::warn!(model = %offer.to, cap, written, "the provider went over the token cap; see `maxTokensField`");
-        }
-        reply.finish(&offer.job.request, &self.model)
+    /// What a format wrote, as this endpoint is to get it.
+    pub(super) fn body(&self, mut encoded: Value) -> Bytes {
+        merge(&mut encoded, &self.address.body_patch);
+        merge(&mut encoded, &self.extra_body);
+        serde_json::to_vec(&encoded).unwrap_or_default().into()
     }
 
     /// Tries again only after a failure that was not billed, so one reservation covers it all.
-    async fn post_with_retries(&self, offer: &Offer) -> Result<Reply, Failure> {
-        let (mut dialect, mut pauses) = (self.dialect, PAUSES.build());
+    pub(super) async fn post(&self, url: &str, body: Bytes, offer: &Offer) -> Result<(Parts, Bytes), Fault> {
+        let mut pauses = PAUSES.build();
         loop {
-            let body = self.format.encode(&Chat::new(&offer.job.request, &self.model, dialect)).to_string();
-            let Fault { failure, recovery } = match self.post(body).await {
+            let fault = match self.send(Method::POST, url, body.clone(), true).await {
                 Ok(reply) => return Ok(reply),
                 Err(fault) => fault,
             };
-            match recovery {
-                Recovery::None => return Err(failure),
-                Recovery::DoWithout(parameter) => dialect = dialect.without(&parameter).ok_or(failure)?,
-                Recovery::Wait(asked) => {
-                    // Half of the time is kept for the answer, or for the next model.
-                    let room =
-                        LONGEST_PAUSE.min(offer.deadline.saturating_duration_since(Instant::now()) / 2);
-                    let pause = pauses.next().map(|own| jitter(own).max(asked));
-                    let Some(pause) = pause.filter(|pause| *pause <= room) else { return Err(failure) };
-                    tracing::info!(model = %offer.to, cause = failure.error, ?pause, "the provider will be tried again");
-                    sleep(pause).await;
-                }
-            }
+            let Recovery::Wait(asked) = fault.recovery else { return Err(fault) };
+            // Half of the time is kept for the answer, or for the next model.
+            let room = LONGEST_PAUSE.min(offer.deadline.saturating_duration_since(Instant::now()) / 2);
+            let pause = pauses.next().map(|own| jitter(own).max(asked));
+            let Some(pause) = pause.filter(|pause| *pause <= room) else { return Err(fault) };
+            tracing::info!(model = %offer.to, cause = fault.failure.error, ?pause, "the provider will be tried again");
+            sleep(pause).await;
         }
     }
 
-    async fn post(&self, body: String) -> Result<Reply, Fault> {
+    /// `Ok` if the status is one of success.
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        url: &str,
+        body: Bytes,
+        with_credentials: bool,
+    ) -> Result<(Parts, Bytes), Fault> {
+        let not_sent = |kind, cause: String| Fault::from(Failure::unbilled(kind, cause));
         let unusable = |cause: String| Fault::from(Failure::billed(FailureKind::Provider, cause));
-        let mut request = Request::new(Full::from(body));
-        (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, self.uri.clone());
+        let uri: Uri = url
+            .parse()
+            .map_err(|_| not_sent(FailureKind::UnknownModel, "`model` does not fit in a URL".into()))?;
+        let mut request = Request::new(body);
+        (*request.method_mut(), *request.uri_mut()) = (method, uri);
         *request.headers_mut() = spans::with_parent(&self.headers);
-        let response = self.client.request(request).await.map_err(|error| match error.is_connect() {
-            true => Fault {
-                failure: Failure::unbilled(FailureKind::Unreachable, root_cause(&error)),
-                recovery: Recovery::Wait(Duration::ZERO),
-            },
-            // The request may have arrived.
-            false => unusable(root_cause(&error)),
-        })?;
-        let (head, body) = response.into_parts();
-        let body = match read_body(body, MAX_REPLY_BYTES, &Account::unlimited()).await {
-            Ok(body) => json_cost::parse(&body).unwrap_or_default(),
-            Err(_) if !head.status.is_success() => Value::Null,
-            Err(BodyFault::TooLarge | BodyFault::NoMemory) => {
-                return Err(unusable("the reply is over 16 MiB".into()));
-            }
-            Err(BodyFault::Broken(cause)) => return Err(unusable(cause)),
-        };
-        if let Some(fault) = Fault::find(&head, &body) {
-            return Err(fault);
+        if with_credentials {
+            let added = self.credentials.add_to(&mut request).await;
+            added.map_err(|error| not_sent(FailureKind::Credentials, format!("{error:#}")))?;
         }
-        let strange = || unusable("the reply is not in this provider's format; check `baseUrl`".into());
-        self.format.decode(&body).ok_or_else(strange)
+        let response =
+            self.client.request(request.map(Full::new)).await.map_err(|error| match error.is_connect() {
+                true => Fault {
+                    recovery: Recovery::Wait(Duration::ZERO),
+                    ..not_sent(FailureKind::Unreachable, root_cause(&error))
+                },
+                // The request may have arrived.
+                false => unusable(root_cause(&error)),
+            })?;
+        let (head, body) = response.into_parts();
+        match read_body(body, MAX_REPLY_BYTES, &Account::unlimited()).await {
+            body if !head.status.is_success() => {
+                let body = body.unwrap_or_default();
+                Err(Fault::of_status(&head, &json_cost::parse(&body).unwrap_or_default(), &body))
+            }
+            Ok(body) => Ok((head, body)),
+            Err(BodyFault::TooLarge | BodyFault::NoMemory) => {
+                Err(unusable("the reply is over 16 MiB".into()))
+            }
+            Err(BodyFault::Broken(cause)) => Err(unusable(cause)),
+        }
     }
 }

@@ -10,6 +10,7 @@ use http::HeaderMap;
 use tokio::sync::OnceCell;
 
 use crate::config::{self, Model, Template};
+use crate::domain::{Parameters, Prompt};
 use crate::limits::{Account, Accounts, Capacity, json_cost};
 use crate::mcp::json::Object;
 use crate::mcp::{Frame, Method, build};
@@ -54,7 +55,11 @@ impl ModelServer {
     }
 
     pub(super) async fn complete(self: Arc<Self>, offer: Offer) -> Result<Completion, Failure> {
-        let params = serde_json::to_string(&offer.job.request).unwrap_or_default();
+        let params = serde_json::to_string(&Prompt {
+            parameters: Parameters::default(),
+            ..(*offer.job.request).clone()
+        })
+        .unwrap_or_default();
         let request = build::request(&build::fresh_id(), Method::CreateMessage, &params);
         self.first_handshake.get_or_try_init(|| self.handshake()).await?;
         // Hanging up does not cancel a legacy request, so a job that is withdrawn says so.

@@ -1,41 +1,48 @@
 //! The model worker: one service for each configured model.
 
 mod address;
+mod completions;
+mod credentials;
 mod echo;
+mod embeddings;
 mod endpoint;
 mod fault;
 mod mcp;
+mod negotiation;
+mod probe;
 
 use std::sync::Arc;
 
 use tower::limit::ConcurrencyLimit;
 use tower::service_fn;
 
+use self::completions::Completions;
 use self::endpoint::Endpoint;
-use crate::codec::{Anthropic, Format, Gemini, Ollama, OpenAi};
+pub use self::probe::probe;
 use crate::config::{Model, Provider};
+use crate::domain::ModelKind;
 use crate::protocol::{Completion, Failure, ModelReply, Offer, Workers};
 
-/// `None` for a model that another program serves, or a peer. This is the only place that reads a key.
+/// `None` for a model that another program serves, or a peer. Only this module reads a key.
 pub fn service(model: &Model) -> anyhow::Result<Option<Workers<ModelReply>>> {
-    let over_http = |format: &'static dyn Format| {
-        let endpoint = Arc::new(Endpoint::new(model, format)?);
-        anyhow::Ok(limited(model, move |offer| endpoint.clone().complete(offer)))
-    };
-    Ok(Some(match model.provider {
-        Provider::External | Provider::Agent | Provider::Envelope | Provider::Server => return Ok(None),
-        Provider::Echo => {
+    Ok(Some(match (model.provider, model.kind) {
+        (Provider::External | Provider::Agent | Provider::Envelope | Provider::Server, _) => return Ok(None),
+        (Provider::Echo, _) => {
             let repeat = async |offer: Offer| Ok(ModelReply::Done(echo::complete(&offer.job.request)));
             Workers::new(service_fn(repeat))
         }
-        Provider::Mcp => {
+        (Provider::Mcp, _) => {
             let server = Arc::new(mcp::ModelServer::new(model)?);
             limited(model, move |offer| server.clone().complete(offer))
         }
-        Provider::OpenAi => over_http(&OpenAi)?,
-        Provider::Anthropic => over_http(&Anthropic)?,
-        Provider::Gemini => over_http(&Gemini)?,
-        Provider::Ollama => over_http(&Ollama)?,
+        (_, ModelKind::Completion) => {
+            let completions = Arc::new(Completions::new(model, Endpoint::new(model)?));
+            limited(model, move |offer| completions.clone().complete(offer))
+        }
+        (_, ModelKind::Embedding) => {
+            let endpoint = Arc::new(Endpoint::new(model)?);
+            limited(model, move |offer| embeddings::embed(endpoint.clone(), offer))
+        }
     }))
 }
 

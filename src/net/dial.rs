@@ -40,11 +40,7 @@ pub(super) fn connector(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Con
     };
     // Loading the system's roots takes longer than all the rest of start-up.
     let roots = if url.scheme() == "https" { roots(ca_file)? } else { RootCertStore::empty() };
-    #[expect(
-        deprecated,
-        reason = "async-nats uses ring, and one crypto library is enough to build and audit"
-    )]
-    let tls = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let tls = ClientConfig::builder_with_provider(super::tls::crypto());
     let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
     let connector =
         HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);

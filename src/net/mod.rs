@@ -9,4 +9,5 @@ pub mod inbound;
 pub mod server;
 mod socket;
 pub mod standard;
+pub mod tls;
 pub mod token_file;

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
@@ -13,7 +14,7 @@ const FRESH_FOR: Duration = Duration::from_millis(100);
 
 pub struct TokenFile {
     path: PathBuf,
-    cached: Mutex<Option<(Instant, HeaderValue)>>,
+    cached: Mutex<Option<(Instant, Arc<str>)>>,
 }
 
 impl TokenFile {
@@ -29,15 +30,20 @@ impl TokenFile {
         Ok(std::fs::read_to_string(&self.path)?.trim().into())
     }
 
+    /// As `read`, but from memory if the file was read a moment ago.
+    pub fn recent(&self) -> io::Result<Arc<str>> {
+        let mut cached = self.cached.lock();
+        if let Some((_, token)) = cached.as_ref().filter(|(read, _)| read.elapsed() < FRESH_FOR) {
+            return Ok(token.clone());
+        }
+        Ok(cached.insert((Instant::now(), self.read()?.into())).1.clone())
+    }
+
     /// The token as an `Authorization` header.
     pub fn header(&self) -> io::Result<HeaderValue> {
-        let mut cached = self.cached.lock();
-        if let Some((_, header)) = cached.as_ref().filter(|(read, _)| read.elapsed() < FRESH_FOR) {
-            return Ok(header.clone());
-        }
         let mut header =
-            HeaderValue::try_from(format!("Bearer {}", self.read()?)).map_err(io::Error::other)?;
+            HeaderValue::try_from(format!("Bearer {}", self.recent()?)).map_err(io::Error::other)?;
         header.set_sensitive(true);
-        Ok(cached.insert((Instant::now(), header)).1.clone())
+        Ok(header)
     }
 }

@@ -192,6 +192,8 @@ pub struct Usage {
     pub cached_input_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_write_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audio_input_tokens: Option<u64>,
 }
 
 impl Usage {
@@ -205,6 +207,7 @@ impl Usage {
             output: self.output_tokens.unwrap_or(worst.output),
             cached: self.cached_input_tokens.unwrap_or(0),
             cache_write: self.cache_write_tokens.unwrap_or(0),
+            audio: self.audio_input_tokens.unwrap_or(worst.audio),
         }
     }
 }

@@ -10,7 +10,7 @@ use tower::util::BoxCloneSyncService;
 use super::reports::{AuditPage, AuditQuery, Changed, Status, UsageQuery, UsageReport};
 use super::store::{DocumentPart, LogPart, RestorePart, StoreMark};
 use crate::domain::{
-    Amount, Change, Controls, ModelPreferences, Name, Price, Reason, Refusal, Row, Scope, Usd,
+    Amount, Change, Controls, ModelPreferences, Name, Pricing, Reason, Refusal, Row, Scope, Tokens, Usd,
 };
 
 /// The keeper, in this process or behind NATS. Asking the same thing twice is always safe.
@@ -135,9 +135,8 @@ pub struct Admission {
     /// Policy must permit each of them.
     pub tools: Vec<String>,
     pub prompt_bytes: u64,
-    /// At worst.
-    pub input_tokens: u64,
-    pub max_tokens: u64,
+    /// The most that the call can use.
+    pub worst: Tokens,
     pub timeout_ms: u64,
 }
 
@@ -165,7 +164,7 @@ pub enum Admitted {
 #[serde(rename_all = "camelCase")]
 pub struct Allocation {
     pub model: Name,
-    pub price: Option<Price>,
+    pub price: Option<Pricing>,
     pub max_cost: Option<Usd>,
 }
 

@@ -1,6 +1,7 @@
 //! The route of each server, as the settings now have them.
 
 use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,7 +25,7 @@ pub struct Relay {
     pub(super) gate: Arc<Gate>,
     front: Front,
     /// Where children find the direct door.
-    direct_url: Option<Arc<str>>,
+    door: Option<SocketAddr>,
     pub(super) routes: RwLock<HashMap<Name, Arc<Route>>>,
     /// Of servers that a reload has removed, until their open calls have ended.
     retired: Mutex<Vec<Arc<Route>>>,
@@ -43,13 +44,13 @@ impl Relay {
         gate: Arc<Gate>,
         servers: &[Name],
         front: Front,
-        direct_url: Option<Arc<str>>,
+        door: Option<SocketAddr>,
         stop: &CancellationToken,
     ) -> anyhow::Result<Self> {
         let relay = Self {
             gate,
             front,
-            direct_url,
+            door,
             routes: RwLock::default(),
             retired: Mutex::default(),
             listen_token: RwLock::default(),
@@ -73,7 +74,7 @@ impl Relay {
         for server in servers.iter().filter_map(|name| config.servers.get(name)) {
             let accounts =
                 old.get(&server.name).map_or_else(|| self.open_accounts(), |route| route.accounts.clone());
-            let setup = Setup::new(server, config, &secrets, &accounts, self.direct_url.clone())
+            let setup = Setup::new(server, config, &secrets, &accounts, self.door)
                 .with_context(|| format!("servers.{}", server.name))?;
             ensure!(
                 setup.direct_token.iter().all(|token| tokens.insert(token.clone())),

@@ -55,7 +55,7 @@ impl Children {
     pub fn start(
         self: &Arc<Self>,
         sharing: Sharing,
-        more_env: &[(&str, &str)],
+        more_env: &[(&str, String)],
         tasks: &TaskTracker,
     ) -> Result<Child, Fault> {
         let permits = self.accounts.try_take(CHILD_BYTES, CHILD_DESCRIPTORS);

@@ -282,5 +282,5 @@ async fn check_connect_tries_the_broker_the_workers_and_the_servers_and_spends_n
     }
     assert_has(&ran.stdout, "FAIL  server down: Sluice: the MCP server `down` cannot be reached");
     assert!(!ran.succeeded);
-    assert_eq!(provider.sent().len(), 0);
+    assert!(provider.sent().iter().all(|sent| sent.path == "/v1/models"));
 }

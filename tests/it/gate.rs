@@ -134,7 +134,8 @@ async fn the_provider_gets_a_capped_and_guarded_prompt_and_nothing_else() {
         json!([{"role": "system", "content": system}, {"role": "user", "content": "Capital of France?"}]);
     assert_eq!(
         sent.body,
-        json!({"model": "small-1", "messages": messages, "max_tokens": 50, "temperature": 0.0})
+        json!({"model": "small-1", "messages": messages, "max_tokens": 50, "temperature": 0.0,
+            "stream": false, "store": false, "service_tier": "default", "reasoning_effort": "none"})
     );
     assert_eq!((sent.path.as_str(), sent.headers.get("authorization")), ("/v1/chat/completions", None));
 }

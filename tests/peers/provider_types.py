@@ -14,6 +14,7 @@ from google.genai import types as gemini
 from ollama import _types as ollama
 from openai.types import chat as openai
 from openai.types.chat import completion_create_params
+from openai.types.responses import Response, response_create_params
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 from pydantic.alias_generators import to_camel
 
@@ -47,6 +48,7 @@ class OllamaRequest(ollama.ChatRequest):
 
 TYPES = {
     "openai": (completion_create_params.CompletionCreateParamsNonStreaming, openai.ChatCompletion),
+    "responses": (response_create_params.ResponseCreateParamsNonStreaming, Response),
     "anthropic": (message_create_params.MessageCreateParamsNonStreaming, anthropic.Message),
     "gemini": (GeminiRequest, gemini.GenerateContentResponse),
     "ollama": (OllamaRequest, ollama.ChatResponse),
@@ -78,7 +80,15 @@ def check_all_kept(given, validated):
             check_all_kept(item, valid)
 
 
+def as_given_to_the_sdk(request):
+    """For Bedrock and Vertex, Anthropic's SDK takes the model out and puts the version in."""
+    if "anthropic_version" not in request:
+        return request
+    return {key: item for key, item in request.items() if key != "anthropic_version"} | {"model": "m"}
+
+
 def fault(case):
+    case["request"] = as_given_to_the_sdk(case["request"])
     try:
         for kind, body in zip(
             TYPES[case["provider"]], (case["request"], case["reply"]), strict=True

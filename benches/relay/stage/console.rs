@@ -21,6 +21,7 @@ impl Console {
     pub(crate) async fn of(target: &mut Target) -> anyhow::Result<Self> {
         let host = target.backing.first_mut().or(target.process.as_mut()).context("it is no process")?;
         let link = host.text_after("Log in to the Sluice console: ").await?.parse()?;
+        sluice::net::tls::install_for_libraries();
         Ok(Self { link, client: reqwest::Client::builder().no_proxy().build()? })
     }
 

@@ -52,7 +52,10 @@ impl Sluice {
         servers["held"] = json!({"url": url, "sampling": "approve"});
         servers["screened"] =
             json!({"url": url, "sampling": "approve", "approvers": ["screen"], "reviewers": ["screen"]});
-        servers["direct"] = json!({"url": url, "direct": {"token": DIRECT_TOKEN}});
+        servers["direct"] =
+            json!({"url": url, "direct": {"token": DIRECT_TOKEN}, "models": ["echo", "vectors"]});
+        config["models"]["vectors"] =
+            json!({"provider": "echo", "kind": "embedding", "price": {"input": 0, "output": 0}});
         for peer in ["agent", "envelope", "server"] {
             config["servers"][peer] = json!({"url": url, "models": [peer]});
             config["models"][peer] = json!({"provider": peer, "price": {"input": 0, "output": 0}});

@@ -11,7 +11,7 @@ use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::chat::Doors;
+use super::direct::Doors;
 use super::tasks::Tasks;
 use super::{Action, Prepared, Server, refuse};
 use crate::message::{self, Era, Message, SAMPLING};
@@ -100,8 +100,8 @@ impl Endpoint {
             Action::BeginTask(prepared) => {
                 message::result(id, &self.tasks.begin(self.next_number(), prepared))
             }
-            Action::Chat(prepared, port) => {
-                self.doors.complete(id, &prepared, port).await.unwrap_or_else(|fault| refuse(id, &fault))
+            Action::Direct(prepared, api, port) => {
+                self.doors.complete(id, &prepared, api, port).await.unwrap_or_else(|fault| refuse(id, &fault))
             }
         };
         let length = response.len().to_string();

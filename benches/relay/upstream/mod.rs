@@ -1,6 +1,6 @@
 //! An MCP server of both eras that does next to nothing, so that it does not hide the proxy.
 
-mod chat;
+mod direct;
 pub(crate) mod http;
 pub(crate) mod stdio;
 mod tasks;
@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use crate::api::Api;
 use crate::message::{self, Era, LEGACY_VERSION, MODERN_VERSION, Params, SAMPLING, TOOL};
 use crate::work::{self, MIB, Reply, SMALL, Shape, Work};
 
@@ -40,7 +41,7 @@ enum Action {
     /// Ask for the completion as a task's input.
     BeginTask(Rc<Prepared>),
     /// Ask the direct door on this port.
-    Chat(Rc<Prepared>, u16),
+    Direct(Rc<Prepared>, Api, u16),
 }
 
 impl Server {
@@ -91,7 +92,7 @@ impl Server {
         ensure!(upload == prepared.upload.as_deref(), "the arguments changed on the way");
         let response = match (&prepared.prompt, params.era(), &params.input_responses) {
             (None, ..) => message::result(id, &prepared.result),
-            _ if let Shape::Direct(port) = work.shape => return Ok(Action::Chat(prepared, port)),
+            _ if let Shape::Direct(api, port) = work.shape => return Ok(Action::Direct(prepared, api, port)),
             _ if work.shape == Shape::Task => return Ok(Action::BeginTask(prepared)),
             (Some(_), Era::Legacy, _) => return Ok(Action::Sample(prepared)),
             (Some(prompt), Era::Modern, None) => message::result(id, &input_required(prompt)),

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::leader::Leader;
 use super::messages::{Event, SUBMIT, Submit, UPDATE, Update};
 use crate::broker::{HEARTBEAT, encode, is_connected};
-use crate::domain::{AskKind, Name, Reason, Refusal, Reply, Who};
+use crate::domain::{AskKind, Name, Reason, Refusal, Reply, Vector, Who};
 use crate::limits::backoff::{doubling, jitter};
 use crate::limits::{KeeperRetry, LATE, STORE_FAILOVER};
 use crate::protocol::subjects::{self, ClientRole};
@@ -135,6 +135,24 @@ impl Pipeline for RemotePipeline {
     }
 }
 
+/// The broker may drop a message, and the vectors behind it would then be taken for other texts'.
+fn with_vectors(
+    mut finished: Finished,
+    earlier: Vec<Vector>,
+    submission: &Submission,
+) -> Result<Finished, Failure> {
+    if let (Ok(answer), Some(_)) = (&mut finished.outcome, &submission.prompt.parameters.embedding) {
+        answer.embeddings.splice(..0, earlier);
+        if answer.embeddings.len() != submission.prompt.messages.len() {
+            return Err(Failure::Final(Refusal::new(
+                Reason::Unavailable,
+                "part of its answer was lost in the broker",
+            )));
+        }
+    }
+    Ok(finished)
+}
+
 struct RemoteRun<'a> {
     client: &'a Client,
     keeper: Name,
@@ -165,6 +183,7 @@ impl RemoteRun<'_> {
 
         let (mut step, mut asked, mut reply, mut asking) = (None, 0, None, Fuse::terminated());
         let (mut next_poll, mut is_poll_unanswered) = (Instant::now() + HEARTBEAT, false);
+        let mut vectors = Vec::new();
         let (mut give_up, mut cancelled) = (Instant::now() + STORE_FAILOVER, None);
         loop {
             let is_replaced =
@@ -180,7 +199,11 @@ impl RemoteRun<'_> {
                         _ => serde_json::from_slice(&message.payload).unwrap_or(Event::Rejected(KeeperFault::Silent)),
                     };
                     let (now_at, question) = match event {
-                        Event::Finished(finished) => return Ok(*finished),
+                        Event::Vectors(batch) => {
+                            vectors.extend(batch);
+                            continue;
+                        }
+                        Event::Finished(finished) => return with_vectors(*finished, vectors, submission),
                         Event::Rejected(fault) => return Err(cancelled.map_or(Failure::Keeper(fault, step), Failure::Final)),
                         Event::Waiting { step, question } => (step, question),
                     };

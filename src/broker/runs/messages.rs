@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{AskError, AskKind, Question, Reply};
+use crate::domain::{AskError, AskKind, Question, Reply, Vector};
 use crate::protocol::{Finished, KeeperFault, Step, Submission};
 
 /// The verbs in the subject, so that the keeper need not parse a prompt to tell them apart.
@@ -36,6 +36,8 @@ pub(super) enum Event {
         step: Step,
         question: Option<(u32, Option<Question>)>,
     },
+    /// Some of the answer, ahead of `Finished`, since all its vectors may not fit in one message.
+    Vectors(Vec<Vector>),
     Finished(Box<Finished>),
     /// This keeper does not run it, or no longer.
     Rejected(KeeperFault),

@@ -20,7 +20,7 @@ use crate::broker::election::Election;
 use crate::broker::keeper::unreadable;
 use crate::broker::serve::{JOB_BYTES, JobMemory};
 use crate::broker::{encode, is_connected};
-use crate::domain::{Name, Reason, Refusal, Who};
+use crate::domain::{Embedding, ModelKind, Name, Reason, Refusal, Who};
 use crate::limits::{FairPermit, json_cost};
 use crate::protocol::subjects::{self, ClientRole};
 use crate::protocol::{Finished, KeeperFault, Pipeline, Recording};
@@ -96,7 +96,7 @@ impl Server {
         if payload.len() > MAX_BYTES || json_cost::has_more_values(&payload, MAX_VALUES) {
             return Err(KeeperFault::Invalid("it is larger than any prompt may be".into()));
         }
-        let permits = self.take_memory(&who, &payload).ok_or(KeeperFault::Overloaded)?;
+        let permits = self.take_memory(&who, JOB_BYTES + json_cost::of_submission(&payload))?;
         let caller = Arc::new(RemoteCaller::new());
         match self.runs.lock().entry(reply_to.to_string()) {
             Entry::Occupied(_) => return Err(KeeperFault::Invalid("its reply subject is in use".into())),
@@ -117,17 +117,14 @@ impl Server {
         Ok(())
     }
 
-    fn take_memory(&self, who: &Who, payload: &[u8]) -> Option<[FairPermit; 2]> {
-        let (key, bytes) =
-            ((who.namespace.clone(), who.agent.clone()), JOB_BYTES + json_cost::of_submission(payload));
-        let of_server = self
-            .of_agents
-            .lock()
-            .entry(key)
-            .or_insert_with(|| self.memory.half())
-            .try_take_bytes(who, bytes)?;
+    fn take_memory(&self, who: &Who, bytes: usize) -> Result<[FairPermit; 2], KeeperFault> {
+        let key = (who.namespace.clone(), who.agent.clone());
+        let of_server =
+            self.of_agents.lock().entry(key).or_insert_with(|| self.memory.half()).try_take_bytes(who, bytes);
         let agent = Who { server: who.agent.clone(), ..who.clone() };
-        Some([of_server, self.memory.try_take_bytes(&agent, bytes)?])
+        of_server
+            .and_then(|of_server| Some([of_server, self.memory.try_take_bytes(&agent, bytes)?]))
+            .ok_or(KeeperFault::Overloaded)
     }
 
     fn update(&self, reply_to: &Subject, payload: &[u8]) -> Option<Event> {
@@ -139,6 +136,10 @@ impl Server {
     async fn run(&self, who: Who, payload: Bytes, caller: &RemoteCaller) -> Result<Finished, KeeperFault> {
         let Submit { mut submission, can } = serde_json::from_slice(&payload).map_err(|_| unreadable())?;
         drop(payload);
+        let vectors =
+            (submission.prompt.kind() == ModelKind::Embedding).then(|| submission.prompt.messages.len());
+        let _vectors =
+            vectors.map(|count| self.take_memory(&who, count * Embedding::VECTOR_BYTES)).transpose()?;
         submission.row.who = who;
         caller.set_abilities(can);
         let span = spans::keeper(&mut submission.traceparent);
@@ -171,9 +172,16 @@ impl Server {
         }
     }
 
-    async fn finish(&self, reply_to: &Subject, end: Result<Finished, KeeperFault>) {
+    async fn finish(&self, reply_to: &Subject, mut end: Result<Finished, KeeperFault>) {
+        let mut has_failed = false;
+        if let Ok(Finished { outcome: Ok(answer), .. }) = &mut end {
+            while answer.embeddings.len() > Embedding::BATCH && !has_failed {
+                let batch = Event::Vectors(answer.embeddings.drain(..Embedding::BATCH).collect());
+                has_failed = self.client.publish(reply_to.clone(), encode(&batch)).await.is_err();
+            }
+        }
         let event = end.map_or_else(Event::Rejected, |finished| Event::Finished(finished.into()));
-        if self.client.publish(reply_to.clone(), encode(&event)).await.is_err()
+        if (has_failed || self.client.publish(reply_to.clone(), encode(&event)).await.is_err())
             && let Event::Finished(mut finished) = event
         {
             finished.outcome = Err(Refusal::over_payload(self.client.max_payload()));

@@ -3,7 +3,6 @@
 //! It makes no call to Kubernetes and holds no credential but its own certificate. A sidecar's settings
 //! travel in an annotation of its pod, and its secrets are references into the pod's own namespace.
 
-mod certificate;
 mod part;
 mod pod;
 mod port;
@@ -21,7 +20,6 @@ use hyper::body::Incoming;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use self::certificate::Certificate;
 pub use self::port::serve;
 use crate::config::{Config, Live};
 use crate::limits::Account;

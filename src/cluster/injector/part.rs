@@ -14,8 +14,8 @@ pub(super) const TOKEN_FILE: &str = "nats-token";
 pub(super) const CA_FILE: &str = "nats-ca.pem";
 
 /// Any other key passes through, so that a new setting of the proxy needs no change here.
-const OF_OTHER_ROLES: [&str; 8] =
-    ["agents", "budgets", "callout", "injector", "policyFile", "retention", "screen", "stateDir"];
+const OF_OTHER_ROLES: [&str; 7] =
+    ["agents", "callout", "injector", "policyFile", "retention", "screen", "stateDir"];
 
 pub(super) struct Part {
     pub(super) text: String,
@@ -51,6 +51,10 @@ impl Part {
         let mut part = file.clone();
         let keys = part.as_object_mut().context("the injector's settings are empty")?;
         keys.retain(|key, _| !OF_OTHER_ROLES.contains(&key.as_str()));
+        // `background` does not load without one.
+        if !servers.iter().filter_map(|name| config.servers.get(name)).any(|server| server.has_background()) {
+            keys.remove("budgets");
+        }
         // That there is a console decides who approves by default. Its users are not the sidecar's affair.
         keys.entry("console").and_modify(|console| *console = json!({}));
         part["namespace"] = json!(namespace);
@@ -106,15 +110,15 @@ fn servers(config: &Config, namespace: &Name, agent: &Name, only: Option<&str>) 
     only.split(',').map(find).collect()
 }
 
-/// All that the gate asks about a model: what it accepts, and whether a worker or a peer answers. The
+/// All that the gate asks about a model: its kind, what it accepts, and whether a worker or a peer answers. The
 /// rest may hold a key.
 fn models(config: &Config, written: &Value) -> Value {
     let cut = |(name, model): (&Name, &Model)| {
         let written = written.get(&**name)?;
         let provider = if model.provider.ask_kind().is_some() { model.provider } else { Provider::External };
         let mut keys = json!({"provider": provider.to_string()});
-        if let Some(accepts) = written.get("accepts") {
-            keys["accepts"] = accepts.clone();
+        for key in ["accepts", "kind"].into_iter().filter(|key| written.get(key).is_some()) {
+            keys[key] = written[key].clone();
         }
         Some((name.to_string(), keys))
     };

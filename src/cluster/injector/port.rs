@@ -13,8 +13,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Certificate;
 use crate::config::Live;
+use crate::net::tls::Certificate;
 use crate::telemetry::InjectorMetrics;
 
 const CONNECTIONS: usize = 512;

@@ -1,8 +1,7 @@
 //! OpenAI's Chat Completions, which most other servers copy.
-//!
-//! Sluice is its `client` when it calls a model, and its `server` at the direct door. `wire` has the
-//! shapes that both read or write.
 
-pub(super) mod client;
-pub mod server;
+mod client;
+mod server;
 pub(super) mod wire;
+
+pub use self::wire::OpenAiChat;

@@ -165,7 +165,7 @@ fn check_edit<T: DeserializeOwned>(
     edit: Option<&RawValue>,
     is_reviewed: bool,
 ) -> Result<(), ApiError> {
-    match edit.map(|edit| serde_json::from_str::<T>(edit.get())) {
+    match edit.map(|edit| serde_json::from_str::<T>(&crate::mcp::replace_lone_surrogates(edit.get()))) {
         Some(_) if !is_reviewed => Err(ApiError::invalid(format!("This review cannot edit the `{key}`."))),
         Some(Err(error)) => Err(ApiError::invalid(format!("`{key}`: {error}"))),
         _ => Ok(()),

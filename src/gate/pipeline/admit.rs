@@ -28,7 +28,7 @@ impl Run<'_> {
         models: &[Name],
     ) -> Result<Option<Allocation>, Refusal> {
         self.awaited = "the keeper".into();
-        match self.ask_keeper(prompt, models, 0).await? {
+        match self.ask_keeper(prompt, prompt.worst_tokens(), models, 0).await? {
             Admitted::Granted(allocation) => Ok(Some(allocation)),
             Admitted::Wait(_) => Ok(None),
             Admitted::Refused(refusal) => Err(refusal),
@@ -44,17 +44,11 @@ impl Run<'_> {
     ) -> Result<Name, Refusal> {
         (self.attempts, self.awaited) = (self.attempts + 1, "the keeper".into());
         let (mut delays, mut permit) = (BUDGET_POLL.build(), None);
+        let worst = prompt.worst_tokens();
         loop {
-            match self.ask_keeper(prompt, models, self.attempts).await? {
+            match self.ask_keeper(prompt, worst, models, self.attempts).await? {
                 Admitted::Granted(allocation) => {
-                    let (model, worst) = (
-                        allocation.model.clone(),
-                        Tokens {
-                            input: prompt.worst_input_tokens(),
-                            output: prompt.max_tokens,
-                            ..Tokens::default()
-                        },
-                    );
+                    let model = allocation.model.clone();
                     self.row.model = Some(model.clone());
                     self.attempt = Some(Attempt { allocation, worst, taken });
                     return Ok(model);
@@ -69,7 +63,13 @@ impl Run<'_> {
         }
     }
 
-    async fn ask_keeper(&self, prompt: &Prompt, models: &[Name], attempt: u32) -> Result<Admitted, Refusal> {
+    async fn ask_keeper(
+        &self,
+        prompt: &Prompt,
+        worst: Tokens,
+        models: &[Name],
+        attempt: u32,
+    ) -> Result<Admitted, Refusal> {
         if self.tools.iter().map(String::len).sum::<usize>() > MAX_TOOL_BYTES {
             return Err(Refusal::new(
                 Reason::TooLarge,
@@ -87,8 +87,7 @@ impl Run<'_> {
                 preferences: prompt.model_preferences.as_ref().map(bounded),
                 tools: self.tools.to_vec(),
                 prompt_bytes: prompt.bytes(),
-                input_tokens: prompt.worst_input_tokens(),
-                max_tokens: prompt.max_tokens,
+                worst,
                 timeout_ms: self.deadline.saturating_duration_since(Instant::now()).as_millis() as u64,
             };
             let was_reserved = self.may_be_reserved.fetch_or(attempt > 0, Ordering::Relaxed);

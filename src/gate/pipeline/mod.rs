@@ -2,6 +2,7 @@
 
 mod admit;
 mod attempt;
+mod batches;
 mod close;
 mod grants;
 mod model_call;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use tower::ServiceExt;
-
 use super::attempt::{AttemptError, Billed, model_error};
+use super::batches;
 use super::run::Run;
 use crate::config::{Model, Provider};
-use crate::domain::{Answer, Door, Name, Outcome, Prompt, Reason, Refusal, Row};
+use crate::domain::{Answer, Door, ModelKind, Name, Outcome, Prompt, Reason, Refusal, Row};
+use crate::gate::answer::check_answer;
 use crate::gate::content;
 use crate::protocol::{Allocation, Completion, KeeperFault, ModelReply, Step, Taken, Undelivered, Usage};
 
@@ -23,9 +23,16 @@ impl Run<'_> {
 
     /// The server's models that can be reached for this request, and take all that the prompt has.
     pub(super) fn able_models(&self, prompt: &Prompt) -> Result<Vec<Name>, Refusal> {
+        if let Some(embedding) = &prompt.parameters.embedding {
+            return self.embedding_model(&embedding.model).map(|model| vec![model]);
+        }
         let is_inverted = self.row.door == Door::Inverted;
         let listed = if is_inverted { &[Name::nearest("server")][..] } else { &self.rules.models };
         let mut models = listed.to_vec();
+        models.retain(|model| self.kind_of(model) == ModelKind::Completion);
+        if models.is_empty() && !listed.is_empty() {
+            return Err(Refusal::new(Reason::NoWorker, "this server has only embedding models"));
+        }
         models.retain(|model| self.ask_kind_of(model).is_none_or(|kind| self.caller.can(kind)));
         if models.is_empty() {
             let cause = format!(
@@ -49,6 +56,46 @@ impl Run<'_> {
         Ok(models)
     }
 
+    fn kind_of(&self, model: &Name) -> ModelKind {
+        self.config.models.get(model).map_or_default(|model| model.kind)
+    }
+
+    /// The one that the request names, by Sluice's name or else by the provider's.
+    fn embedding_model(&self, asked: &str) -> Result<Name, Refusal> {
+        let own: Vec<_> = self
+            .rules
+            .models
+            .iter()
+            .filter(|name| self.kind_of(name) == ModelKind::Embedding)
+            .cloned()
+            .collect();
+        // Gemini's names are written with and without this.
+        let is_asked = |name: &str| name.trim_start_matches("models/") == asked.trim_start_matches("models/");
+        let is_asked_by_provider = |name: &&Name| {
+            self.config.models.get(*name).and_then(|model| model.model.as_deref()).is_some_and(is_asked)
+        };
+        let found = own.iter().find(|name| is_asked(name)).or_else(|| own.iter().find(is_asked_by_provider));
+        found.cloned().ok_or_else(|| {
+            let cause = match own.is_empty() {
+                true => "this server has no model with `kind: embedding`".into(),
+                false => format!(
+                    "it names none of this server's embedding models, which are `{}`",
+                    own.join("`, `")
+                ),
+            };
+            Refusal::new(Reason::Invalid, cause)
+        })
+    }
+
+    /// A provider's API has a place for the response format. Any other worker may know only sampling.
+    fn prompt_for(&self, model: &Name, prompt: &Arc<Prompt>) -> Arc<Prompt> {
+        let has_api = self.config.models.get(model).is_some_and(|model| model.provider.has_api());
+        match &prompt.parameters.response_format {
+            Some(_) if !has_api => prompt.with_format_in_words().into(),
+            _ => prompt.clone(),
+        }
+    }
+
     /// Every attempt passes `admit`, and has a reservation of its own.
     pub(super) async fn call_model(&mut self, prompt: &Prompt) -> Outcome {
         let times = self.times;
@@ -61,7 +108,7 @@ impl Run<'_> {
             let model = admitted.map_err(|refusal| {
                 first_failure.clone().filter(|_| refusal.reason == Reason::Policy).unwrap_or(refusal)
             })?;
-            let mut offer = self.offer(&model, prompt.clone(), &model);
+            let mut offer = self.offer(&model, self.prompt_for(&model, &prompt), &model);
             offer.taken = taken;
             self.awaited = format!("model `{model}`");
             if let Some((_, id)) = orphan.take().filter(|(earlier, _)| *earlier == model) {
@@ -75,7 +122,7 @@ impl Run<'_> {
                     times.time(Step::Model, Box::pin(self.ask_peer(kind, &model, &prompt))).await
                 }
                 None => {
-                    let reply = times.time(Step::Model, self.pipeline.models.clone().oneshot(offer)).await;
+                    let reply = times.time(Step::Model, batches::offer(&self.pipeline.models, offer)).await;
                     self.read_reply(&model, &prompt, reply)
                 }
             };
@@ -116,7 +163,7 @@ impl Run<'_> {
         });
         Err(match reply {
             Ok(ModelReply::Done(Completion { answer, .. })) => {
-                return content::check_answer(answer.named(model), prompt)
+                return check_answer(answer.named(model), prompt)
                     .map_err(|cause| AttemptError::Model(model_error(model, cause)));
             }
             Ok(ModelReply::Failed(failure)) => {
@@ -140,6 +187,9 @@ impl Run<'_> {
 
 /// Added here and not by workers, so that every model gets it once and no approver can edit it away.
 fn guarded(prompt: &Prompt, row: &Row) -> Prompt {
+    if prompt.kind() == ModelKind::Embedding {
+        return prompt.clone();
+    }
     let source = match row.door {
         Door::Inverted => "an agent".into(),
         _ => format!("the MCP server \"{}\", not from the user", row.who.server),

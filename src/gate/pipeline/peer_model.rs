@@ -2,7 +2,10 @@
 
 use super::attempt::{AttemptError, Billed, model_error};
 use super::run::Run;
-use crate::domain::{Answer, AskError, AskKind, Name, Prompt, Question, Reason, Refusal, Reply, Tokens};
+use crate::domain::{
+    Answer, AskError, AskKind, Name, Parameters, Prompt, Question, Reason, Refusal, Reply, Tokens,
+};
+use crate::gate::answer::check_answer;
 use crate::gate::content;
 
 /// A peer reports no usage.
@@ -19,7 +22,11 @@ impl Run<'_> {
         model: &Name,
         prompt: &Prompt,
     ) -> Result<Answer, AttemptError> {
-        let params = serde_json::to_string(prompt).unwrap_or_default();
+        let params = serde_json::to_string(&Prompt {
+            parameters: Parameters::default(),
+            ..prompt.with_format_in_words()
+        })
+        .unwrap_or_default();
         let answer = match self.caller.ask(Question { kind, params }).await {
             Ok(Reply(result)) => {
                 content::read_answer(&result).ok_or("its reply is not an answer, or is too large")
@@ -49,7 +56,7 @@ impl Run<'_> {
             ..Tokens::default()
         }));
         answer
-            .and_then(|answer| content::check_answer(answer.named(model), prompt))
+            .and_then(|answer| check_answer(answer.named(model), prompt))
             .map_err(|cause| AttemptError::Model(model_error(model, cause)))
     }
 }

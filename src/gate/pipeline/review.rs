@@ -11,6 +11,7 @@ use super::run::Run;
 use super::user;
 use crate::config::{CONSOLE_APPROVER, SCREEN_APPROVER, USER_APPROVER};
 use crate::domain::{Answer, AskKind, Decided, Name, Outcome, Prompt, Reason, Refusal, Stage, Usd, Verdict};
+use crate::gate::answer::check_answer;
 use crate::gate::content;
 use crate::protocol::{Allocation, Decision, KeeperFault, Offer, Undelivered};
 
@@ -179,7 +180,7 @@ impl Run<'_> {
                 let edit = edit.get().as_bytes();
                 let edit = content::cost(edit)
                     .and_then(|_| content::read(edit))
-                    .and_then(|prompt| self.accept(prompt));
+                    .and_then(|prompt| self.accept(prompt, &item.prompt));
                 let edit = edit.map_err(|refusal| Refusal {
                     cause: format!("as `{approver}` edited it, {}", refusal.cause),
                     ..refusal
@@ -190,7 +191,7 @@ impl Run<'_> {
                 let edit = content::read_answer(edit.get()).and_then(|edit| {
                     let stop_reason = edit.stop_reason.or_else(|| original.stop_reason.clone());
                     let edit = Answer { model: original.model.clone(), stop_reason, ..edit };
-                    content::check_answer(edit, &item.prompt).ok()
+                    check_answer(edit, &item.prompt).ok()
                 });
                 let edit = edit.ok_or_else(|| {
                     item.denied(format!("`{approver}` edited the answer into one that is not allowed"))

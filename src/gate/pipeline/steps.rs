@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::LocalPipeline;
 use super::run::Run;
-use crate::domain::{Mode, Outcome, Prompt, Reason, Refusal};
+use crate::domain::{Mode, ModelKind, Outcome, Prompt, Reason, Refusal};
 use crate::gate::step_times::StepTimes;
 use crate::protocol::{Caller, Finished, Pipeline, Step, Submission};
 
@@ -47,7 +47,8 @@ impl Run<'_> {
             prompt = times.time(Step::Approval, self.approve(prompt, allocation)).await?;
         }
         let answer = self.call_model(&prompt).await?;
-        if self.rules.reviewers.is_empty() {
+        // Vectors hold nothing that a reviewer could read.
+        if self.rules.reviewers.is_empty() || prompt.kind() == ModelKind::Embedding {
             return Ok(answer);
         }
         times.time(Step::Review, self.review(prompt, answer)).await

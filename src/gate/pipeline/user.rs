@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::domain::{Agent, AskError, AskKind, Name, Prompt, Question, Reason, Refusal, Reply, Verdict};
+use crate::domain::{
+    Agent, AskError, AskKind, ModelKind, Name, Prompt, Question, Reason, Refusal, Reply, Verdict,
+};
 use crate::mcp::json::Object;
 use crate::protocol::Decision;
 
@@ -14,10 +16,14 @@ pub(super) async fn ask(
     escalated: bool,
 ) -> Result<Decision, Refusal> {
     let (count, tokens) = (prompt.messages.len(), prompt.max_tokens);
-    let messages = if count == 1 { "message" } else { "messages" };
+    let plural = if count == 1 { "" } else { "s" };
+    let what = match prompt.kind() {
+        ModelKind::Completion => format!("{count} message{plural}, and an answer of at most {tokens} tokens"),
+        ModelKind::Embedding => format!("embeddings of {count} text{plural}"),
+    };
     let warning = if escalated { " An approver found it suspicious." } else { "" };
     let form = json!({
-        "message": format!("The MCP server \"{server}\" asks to use a model: {count} {messages}, and an answer of at most {tokens} tokens.{warning}"),
+        "message": format!("The MCP server \"{server}\" asks to use a model: {what}.{warning}"),
         "requestedSchema": {
             "type": "object",
             "properties": {"allow": {"type": "boolean", "title": "Allow this request"}},

@@ -14,7 +14,8 @@ pub(super) fn is_submission(request: &Frame) -> bool {
 
 /// The envelope's id, and the answer as a `CreateMessage` result.
 pub(super) fn submitted(request: &Frame) -> Option<(String, String)> {
-    let arguments = Object::parse(request.member(Member::Arguments)?)?;
+    let arguments = crate::mcp::replace_lone_surrogates(request.member(Member::Arguments)?);
+    let arguments = Object::parse(&arguments)?;
     let answer = json!({"role": "assistant", "content": {"type": "text", "text": arguments.string("text")?}, "stopReason": "endTurn"});
     Some((arguments.string("id")?.trim().into(), answer.to_string()))
 }

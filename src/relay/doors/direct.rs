@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::config::{Limits, Server};
-use crate::domain::{Door, Outcome, Tokens};
+use crate::config::Server;
+use crate::domain::{Api, Door, ModelKind, Outcome, QuotaStatus, Refusal, Tokens};
+use crate::gate::Gate;
 use crate::limits::Accounts;
 use crate::relay::driver::{Route, Sampling};
 use crate::relay::state::SessionId;
@@ -26,26 +27,30 @@ impl DirectCaller {
         self.route.server()
     }
 
-    pub fn limits(&self) -> &Limits {
-        &self.route.limits
+    pub fn gate(&self) -> &Gate {
+        &self.route.gate
     }
 
     pub fn accounts(&self) -> &Accounts {
         &self.route.accounts
     }
 
-    /// Whether its next request will be refused whatever the params are.
-    pub fn is_refused_unread(&self) -> bool {
-        let quota = self.route.state().pooled_quota(self.session);
-        self.route.gate.refuses_unread(&self.route.name, &self.server().rules, quota)
+    /// What its next request will meet.
+    pub fn quota(&self, kind: ModelKind) -> QuotaStatus {
+        self.route.state().direct_quota(self.session, kind)
     }
 
     /// `params` are those of `CreateMessage`. Dropping the future cancels the request.
-    pub async fn complete(&self, params: Bytes, traceparent: Option<String>) -> (Outcome, Tokens) {
-        let mut ticket = self.route.state().count_sampling(self.session, None);
+    pub async fn run(
+        &self,
+        api: Api,
+        params: Result<Bytes, Refusal>,
+        traceparent: Option<String>,
+    ) -> (Outcome, Tokens) {
+        let mut ticket = self.route.state().count_direct(self.session, api.kind());
         ticket.traceparent = traceparent.or(ticket.traceparent);
         let sampling = Sampling::new(&self.route, ticket);
         let (agent, _cancel) = (sampling.asker(), sampling.cancel.clone().drop_guard());
-        sampling.spawn(agent, Door::Direct, params).await
+        sampling.spawn(agent, Door::Direct, Some(api), params).await
     }
 }

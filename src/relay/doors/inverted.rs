@@ -27,7 +27,7 @@ pub(crate) async fn run(call: &Call, request: &Frame) -> Frame {
     let ticket = call.state().count_inverted(call.id);
     let sampling = Sampling::new(route, ticket);
     let peers = Peers { agent: sampling.asker(), call: call.clone() };
-    match sampling.spawn(peers, Door::Inverted, params.into()).await.0 {
+    match sampling.spawn(peers, Door::Inverted, None, Ok(params.into())).await.0 {
         Ok(answer) => {
             let result_type = (call.era == Era::Modern).then_some("\"complete\"");
             build::result(

@@ -69,7 +69,7 @@ async fn refuse_unknown(session: &Session, inputs: Vec<Input>) -> Option<Refusal
     let ticket = session.state().ticket_without_call();
     let sampling = Sampling::new(&session.route, ticket);
     let agent = sampling.asker();
-    Some(sampling.spawn(agent, Door::Task, input.params.clone()).await.0.err().unwrap_or(unknown))
+    Some(sampling.spawn(agent, Door::Task, None, Ok(input.params.clone())).await.0.err().unwrap_or(unknown))
 }
 
 async fn answer(session: Session, call: CallId, key: String, params: Bytes, handling: Handling) {

@@ -14,7 +14,7 @@ use super::handles::{Handles, SessionIo};
 use super::listener::Listener;
 use super::replies::Replies;
 use super::setup::{Connector, Setup};
-use crate::config::{Limits, Server};
+use crate::config::{Limits, Server, door_variables};
 use crate::domain::Name;
 use crate::gate::Gate;
 use crate::limits::Accounts;
@@ -155,9 +155,9 @@ impl Route {
             Connector::Remote(remote) => remote.clone(),
             Connector::Command(children) => {
                 let mut env = Vec::new();
-                if let Some(url) = &setup.direct_url {
+                if let Some(address) = setup.door {
                     let token = direct_token.insert(format!("sluice-{}", build::token()));
-                    env = vec![("OPENAI_BASE_URL", &**url), ("OPENAI_API_KEY", token)];
+                    env = door_variables(&format!("http://{address}"), token);
                 }
                 let is_shared = scope == Scope::Shared && self.front == Front::Http;
                 let sharing = if is_shared { Sharing::ManyClients } else { Sharing::OneClient };

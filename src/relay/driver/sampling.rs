@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::route::Route;
 use crate::domain::{
-    Agent, AskError, AskKind, Door, Outcome, Question, QuotaStatus, Reason, Refusal, Reply, Request, Tokens,
+    Agent, Api, AskError, AskKind, Door, Outcome, Question, QuotaStatus, Refusal, Reply, Request, Tokens,
 };
 use crate::relay::output::Output;
 use crate::relay::state::{Asked, SamplingId, State, Ticket};
@@ -48,7 +48,7 @@ impl Sampling {
     /// The future must not be dropped, or the request would not be recorded. Cancel it by the token.
     pub(crate) async fn run(self, door: Door, params: Bytes) -> Outcome {
         let agent = self.asker();
-        self.run_with(agent, door, params).await.0
+        self.run_with(agent, door, None, Ok(params)).await.0
     }
 
     /// As `run`, but on a task of its own, so that the future may be dropped.
@@ -56,19 +56,31 @@ impl Sampling {
         self,
         agent: impl Agent + 'static,
         door: Door,
-        params: Bytes,
+        api: Option<Api>,
+        params: Result<Bytes, Refusal>,
     ) -> (Outcome, Tokens) {
-        let ended = self.asker.route.tasks.clone().spawn(self.run_with(agent, door, params)).await;
-        ended.unwrap_or_else(|_| {
-            (Err(Refusal::new(Reason::Unavailable, "it failed inside Sluice")), Tokens::default())
-        })
+        let ended = self.asker.route.tasks.clone().spawn(self.run_with(agent, door, api, params)).await;
+        ended.unwrap_or_else(|_| (Err(Refusal::internal()), Tokens::default()))
     }
 
-    async fn run_with(mut self, agent: impl Agent, door: Door, params: Bytes) -> (Outcome, Tokens) {
+    async fn run_with(
+        mut self,
+        agent: impl Agent,
+        door: Door,
+        api: Option<Api>,
+        params: Result<Bytes, Refusal>,
+    ) -> (Outcome, Tokens) {
         let (route, ticket) = (&self.asker.route, &mut self.ticket);
         let (tools, traceparent) = (std::mem::take(&mut ticket.tools), ticket.traceparent.take());
-        let request =
-            Request { server: route.name.clone(), door, quota: ticket.quota, tools, params, traceparent };
+        let request = Request {
+            server: route.name.clone(),
+            door,
+            api,
+            quota: ticket.quota,
+            tools,
+            params,
+            traceparent,
+        };
         route.gate.run(request, &agent, &route.accounts.memory, self.cancel.clone()).await
     }
 }

@@ -1,10 +1,11 @@
 //! A server's settings, resolved and ready to connect with.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 
-use crate::config::{Config, Endpoint, Provider, Server, Template};
+use crate::config::{Config, Direct, Endpoint, Provider, Server};
 use crate::limits::Accounts;
 use crate::transport::{Children, Launch, Remote, Secrets};
 
@@ -14,7 +15,7 @@ pub(crate) struct Setup {
     pub(crate) has_envelopes: bool,
     pub(crate) direct_token: Option<String>,
     /// Set if children are to be pointed at the direct door.
-    pub(crate) direct_url: Option<Arc<str>>,
+    pub(crate) door: Option<SocketAddr>,
 }
 
 pub(crate) enum Connector {
@@ -28,32 +29,25 @@ impl Setup {
         config: &Config,
         secrets: &Secrets,
         accounts: &Accounts,
-        direct_url: Option<Arc<str>>,
+        door: Option<SocketAddr>,
     ) -> anyhow::Result<Self> {
+        let needs_restart = "with --stdio, turning on `direct` needs a restart";
+        let door = server.direct.as_ref().map(|_| door.context(needs_restart)).transpose()?;
+        let door_host = door.map(|address| address.ip().to_string());
         let limit = config.limits.message_bytes.0;
         let connector = match &server.endpoint {
             Endpoint::Remote(remote) => Connector::Remote(Remote::new(remote, limit, accounts)?.into()),
             Endpoint::Command(command) => {
-                let (server, launch) = (server.name.clone(), Launch::new(command, secrets)?);
+                let (server, launch) =
+                    (server.name.clone(), Launch::new(command, secrets, door_host.as_deref())?);
                 Connector::Command(Children { server, launch, limit, accounts: accounts.clone() }.into())
             }
+            Endpoint::DoorOnly => bail!("has neither `url` nor `command`"),
         };
         let mut models = server.rules.models.iter().filter_map(|name| config.models.get(name));
         let has_envelopes = models.any(|model| model.provider == Provider::Envelope);
-        let direct_token =
-            server.direct.as_ref().and_then(|direct| direct.token.as_ref()).map(Template::resolve);
-        let direct_token =
-            direct_token.transpose().context("direct.token")?.map(|token| token.trim().to_owned());
-        ensure!(
-            direct_token.as_ref().is_none_or(|token| token.len() >= 16),
-            "direct.token must have at least 16 characters"
-        );
-        let direct_url = server
-            .direct
-            .as_ref()
-            .map(|_| direct_url.context("with --stdio, turning on `direct` needs a restart"))
-            .transpose()?;
-        Ok(Self { server: server.clone(), connector, has_envelopes, direct_token, direct_url })
+        let direct_token = server.direct.as_ref().map(Direct::resolve_token).transpose()?.flatten();
+        Ok(Self { server: server.clone(), connector, has_envelopes, direct_token, door })
     }
 
     pub(crate) fn is_child(&self) -> bool {

@@ -61,7 +61,9 @@ impl State {
         let mut samplings = std::mem::take(&mut call.samplings);
         if let Some(session) = self.sessions.get_mut(&call.session).filter(|_| call.method.is_call()) {
             let (pool, rules) = (session.pool.as_mut().unwrap_or(&mut self.server_pool), &self.server.rules);
-            samplings.extend(pool.leave(id, &call.subject, rules.max_per_call));
+            let must_end =
+                |id: &SamplingId| self.samplings.get(id).is_none_or(|sampling| !sampling.outlives_calls);
+            samplings.extend(pool.leave(id, &call.subject, rules).into_iter().filter(must_end));
             session.forms.close(id.0, rules.max_elicitations_per_call);
         }
         samplings.into_iter().for_each(|sampling| self.end_sampling(sampling));

@@ -6,6 +6,7 @@ use super::ids::{CallId, SamplingId, SessionId};
 use super::records::{Sampling, Scope};
 use super::tables::State;
 use crate::config::Elicitation;
+use crate::domain::ModelKind;
 use crate::domain::QuotaStatus;
 use crate::mcp::{Era, Frame, Id, Member, Method, meta};
 
@@ -44,7 +45,7 @@ impl State {
         method: Method,
     ) -> Handling {
         match (method, &self.server.rules.roots) {
-            (Method::CreateMessage, _) => Handling::Sample(self.count_sampling(Some(session), owner)),
+            (Method::CreateMessage, _) => Handling::Sample(self.count_sampling(session, owner)),
             (Method::ListRoots, Some(uris)) => {
                 let roots: Vec<_> = uris.iter().map(|uri| serde_json::json!({"uri": uri})).collect();
                 Handling::Answer(serde_json::json!({"roots": roots}).to_string())
@@ -118,20 +119,37 @@ impl State {
         }
     }
 
-    /// `session` is unknown for a remote server's request to the direct door.
-    pub(crate) fn count_sampling(&mut self, session: Option<SessionId>, owner: Option<CallId>) -> Ticket {
-        if session.is_some_and(|session| !self.sessions.contains_key(&session)) {
+    pub(crate) fn count_sampling(&mut self, session: SessionId, owner: Option<CallId>) -> Ticket {
+        if !self.sessions.contains_key(&session) {
             return self.ticket_without_call();
         }
         let (id, limit) = (SamplingId(self.next_id()), self.server.rules.max_per_call);
-        let quota = self.pool_of(session).quota.take(id.0, owner.map(|call| call.0), limit);
-        self.issue_ticket(id, quota, session, owner)
+        let quota = self.pool_of(Some(session)).quota.take(id.0, owner.map(|call| call.0), limit);
+        self.issue_ticket(id, quota, Some(session), owner)
     }
 
-    /// What `count_sampling` would say of a request that names no call.
-    pub(crate) fn pooled_quota(&mut self, session: Option<SessionId>) -> QuotaStatus {
-        let limit = self.server.rules.max_per_call;
-        self.pool_of(session).quota.pooled_status(limit)
+    /// For a request to the direct door. `session` is known only for a child.
+    pub(crate) fn count_direct(&mut self, session: Option<SessionId>, kind: ModelKind) -> Ticket {
+        if session.is_some_and(|session| !self.sessions.contains_key(&session)) {
+            return self.ticket_without_call();
+        }
+        let (id, limit, status) =
+            (SamplingId(self.next_id()), self.server.rules.quota(kind), self.direct_quota(session, kind));
+        self.pool_of(session).quota_of(kind).take(id.0, None, limit);
+        let ticket = self.issue_ticket(id, status, session, None);
+        self.samplings
+            .entry(id)
+            .and_modify(|sampling| sampling.outlives_calls = self.server.has_background());
+        ticket
+    }
+
+    /// What `count_direct` would say.
+    pub(crate) fn direct_quota(&mut self, session: Option<SessionId>, kind: ModelKind) -> QuotaStatus {
+        let limit = self.server.rules.quota(kind);
+        match self.pool_of(session).quota_of(kind).pooled_status(limit) {
+            QuotaStatus::NoCall if self.server.has_background() => QuotaStatus::Within,
+            status => status,
+        }
     }
 
     /// For the agent's own sampling request, which is a call of its own.
@@ -173,7 +191,10 @@ impl State {
             owner.or_else(|| self.only_call(session?)).and_then(|call| self.calls.get(&call)?.traceparent());
         // One that is refused anyway is tied to nothing, so that it says why and is never cancelled first.
         if quota == QuotaStatus::Within {
-            self.samplings.insert(id, Sampling { session, owner, task: task.clone(), questions: Vec::new() });
+            self.samplings.insert(
+                id,
+                Sampling { session, owner, task: task.clone(), questions: Vec::new(), outlives_calls: false },
+            );
             session
                 .and_then(|session| self.sessions.get_mut(&session))
                 .map(|session| session.samplings.insert(id));

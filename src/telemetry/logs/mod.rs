@@ -25,7 +25,9 @@ pub fn init(filter: &str, exporter: Option<&Exporter>) -> anyhow::Result<()> {
     let allowed = Targets::new()
         .with_default(Level::WARN)
         .with_target("sluice", Level::TRACE)
-        .with_target(spans::TARGET, LevelFilter::OFF);
+        .with_target(spans::TARGET, LevelFilter::OFF)
+        // Their warnings quote a token service's reply, which may quote a credential.
+        .with_targets(["aws", "azure", "typespec", "google_cloud"].map(|target| (target, LevelFilter::OFF)));
     let layer = tracing_subscriber::fmt::layer()
         .with_writer(|| PlainStderr)
         .with_target(false)

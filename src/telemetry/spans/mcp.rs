@@ -73,6 +73,9 @@ pub(in crate::telemetry) fn ended(row: &Row) {
     span.set_attribute("sluice.namespace", row.who.namespace.to_string());
     span.set_attribute("sluice.agent", row.who.agent.to_string());
     span.set_attribute("sluice.door", row.door.to_string());
+    if let Some(api) = row.api {
+        span.set_attribute("sluice.api", api.to_string());
+    }
     span.set_attribute("sluice.outcome", row.outcome.to_string());
     // Not under `gen_ai.usage`, or a backend would add them to those of the model's span.
     set_count(&span, "sluice.input_tokens", row.input_tokens);

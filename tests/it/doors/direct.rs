@@ -1,15 +1,11 @@
 use serde_json::{Value, json};
 
-use super::{TOKEN, chat};
+use super::{TOKEN, chat, rules};
 use crate::harness::agent::Agent;
 use crate::harness::messages::*;
 use crate::harness::provider::Provider;
 use crate::harness::stage::*;
 use crate::harness::{assert_has, eventually, http};
-
-fn rules(more: &str) -> String {
-    format!("sampling: auto, direct: {{token: {TOKEN}}}, {more}")
-}
 
 #[tokio::test]
 async fn the_door_is_shut_unless_a_server_opens_it_and_its_own_port_has_no_mcp() {
@@ -63,7 +59,7 @@ async fn a_tool_loop_is_translated_both_ways_and_what_cannot_be_is_refused() {
     let tool_call = |id: &str| json!({"id": id, "type": "function", "function": {"name": "weather", "arguments": r#"{"city":"Paris"}"#}});
     let tool_result = |id: &str| json!({"role": "tool", "tool_call_id": id, "content": "sunny"});
     let turns = json!([{"role": "user", "content": "Weather?"}, {"role": "assistant", "content": null, "tool_calls": [tool_call("a"), tool_call("b")]}, tool_result("a"), tool_result("b")]);
-    let tools = json!([{"type": "function", "function": {"name": "weather", "description": "Looks it up.", "parameters": {"type": "object"}}}]);
+    let tools = json!([{"type": "function", "function": {"name": "weather", "description": "Looks it up.", "parameters": {"type": "object", "properties": {}}}}]);
     let system = json!({"role": "developer", "content": [{"type": "text", "text": "Be brief."}]});
     let messages: Vec<_> = std::iter::once(&system).chain(turns.as_array().unwrap()).collect();
     let completion = stage.complete(

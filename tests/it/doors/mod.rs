@@ -1,16 +1,21 @@
 //! The agent's own model, envelopes, model servers and the direct door.
 
+mod apis;
+mod background;
+mod children;
 mod direct;
+pub(crate) mod embeddings;
 mod envelope;
 mod own_model;
 mod table;
 
 use serde_json::{Value, json};
+use tokio::task::JoinHandle;
 
 use crate::harness::messages::request;
 use crate::harness::stage::Stage;
 
-const TOKEN: &str = "a-token-of-some-length";
+pub(crate) const TOKEN: &str = "a-token-of-some-length";
 
 fn submit(id: i32, envelope: &Value, text: &str) -> Value {
     let arguments = json!({"id": envelope["result"]["structuredContent"]["id"], "text": text});
@@ -26,13 +31,23 @@ fn chat(text: &str) -> Value {
 }
 
 impl Stage {
-    /// The server's request to the direct door. It gives the status and the body.
-    fn complete(&self, body: Value) -> tokio::task::JoinHandle<(u16, Value)> {
-        let url = self.sluice.url("docs").replace("/mcp/docs", "/v1/chat/completions");
-        let sent = crate::harness::http().post(url).bearer_auth(TOKEN).json(&body).send();
+    /// The server's chat completion. It gives the status and the body.
+    pub(crate) fn complete(&self, body: Value) -> JoinHandle<(u16, Value)> {
+        self.post("/v1/chat/completions", body)
+    }
+
+    /// The server's request to the direct door.
+    pub(crate) fn post(&self, path: &str, body: impl ToString) -> JoinHandle<(u16, Value)> {
+        let url = self.sluice.url("docs").replace("/mcp/docs", path);
+        let sent = crate::harness::http().post(url).bearer_auth(TOKEN).body(body.to_string()).send();
         tokio::spawn(async move {
             let response = sent.await.unwrap();
             (response.status().as_u16(), response.json().await.unwrap())
         })
     }
+}
+
+/// A server's keys, with the direct door.
+fn rules(more: &str) -> String {
+    format!("sampling: auto, direct: {{token: {TOKEN}}}, {more}")
 }

@@ -3,6 +3,7 @@
 pub(crate) mod agent;
 pub(crate) mod clock;
 pub(crate) mod hostile;
+pub(crate) mod internet;
 pub(crate) mod link;
 pub(crate) mod messages;
 pub(crate) mod nats;
@@ -50,7 +51,14 @@ pub(crate) fn tool(path: &str) -> PathBuf {
 }
 
 pub(crate) fn http() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap()
+    https_trusting([])
+}
+
+/// Not the system's roots, which take long to load.
+pub(crate) fn https_trusting(roots: impl IntoIterator<Item = reqwest::Certificate>) -> reqwest::Client {
+    ::sluice::net::tls::install_for_libraries();
+    let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    client.tls_certs_only(roots).build().unwrap()
 }
 
 /// Serves on a free loopback port until the test ends, and returns the URL.

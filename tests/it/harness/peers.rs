@@ -12,7 +12,7 @@ use super::sluice::BINARY;
 use super::{in_repo, tool};
 
 /// The Node.js on `PATH`, by its own path: a version manager's shim would not run in a test's bare environment.
-static NODE: LazyLock<PathBuf> = LazyLock::new(|| {
+pub(crate) static NODE: LazyLock<PathBuf> = LazyLock::new(|| {
     let ran = std::process::Command::new("node").args(["--print", "process.execPath"]).output();
     String::from_utf8(ran.expect("node is not on PATH").stdout).unwrap().trim_end().into()
 });
@@ -31,6 +31,7 @@ pub(crate) fn command(script: &str) -> Vec<String> {
     }
     let runtime = match script {
         _ if script.ends_with(".mjs") => NODE.clone(),
+        _ if script.starts_with("published/") => tool("published/python/bin/python"),
         _ if script.ends_with("py1.py") || script.contains("langchain") => tool("py1/bin/python"),
         _ => tool("py2/bin/python"),
     };
@@ -66,8 +67,22 @@ pub(crate) async fn client(name: &str, cases: Value) -> Vec<Value> {
 
 /// `llama-server` with SmolLM2-135M-Instruct, and its URL.
 pub(crate) async fn model() -> (Process, String) {
+    llama_server("smollm2.gguf", &[]).await
+}
+
+/// The same with all-MiniLM-L6-v2.
+pub(crate) async fn embedding_model() -> (Process, String) {
+    llama_server("minilm.gguf", &["--embeddings"]).await
+}
+
+async fn llama_server(model: &str, flags: &[&str]) -> (Process, String) {
     let mut command = Command::new(tool("bin/llama-server"));
-    command.arg("--model").arg(tool("models/smollm2.gguf")).args(["--host", "127.0.0.1", "--port", "0"]);
+    command.args(flags).arg("--model").arg(tool(&format!("models/{model}"))).args([
+        "--host",
+        "127.0.0.1",
+        "--port",
+        "0",
+    ]);
     // One thread, because its threads spin while they wait for each other, and other tests are running.
     let process = Process::start(command.args([
         "--ctx-size",

@@ -15,7 +15,9 @@ use super::{serve, within};
 pub(crate) struct Sent {
     pub(crate) path: String,
     pub(crate) headers: HeaderMap,
+    /// Null if `raw` is not JSON.
     pub(crate) body: Value,
+    pub(crate) raw: Bytes,
 }
 
 pub(crate) struct Provider {
@@ -32,7 +34,12 @@ pub(crate) struct Call {
 impl Provider {
     /// Answers every call at once, in OpenAI's format.
     pub(crate) async fn answering(text: &'static str) -> Self {
-        Self::start(Some(text)).await
+        Self::with(move |call| call.answer(text)).await
+    }
+
+    /// Answers every call as `script` does.
+    pub(crate) async fn with(script: impl Fn(Call) + Send + Sync + 'static) -> Self {
+        Self::start(Some(Arc::new(script))).await
     }
 
     /// Holds each call for the test to answer.
@@ -40,15 +47,20 @@ impl Provider {
         Self::start(None).await
     }
 
-    async fn start(answer: Option<&'static str>) -> Self {
+    async fn start(script: Option<Arc<dyn Fn(Call) + Send + Sync>>) -> Self {
         let (sent, (to_test, calls)) = (Arc::new(Mutex::new(Vec::new())), mpsc::unbounded_channel());
         let record = sent.clone();
         let handle = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
-            let sent = Sent { path: uri.to_string(), headers, body: serde_json::from_slice(&body).unwrap() };
+            let sent = Sent {
+                path: uri.to_string(),
+                headers,
+                body: serde_json::from_slice(&body).unwrap_or_default(),
+                raw: body,
+            };
             record.lock().push(sent.clone());
             let (response, given) = oneshot::channel();
-            match (Call { sent, response }, answer) {
-                (call, Some(text)) => call.answer(text),
+            match (Call { sent, response }, &script) {
+                (call, Some(script)) => script(call),
                 (call, None) => drop(to_test.send(call)),
             }
             given.await.unwrap_or_else(|_| StatusCode::GONE.into_response())
@@ -68,6 +80,16 @@ impl Provider {
 
     pub(crate) async fn next(&mut self) -> Call {
         within("a call to the provider", self.calls.recv()).await.unwrap()
+    }
+}
+
+impl Sent {
+    pub(crate) fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+
+    pub(crate) fn has(&self, part: &str) -> bool {
+        String::from_utf8_lossy(&self.raw).contains(part)
     }
 }
 

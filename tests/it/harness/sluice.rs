@@ -69,6 +69,7 @@ impl Config {
             .env("PATH", std::env::var("PATH").unwrap());
         command.env("HOME", self.folder()).env("SLUICE_CONFIG", self.folder().join("sluice.yaml"));
         command.env("SLUICE_LISTEN", "127.0.0.1:0").env("SLUICE_ADMIN", "127.0.0.1:0");
+        command.envs(super::internet::no_metadata_address());
         if args.contains(&"--stdio") {
             command.env_remove("SLUICE_LISTEN");
         }
@@ -129,6 +130,11 @@ impl Sluice {
 
     pub(crate) fn url(&self, server: &str) -> String {
         format!("http://{}/mcp/{server}", self.ready["listen"].as_str().unwrap())
+    }
+
+    /// Of a port that has only the direct door, with `/v1`.
+    pub(crate) fn direct_url(&self) -> &str {
+        self.ready["direct"].as_str().unwrap()
     }
 
     /// Of `listen` or `admin`.

@@ -1,6 +1,7 @@
 //! The real proxy between a scripted agent and a scripted server, named `docs`.
 
 use serde_json::{Value, json};
+use tokio::process::Command;
 
 use super::agent::Agent;
 use super::messages::{self, notification, request};
@@ -65,6 +66,22 @@ impl Stage {
             }
         };
         Self { agent, server, sluice, config, keeper: None }
+    }
+
+    /// As `legacy` over HTTP, with a proxy whose command `prepare` has changed.
+    pub(crate) async fn prepared(
+        rules: &str,
+        rest: &str,
+        prepare: impl FnOnce(&Config, &mut Command),
+    ) -> Self {
+        let server = Server::start(Transport::Http).await;
+        let config = Config::new(&Self::file(&server, rules, rest));
+        let mut command = config.command(&["proxy", "--log", "trace"]);
+        prepare(&config, &mut command);
+        let sluice = Sluice::start(&mut command).await;
+        let mut stage = Self { agent: Agent::http(sluice.url("docs")), server, sluice, config, keeper: None };
+        stage.handshake(json!({})).await;
+        stage
     }
 
     /// A legacy session with an agent that can show forms.

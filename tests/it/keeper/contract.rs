@@ -93,8 +93,7 @@ pub(super) fn admission(row: &Row, tokens: u64) -> Admission {
         preferences: None,
         tools,
         prompt_bytes: 1,
-        input_tokens: tokens - 1,
-        max_tokens: 1,
+        worst: Tokens { input: tokens - 1, output: 1, ..Tokens::default() },
         timeout_ms: 60_000,
     }
 }

@@ -63,8 +63,10 @@ async fn a_marker_in_prompts_answers_errors_and_notes_is_recorded_nowhere() {
             if id == 1 {
                 model_call.answer(MARKER)
             } else {
-                model_call
-                    .respond(status, json!({"error": {"message": MARKER, "type": MARKER, "code": MARKER}}))
+                model_call.respond(
+                    status,
+                    json!({"error": {"message": MARKER, "type": MARKER, "code": MARKER, "param": MARKER}}),
+                )
             }
             if let (Some(reviews), 1) = (&mut reviews, id) {
                 reviews.next().await.tell(json!({"decision": "deny", "reason": MARKER})).await;

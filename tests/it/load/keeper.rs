@@ -73,8 +73,7 @@ fn admission(who: &Who) -> Admission {
         preferences: None,
         tools: Vec::new(),
         prompt_bytes: 1,
-        input_tokens: 1,
-        max_tokens: 1,
+        worst: Tokens { input: 1, output: 1, ..Tokens::default() },
         timeout_ms: 60_000,
     }
 }

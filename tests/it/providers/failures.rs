@@ -24,11 +24,27 @@ async fn an_error_is_classified_by_status_and_type_and_its_text_goes_nowhere() {
     for (format, status, error, for_server, for_operator, is_billed) in [
         (OpenAi, 401, json!({"code": "invalid_api_key"}), set_up, "check `apiKey`", false),
         (OpenAi, 429, json!({"type": "insufficient_quota"}), set_up, "out of credit", false),
+        (OpenAi, 429, json!({"code": "billing_not_active"}), set_up, "spending limit", false),
+        (
+            Anthropic,
+            429,
+            json!({"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}),
+            set_up,
+            "spending limit",
+            false,
+        ),
         (OpenAi, 400, json!({"code": "context_length_exceeded"}), rejected, "too long", false),
         (OpenAi, 200, json!({"code": 429}), "over a rate limit", "inside HTTP 200", true),
         (OpenAi, 504, json!({}), its_own, "HTTP 504", true),
         (Anthropic, 404, json!({"type": "not_found_error"}), set_up, "no such model", false),
-        (Anthropic, 400, json!({"type": "invalid_request_error"}), rejected, "HTTP 400", false),
+        (
+            Responses,
+            400,
+            json!({"type": "invalid_request_error", "param": "input"}),
+            rejected,
+            "HTTP 400",
+            false,
+        ),
         (Anthropic, 200, json!({"type": "overloaded_error"}), "over capacity", "inside HTTP 200", true),
         (
             Gemini,
@@ -67,6 +83,8 @@ async fn a_call_that_was_turned_away_is_tried_again_after_the_delay_asked_for() 
         (OpenAi, 429, ("retry-after-ms", "1000"), json!({})),
         (Anthropic, 529, ("retry-after", "1"), json!({"error": {"type": "overloaded_error"}})),
         (Gemini, 429, ("x-other", ""), in_body),
+        (OpenAi, 408, ("retry-after", "1"), json!({})),
+        (Responses, 409, ("retry-after", "1"), json!({})),
     ];
     futures::future::join_all(cases.map(async |(format, status, header, body)| {
         let seen = Bench::start(format, "", "")
@@ -150,7 +168,7 @@ async fn a_failing_model_falls_to_the_next_and_each_attempt_is_charged_for_itsel
     }
     let seen = bench
         .play(prompt("hello"), async |provider| {
-            provider.next().await.respond(400, json!({}));
+            provider.next().await.respond(413, json!({}));
             provider.next().await.respond(401, json!({}));
         })
         .await;
@@ -184,4 +202,16 @@ async fn calls_past_a_models_concurrency_wait_their_turn() {
     assert_answered(&stage.server.receive().await.json, "one");
     provider.next().await.respond(200, Ollama.says("two"));
     assert_answered(&stage.server.receive().await.json, "two");
+}
+
+#[tokio::test]
+async fn a_failure_is_tried_again_if_the_provider_says_so() {
+    let script = async |provider: &mut Provider| {
+        provider.next().await.respond_with((StatusCode::INTERNAL_SERVER_ERROR, [("x-should-retry", "true")]));
+        provider.next().await.respond(200, Anthropic.says("Paris"));
+    };
+    assert_eq!(
+        Bench::start(Anthropic, "", "").await.play(prompt("hello"), script).await.charged(),
+        (100, 20)
+    );
 }

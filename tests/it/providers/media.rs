@@ -22,6 +22,10 @@ async fn media_reaches_each_provider_under_its_true_type() {
                     {"type": "input_audio", "input_audio": {"data": WAV, "format": "wav"}},
                 ]),
             ),
+            Responses => (
+                "/input/1/content",
+                json!([{"type": "input_image", "image_url": format!("data:image/png;base64,{PNG}"), "detail": "high"}]),
+            ),
             Anthropic => (
                 "/messages/0/content/0/source",
                 json!({"type": "base64", "media_type": "image/png", "data": PNG}),
@@ -85,6 +89,8 @@ async fn the_worst_case_covers_tools_results_and_media() {
     for (params, least) in [
         (chat(json!([user(image())])), 48_169),
         (chat(json!([user(audio())])), 1500),
+        // Each is 33 bytes once it is normalised.
+        (prompt(&"\u{fdfa}".repeat(300)), 9900),
         (
             with(prompt("hello"), json!({"tools": [with(weather_tool("a"), json!({"description": long}))]})),
             10_000,

@@ -15,19 +15,25 @@ async fn each_format_has_its_own_path_key_header_cap_and_settings() {
             OpenAi,
             "/chat/completions",
             ("authorization", "Bearer k"),
-            json!({"max_tokens": 50, "temperature": 0.0, "stop": ["END"]}),
+            json!({"max_tokens": 50, "temperature": 0.0, "stop": ["END"], "stream": false, "store": false, "service_tier": "default"}),
+        ),
+        (
+            Responses,
+            "/responses",
+            ("authorization", "Bearer k"),
+            json!({"max_output_tokens": 50, "temperature": 0.0, "stream": false, "store": false, "service_tier": "default"}),
         ),
         (
             Anthropic,
             "/v1/messages",
             ("x-api-key", "k"),
-            json!({"max_tokens": 50, "temperature": null, "stop_sequences": ["END"]}),
+            json!({"max_tokens": 50, "temperature": null, "stop_sequences": ["END"], "stream": false, "service_tier": "standard_only"}),
         ),
         (
             Gemini,
             "/v1beta/models/m-id:generateContent",
             ("x-goog-api-key", "k"),
-            json!({"generationConfig": {"maxOutputTokens": 50, "temperature": 0.0, "stopSequences": ["END"]}}),
+            json!({"generationConfig": {"maxOutputTokens": 50, "temperature": 0.0, "stopSequences": ["END"], "thinkingConfig": {"thinkingLevel": "MINIMAL"}}}),
         ),
         (
             Ollama,
@@ -97,17 +103,13 @@ async fn a_parameter_that_the_model_names_as_unsupported_is_replaced_or_left_out
             provider.next().await.answer("Paris");
         })
         .await;
-    assert_eq!(
-        seen.sent,
-        json!({"model": "m-id", "messages": seen.sent["messages"], "max_completion_tokens": 100})
-    );
+    assert_eq!(seen.sent["max_completion_tokens"], 100);
+    ["max_tokens", "temperature", "stop"].iter().for_each(|name| assert_eq!(seen.sent.get(name), None));
     assert_eq!(seen.charged(), (11, 7));
 
     let seen = bench
         .play(params, async |provider| {
-            for param in ["max_tokens", "max_completion_tokens"] {
-                provider.next().await.respond(400, unsupported(param));
-            }
+            provider.next().await.respond(400, unsupported("max_completion_tokens"))
         })
         .await;
     assert_has(seen.response, "its provider rejected the request");
@@ -126,6 +128,7 @@ async fn messages_of_one_role_in_a_row_are_merged() {
         let sent = Bench::start(format, "", "").await.ask(params.clone(), format.says("Paris")).await.sent;
         let (list, skipped, place) = match format {
             OpenAi | Ollama => ("messages", 1, "/content"),
+            Responses => ("input", 1, "/content"),
             Anthropic => ("messages", 0, "/content/0/text"),
             Gemini => ("contents", 0, "/parts/0/text"),
         };
@@ -147,7 +150,7 @@ async fn stop_sequences_that_a_provider_would_refuse_are_applied_by_sluice() {
         let mut bench = Bench::start(format, "", "").await;
         for said in ["Paris\nfifth", "Parisfifth\n"] {
             let seen = bench.ask(params.clone(), format.says(said)).await;
-            assert_has(&seen.sent, r#":["1","2","3","4"]"#);
+            assert_eq!(seen.sent.to_string().contains(r#":["1","2","3","4"]"#), format != Responses);
             assert_answered(&seen.response, "Paris");
             assert_eq!((seen.stop_reason(), seen.charged()), (&json!("stopSequence"), (100, 20)));
         }
@@ -160,9 +163,45 @@ async fn settings_that_a_provider_cannot_honour_are_faults() {
     assert!(!ran.succeeded);
     for fault in [
         "accepts: Sluice sends no audio to `anthropic`",
-        "maxTokensField: is only for `openai`",
+        "maxTokensField: is only for `openai`, `azure`",
         "contextTokens: is only for `ollama`",
     ] {
         assert_has(&ran.stderr, fault);
+    }
+}
+
+#[tokio::test]
+async fn extra_body_is_merged_at_every_depth_and_can_remove_a_member() {
+    let keys = "extraBody: {generationConfig: {topK: 5, thinkingConfig: {thinkingBudget: -1}}, labels: {a: 'true', b: true, c: [0.5, ~]}}";
+    let sent = Bench::start(Gemini, "", keys).await.ask(prompt("hello"), Gemini.says("Paris")).await.sent;
+    assert_eq!(
+        sent["generationConfig"],
+        json!({"maxOutputTokens": 100, "topK": 5, "thinkingConfig": {"thinkingBudget": -1}})
+    );
+    assert_eq!(sent["labels"], json!({"a": "true", "b": true, "c": [0.5, null]}));
+    let mut bench = Bench::start(OpenAi, "", "extraBody: {service_tier: null}").await;
+    assert_eq!(bench.ask(prompt("hello"), OpenAi.says("Paris")).await.sent.get("service_tier"), None);
+}
+
+#[test]
+fn extra_body_cannot_touch_the_cap_the_model_or_the_messages_in_any_spelling() {
+    for members in [
+        "max_tokens: 9",
+        "max_output_tokens: null",
+        "n: 4",
+        "Model: other",
+        "messages: []",
+        "system_instruction: {}",
+        "store: true",
+        "options: {num_predict: -1}",
+        "options: null",
+        "generationConfig: {max_output_tokens: 9}",
+        "generation_config: {topK: 1}",
+    ] {
+        let file = format!("models: {{m: {{provider: gemini, model: m, extraBody: {{{members}}}}}}}");
+        assert_has(
+            crate::config::parse(&file).unwrap_err(),
+            &format!("extraBody.{}", members.split(':').next().unwrap()),
+        );
     }
 }

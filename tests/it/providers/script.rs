@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::messages::{prompt, with};
-use crate::harness::provider::Provider;
+use crate::harness::messages::{assert_answered, prompt, with};
+use crate::harness::provider::{Call, Provider, Sent};
 use crate::harness::stage::{HTTP, Stage};
 
-pub(crate) const FORMATS: [Format; 4] = [Format::OpenAi, Format::Anthropic, Format::Gemini, Format::Ollama];
+pub(crate) const FORMATS: [Format; 5] =
+    [Format::OpenAi, Format::Responses, Format::Anthropic, Format::Gemini, Format::Ollama];
 pub(crate) const SIGNATURE: &str = "c2lnbmVkKy8/Pj4+";
 /// One pixel.
 pub(crate) const PNG: &str =
@@ -18,6 +19,7 @@ pub(crate) const WAV: &str = "UklGRigAAABXQVZFZm10IBAAAAABAAEAQB8AAIA+AAACABAAZG
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Format {
     OpenAi,
+    Responses,
     Anthropic,
     Gemini,
     Ollama,
@@ -28,6 +30,11 @@ impl Format {
     pub(crate) fn says(self, text: &str) -> Value {
         let (stop, body) = match self {
             Self::OpenAi | Self::Ollama => ("stop", json!({"content": text})),
+            Self::Responses => {
+                let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
+                let message = json!({"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content});
+                ("completed", json!([reasoning(), message]))
+            }
             Self::Anthropic => ("end_turn", json!([thinking(), {"type": "text", "text": text}])),
             Self::Gemini => ("STOP", json!([{"text": "Hm.", "thought": true}, {"text": text}])),
         };
@@ -37,6 +44,7 @@ impl Format {
     pub(crate) fn only_thinks(self) -> Value {
         match self {
             Self::OpenAi => self.reply("length", json!({"content": null})),
+            Self::Responses => self.reply("max_output_tokens", json!([reasoning()])),
             Self::Anthropic => self.reply("max_tokens", json!([thinking()])),
             Self::Gemini => self.reply("MAX_TOKENS", Value::Null),
             Self::Ollama => self.reply("length", json!({"content": "", "thinking": "Hm."})),
@@ -49,6 +57,7 @@ impl Format {
             let input = json!({"city": city});
             match self {
                 Self::OpenAi => json!({"id": city, "type": "function", "function": {"name": name, "arguments": input.to_string()}}),
+                Self::Responses => json!({"type": "function_call", "call_id": city, "name": name, "arguments": input.to_string()}),
                 Self::Anthropic => json!({"type": "tool_use", "id": city, "name": name, "input": input}),
                 Self::Gemini => json!({"functionCall": {"name": name, "args": input}}),
                 Self::Ollama => json!({"function": {"name": name, "arguments": input}}),
@@ -56,6 +65,7 @@ impl Format {
         });
         match self {
             Self::OpenAi => self.reply("tool_calls", json!({"content": null, "tool_calls": calls})),
+            Self::Responses => self.reply("completed", json!([reasoning(), calls[0], calls[1]])),
             Self::Anthropic => self.reply("tool_use", json!([thinking(), calls[0], calls[1]])),
             Self::Gemini => {
                 calls[0]["thoughtSignature"] = SIGNATURE.into();
@@ -77,6 +87,20 @@ impl Format {
                     "completion_tokens_details": {"reasoning_tokens": 15},
                 },
             }),
+            Self::Responses => {
+                let is_status = matches!(stop, "completed" | "failed");
+                json!({
+                    "id": "1", "object": "response", "created_at": 1, "model": "m-1", "output": body,
+                    "status": if is_status { stop } else { "incomplete" },
+                    "incomplete_details": (!is_status).then(|| json!({"reason": stop})),
+                    "parallel_tool_calls": true, "tool_choice": "auto", "tools": [], "error": null,
+                    "usage": {
+                        "input_tokens": 100, "output_tokens": 20, "total_tokens": 120,
+                        "input_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 0},
+                        "output_tokens_details": {"reasoning_tokens": 15},
+                    },
+                })
+            }
             Self::Anthropic => json!({
                 "id": "1", "type": "message", "role": "assistant", "model": "m-1", "content": body, "stop_reason": stop,
                 "usage": {"input_tokens": 40, "cache_read_input_tokens": 60, "output_tokens": 20},
@@ -100,7 +124,38 @@ impl Format {
     pub(crate) fn media(self) -> (&'static str, Vec<Value>) {
         match self {
             Self::OpenAi | Self::Gemini => ("accepts: [tools, images, audio]", vec![image(), audio()]),
-            Self::Anthropic | Self::Ollama => ("accepts: [tools, images]", vec![image()]),
+            Self::Responses | Self::Anthropic | Self::Ollama => ("accepts: [tools, images]", vec![image()]),
+        }
+    }
+
+    /// The keys of a model that choose it.
+    pub(crate) fn keys(self) -> String {
+        if self == Self::Responses {
+            "provider: openai, api: responses".into()
+        } else {
+            format!("provider: {self}")
+        }
+    }
+
+    /// The format that a request was sent in.
+    pub(crate) fn of(sent: &Sent) -> Self {
+        let ends = [
+            ("/responses", Self::Responses),
+            ("/messages", Self::Anthropic),
+            ("/invoke", Self::Anthropic),
+            (":rawPredict", Self::Anthropic),
+            (":generateContent", Self::Gemini),
+            ("/api/chat", Self::Ollama),
+        ];
+        ends.into_iter().find(|(end, _)| sent.path.ends_with(end)).map_or(Self::OpenAi, |(_, format)| format)
+    }
+
+    /// The member that has the conversation.
+    pub(crate) fn turns(self) -> &'static str {
+        match self {
+            Self::Responses => "input",
+            Self::Gemini => "contents",
+            _ => "messages",
         }
     }
 
@@ -110,8 +165,19 @@ impl Format {
             provider.url.trim_end_matches("/v1"),
             "{input: 1000000, cachedInput: 500000, cacheWrite: 2000000, output: 10000000}",
         );
-        format!("{name}: {{provider: {self}, model: {name}-id, baseUrl: '{url}', price: {price}, {keys}}}")
+        let api = self.keys();
+        format!("{name}: {{{api}, model: {name}-id, baseUrl: '{url}', price: {price}, {keys}}}")
     }
+}
+
+/// In the format that it was asked in.
+pub(crate) fn say(call: Call, text: &str) {
+    let reply = Format::of(&call.sent).says(text);
+    call.respond(200, reply);
+}
+
+pub(crate) fn reasoning() -> Value {
+    json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": SIGNATURE})
 }
 
 pub(crate) fn thinking() -> Value {
@@ -186,7 +252,32 @@ impl Bench {
     }
 
     pub(crate) async fn with(rules: &str, models: impl FnOnce(&Provider) -> String) -> Self {
-        let provider = Provider::manual().await;
+        Self::at(Provider::manual().await, rules, models).await
+    }
+
+    /// With a provider that rejects each request for which `objection` has an error, and else says "Paris".
+    pub(crate) async fn strict(
+        format: Format,
+        rules: &str,
+        keys: &str,
+        objection: impl Fn(&Sent) -> Option<Value> + Send + Sync + 'static,
+    ) -> Self {
+        let provider = Provider::with(move |call| match objection(&call.sent) {
+            Some(error) => call.respond(400, error),
+            None => say(call, "Paris"),
+        });
+        Self::at(provider.await, rules, |provider| format.model("m", provider, keys)).await
+    }
+
+    /// For a provider that answers by itself. Returns the last body, and how many it got for this request.
+    pub(crate) async fn answered(&mut self, params: Value) -> (Value, usize) {
+        let before = self.provider.sent().len();
+        let seen = self.play(params, async |_| {}).await;
+        assert_answered(&seen.response, "Paris");
+        (seen.sent, self.provider.sent().len() - before)
+    }
+
+    async fn at(provider: Provider, rules: &str, models: impl FnOnce(&Provider) -> String) -> Self {
         let models = format!("models: {{{}}}", models(&provider));
         eprintln!("{models}");
         let stage = Stage::legacy(HTTP, &format!("sampling: auto, {rules}"), &models).await;

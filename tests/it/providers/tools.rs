@@ -33,6 +33,12 @@ fn second_turn(format: Format, ids: [&str; 2]) -> Vec<Value> {
             json!({"role": "tool", "tool_call_id": "Paris", "content": "sunny"}),
             json!({"role": "tool", "tool_call_id": "Oslo", "content": "Error: no data"}),
         ],
+        Responses => {
+            let mut items = format.calls("weather")["output"].as_array().unwrap().clone();
+            let output = |id, text| json!({"type": "function_call_output", "call_id": id, "output": text});
+            items.extend([output("Paris", "sunny"), output("Oslo", "Error: no data")]);
+            items
+        }
         Anthropic => vec![
             assistant(format.calls("weather")["content"].clone()),
             user(json!([
@@ -73,7 +79,7 @@ async fn a_two_turn_loop_completes_with_its_signatures_though_another_process_ha
         let params = with_results(offering_weather(), &first.response);
         let second = Bench::start(format, ALLOWED, "").await.ask(params, format.says("Sunny in Paris")).await;
         assert_answered(&second.response, "Sunny in Paris");
-        let turns = second.sent[if format == Gemini { "contents" } else { "messages" }].as_array().unwrap();
+        let turns = second.sent[format.turns()].as_array().unwrap();
         assert!(turns.ends_with(&second_turn(format, ids)), "{}", second.sent);
     }
 }
@@ -124,6 +130,7 @@ async fn state_that_a_server_made_up_brings_in_no_other_block() {
 async fn tool_choice_is_mapped_and_held_to() {
     for (format, place, required, none) in [
         (OpenAi, "/tool_choice", Some("required"), Some("none")),
+        (Responses, "/tool_choice", Some("required"), Some("none")),
         (Anthropic, "/tool_choice/type", Some("any"), Some("none")),
         (Gemini, "/toolConfig/functionCallingConfig/mode", Some("ANY"), Some("NONE")),
         (Ollama, "/tools/0/function/name", Some("weather"), None),
@@ -240,4 +247,58 @@ async fn calls_and_results_that_do_not_balance_are_refused() {
         let params = after(call.clone(), with(result.clone(), json!({"content": [inner]})));
         assert_refused(&bench.refused(params).await, "content");
     }
+}
+
+#[tokio::test]
+async fn thinking_that_a_model_demands_back_returns_sealed_and_cannot_be_forged() {
+    const KEY: &str = "apiKey: a-key-that-is-long-enough-to-be-secret";
+    let demanding = |sent: &crate::harness::provider::Sent| {
+        let error =
+            json!({"error": {"message": "Missing `reasoning_content` field in the assistant message"}});
+        sent.body["messages"][2]["reasoning_content"].is_null().then_some(error)
+    };
+    let mut reply = OpenAi.calls("weather");
+    reply["choices"][0]["message"]["reasoning_content"] = "Private thoughts.".into();
+    let first = Bench::start(OpenAi, ALLOWED, KEY).await.ask(offering_weather(), reply).await.response;
+    let sealed = first["result"]["content"][0]["id"].as_str().unwrap().rsplit("__sluice__").next().unwrap();
+    assert_lacks(String::from_utf8_lossy(&BASE64_URL_SAFE_NO_PAD.decode(sealed).unwrap()), "Private");
+
+    let (params, mut other_worker) =
+        (with_results(offering_weather(), &first), Bench::strict(OpenAi, ALLOWED, KEY, demanding).await);
+    let (sent, tries) = other_worker.answered(params.clone()).await;
+    assert_eq!((&sent["messages"][2]["reasoning_content"], tries), (&json!("Private thoughts."), 1));
+
+    let forged = BASE64_URL_SAFE_NO_PAD.encode(r#"{"reasoning_content":"What no approver has seen."}"#);
+    let (sent, tries) =
+        other_worker.answered(params.to_string().replace(sealed, &forged).parse().unwrap()).await;
+    assert_eq!((&sent["messages"][2]["reasoning_content"], tries), (&json!(" "), 2));
+}
+
+#[tokio::test]
+async fn thinking_that_is_bound_to_turns_since_edited_is_left_out_of_that_request_alone() {
+    let first =
+        Bench::start(Anthropic, ALLOWED, "").await.ask(offering_weather(), Anthropic.calls("weather")).await;
+    let mut bench = Bench::strict(Anthropic, ALLOWED, "", |sent| {
+        let message =
+            "Invalid `signature` in `thinking` block. The block is bound to a different conversation.";
+        (sent.has("Edited") && sent.has(SIGNATURE))
+            .then(|| json!({"error": {"type": "invalid_request_error", "message": message}}))
+    })
+    .await;
+    let params = with_results(offering_weather(), &first.response);
+    assert_eq!(bench.answered(params.to_string().replace("Weather?", "Edited").parse().unwrap()).await.1, 2);
+    assert_has(bench.answered(params).await.0, SIGNATURE);
+}
+
+#[tokio::test]
+async fn ollama_gets_a_tools_references_written_out() {
+    let place = json!({"type": "object", "properties": {"city": {"type": "string"}}});
+    let schema =
+        json!({"type": "object", "$defs": {"Place": place}, "properties": {"at": {"$ref": "#/$defs/Place"}}});
+    let params = with(prompt("hello"), json!({"tools": [{"name": "weather", "inputSchema": schema}]}));
+    let sent = Bench::start(Ollama, ALLOWED, "").await.ask(params, Ollama.says("Paris")).await.sent;
+    assert_eq!(
+        sent["tools"][0]["function"]["parameters"],
+        json!({"type": "object", "properties": {"at": place}})
+    );
 }

@@ -1,40 +1,15 @@
 //! `HTTPS_PROXY`. The name `proxied.invalid` resolves nowhere, so only the test's proxy can reach it.
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc;
 use url::Url;
 
 use crate::harness::agent::Agent;
+use crate::harness::internet::{proxy, tls_in_front_of};
 use crate::harness::messages::*;
 use crate::harness::provider::Provider;
 use crate::harness::server::Server;
 use crate::harness::sluice::{Config, Sluice};
 use crate::harness::stage::{Stage, Transport};
 use crate::harness::{assert_has, assert_lacks};
-use crate::relay::auth::tls_in_front_of;
-
-/// Tunnels to the loopback port that is asked for. Returns its URL, and the head of each request.
-async fn proxy() -> (String, mpsc::UnboundedReceiver<String>) {
-    let (listener, (seen, heads)) =
-        (TcpListener::bind("127.0.0.1:0").await.unwrap(), mpsc::unbounded_channel());
-    let url = format!("http://dana:pw@{}", listener.local_addr().unwrap());
-    tokio::spawn(async move {
-        while let Ok((mut socket, _)) = listener.accept().await {
-            let mut head = String::new();
-            while !head.ends_with("\r\n\r\n") {
-                head.push(socket.read_u8().await.unwrap().into());
-            }
-            let port: u16 = head.split([' ', ':']).nth(2).unwrap().parse().unwrap();
-            seen.send(head).unwrap();
-            socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
-            tokio::spawn(async move {
-                copy_bidirectional(&mut socket, &mut TcpStream::connect(("127.0.0.1", port)).await?).await
-            });
-        }
-    });
-    (url, heads)
-}
 
 #[tokio::test]
 async fn providers_and_servers_are_reached_through_the_proxy_unless_on_loopback() {
@@ -48,7 +23,7 @@ async fn providers_and_servers_are_reached_through_the_proxy_unless_on_loopback(
 models: {{m: {{provider: openai, model: m, apiKey: sk-secret, baseUrl: 'https://{host}:{model_port}/v1'}}}}"
         ));
         config.write("server.pem", &server_root);
-        let (roots, (url, mut heads)) = (config.write("roots.pem", &model_root), proxy().await);
+        let (roots, (url, mut heads)) = (config.write("roots.pem", &model_root), proxy(None).await);
         let sluice =
             Sluice::start(config.command(&["proxy"]).env("HTTPS_PROXY", url).env("SSL_CERT_FILE", roots))
                 .await;

@@ -4,6 +4,7 @@ mod conformance;
 mod console;
 mod crash;
 mod demo;
+mod direct;
 mod doors;
 mod full_disk;
 mod guides;

@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
+use crate::doors::TOKEN;
 use crate::harness::messages::*;
 use crate::harness::nats::Nats;
 use crate::harness::sluice::Config;
-use crate::harness::{assert_has, peers};
+use crate::harness::stage::{HTTP, Stage};
+use crate::harness::{assert_has, http, peers};
 use crate::providers::script::{Bench, Format};
 
 const QUESTION: &str = "What is the capital of France?";
@@ -75,15 +77,15 @@ servers:
 }
 
 #[tokio::test]
-async fn llama_server_answers_in_both_formats_with_its_own_counts_and_stop_reasons() {
+async fn llama_server_answers_in_each_format_with_its_own_counts_and_stop_reasons() {
     let (model, url) = peers::model().await;
     let mut answered = 0;
-    for format in [Format::OpenAi, Format::Anthropic] {
+    for format in [Format::OpenAi, Format::Responses, Format::Anthropic] {
         let mut bench =
-            Bench::with("", |_| format!("m: {{provider: {format}, model: smol, baseUrl: '{url}/v1'}}")).await;
+            Bench::with("", |_| format!("m: {{{}, model: smol, baseUrl: '{url}/v1'}}", format.keys())).await;
         // The words vary from run to run, but not that this is cut short, nor that it has a space.
         let long = prompt("Write a long story about a dog.");
-        let by_provider = if format == Format::Anthropic { "stopSequence" } else { "endTurn" };
+        let by_provider = if format == Format::OpenAi { "endTurn" } else { "stopSequence" };
         for (extra, stop_reason) in [
             (json!({"maxTokens": 4}), "maxTokens"),
             (json!({"maxTokens": 8, "stopSequences": [" "]}), "stopSequence"),
@@ -111,11 +113,60 @@ async fn llama_server_answers_in_both_formats_with_its_own_counts_and_stop_reaso
             assert_eq!(seen.charged(), (held + 1 - written, written));
         }
     }
-    for format in [Format::OpenAi, Format::Anthropic] {
+    for format in [Format::OpenAi, Format::Responses, Format::Anthropic] {
         let mut bench =
-            Bench::with("", |_| format!("m: {{provider: {format}, model: smol, baseUrl: '{url}/v1'}}")).await;
+            Bench::with("", |_| format!("m: {{{}, model: smol, baseUrl: '{url}/v1'}}", format.keys())).await;
         let seen = bench.play(prompt(&"1 ".repeat(3000)), async |_| {}).await;
         assert_refused(&seen.response, "model_error");
         assert_has(bench.stage.sluice.process.line_with("the provider failed").await, "too long");
     }
+}
+
+#[tokio::test]
+async fn embeddings_of_a_real_model_equal_those_of_a_direct_call() {
+    let (_model, url) = peers::embedding_model().await;
+    let models = format!(
+        "models: {{mini: {{provider: openai, kind: embedding, model: minilm, baseUrl: '{url}/v1'}}}}"
+    );
+    let mut stage =
+        Stage::legacy(HTTP, &format!("sampling: auto, direct: {{token: {TOKEN}}}"), &models).await;
+    let _call = stage.send(call(1)).await;
+    let texts = ["The cat sleeps.", "A kitten is napping.", "The invoice is due."];
+    let body = json!({"model": "minilm", "input": texts});
+    let direct: Value =
+        http().post(format!("{url}/v1/embeddings")).json(&body).send().await.unwrap().json().await.unwrap();
+    let vectors = |items: &Value, key: &str| -> Vec<Vec<f32>> {
+        items
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|item| serde_json::from_value(item[key].clone()).unwrap())
+            .collect()
+    };
+    let (expected, (_, reply)) =
+        (vectors(&direct["data"], "embedding"), stage.post("/v1/embeddings", body).await.unwrap());
+    assert_eq!((vectors(&reply["data"], "embedding"), &reply["usage"]), (expected.clone(), &direct["usage"]));
+    let requests = texts.map(|text| json!({"content": {"parts": [{"text": text}]}}));
+    let (_, reply) =
+        stage.post("/v1beta/models/mini:batchEmbedContents", json!({"requests": requests})).await.unwrap();
+    assert_eq!(vectors(&reply["embeddings"], "values"), expected);
+
+    let likeness = |other: usize| expected[0].iter().zip(&expected[other]).map(|(a, b)| a * b).sum::<f32>();
+    assert!(expected[0].len() == 384 && likeness(1) > likeness(2) + 0.3, "{} {}", likeness(1), likeness(2));
+}
+
+#[tokio::test]
+async fn a_real_model_is_held_to_a_schema_that_was_given_in_another_api() {
+    let (_model, url) = peers::model().await;
+    let models = format!("models: {{m: {{provider: openai, model: smol, baseUrl: '{url}/v1'}}}}");
+    let mut stage =
+        Stage::legacy(HTTP, &format!("sampling: auto, direct: {{token: {TOKEN}}}"), &models).await;
+    let _call = stage.send(call(1)).await;
+    let schema = json!({"type": "OBJECT", "properties": {"city": {"type": "STRING", "enum": ["Paris"]}}, "required": ["city"]});
+    let config =
+        json!({"responseMimeType": "application/json", "responseSchema": schema, "maxOutputTokens": 40});
+    let asked = json!({"contents": [{"parts": [{"text": QUESTION}]}], "generationConfig": config});
+    let (_, reply) = stage.post("/v1beta/models/m:generateContent", asked).await.unwrap();
+    let text = reply["candidates"][0]["content"]["parts"][0]["text"].as_str().unwrap();
+    assert_eq!(text.parse::<Value>().unwrap(), json!({"city": "Paris"}));
 }

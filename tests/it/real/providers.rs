@@ -2,11 +2,13 @@
 
 use serde_json::{Value, json};
 
+use crate::doors::TOKEN;
 use crate::harness::messages::*;
 use crate::harness::peers;
 use crate::harness::provider::Provider;
 use crate::harness::sluice::Config;
 use crate::harness::{assert_has, assert_lacks};
+use crate::providers::clouds;
 use crate::providers::script::*;
 
 #[tokio::test]
@@ -32,10 +34,40 @@ async fn requests_and_the_scripted_replies_fit_the_official_sdks_types() {
         illustrated["messages"][2]["content"][0]["content"] = json!([image()]);
         ask(illustrated, format.says("Sunny")).await;
     }
+    for format in FORMATS {
+        for amount in ["low", "high"] {
+            let mut bench = Bench::start(
+                format,
+                &format!("direct: {{token: {TOKEN}}}, allow: [tools]"),
+                &format!("reasoning: {amount}"),
+            )
+            .await;
+            let _call = bench.stage.send(call(1)).await;
+            let schema = json!({"name": "place", "strict": true, "schema": weather_tool("")["inputSchema"]});
+            let asked = bench.stage.complete(json!({
+                "messages": [{"role": "user", "content": "hello"}], "seed": 1, "presence_penalty": 0.5, "top_p": 0.5,
+                "tools": [{"type": "function", "function": {"name": "weather", "strict": true}}], "parallel_tool_calls": false,
+                "response_format": {"type": "json_schema", "json_schema": schema},
+            }));
+            let (sent, reply) = (bench.provider.next().await, format.says("{}"));
+            cases.push(json!({"provider": format.to_string(), "request": sent.sent.body, "reply": reply}));
+            sent.respond(200, reply);
+            assert_eq!(asked.await.unwrap().0, 200);
+        }
+    }
+    for sent in clouds::requests_with_keys().await {
+        let format = Format::of(&sent);
+        cases.push(
+            json!({"provider": format.to_string(), "request": sent.body, "reply": format.says("Paris")}),
+        );
+    }
     // The same check must fail a request that has a stray member deep inside.
     let mut spoiled = cases.clone();
     for case in &mut spoiled {
-        let list = if case["provider"] == "gemini" { "contents" } else { "messages" };
+        let list = ["contents", "input", "messages"]
+            .into_iter()
+            .find(|list| case["request"].get(list).is_some())
+            .unwrap();
         case["request"][list][0]["stray"] = 1.into();
     }
     let faults = peers::client("../provider_types.py", json!([cases.clone(), spoiled].concat())).await;
@@ -65,7 +97,7 @@ async fn a_real_sdks_tool_loop_returns_each_providers_state() {
             let is_second = sent.contains("sunny in Oslo");
             assert_eq!(
                 sent.contains(SIGNATURE),
-                is_second && matches!(format, Format::Anthropic | Format::Gemini)
+                is_second && matches!(format, Format::Responses | Format::Anthropic | Format::Gemini)
             );
             assert_lacks(sent, "__sluice__");
             call.respond(200, if is_second { format.says("Sunny") } else { format.calls("weather") });
@@ -73,5 +105,38 @@ async fn a_real_sdks_tool_loop_returns_each_providers_state() {
     };
     let (results, ()) = tokio::join!(peers::client("ts1.mjs", json!(cases)), script);
     let texts: Vec<_> = results.iter().map(|result| &result["calls"][0]["text"]).collect();
-    assert_eq!(texts, ["Sunny"; 4]);
+    assert_eq!(texts, ["Sunny"; FORMATS.len()]);
+}
+
+#[tokio::test]
+async fn a_request_to_bedrock_has_the_signature_that_botocore_gives_it() {
+    let arn = "arn:aws:bedrock:eu-west-1:1:application-inference-profile/a";
+    let models = [
+        (format!("model: '{arn}', api: messages"), "bedrock"),
+        (
+            "model: anthropic.claude, baseUrl: 'https://bedrock-mantle.eu-west-1.api.aws'".into(),
+            "bedrock-mantle",
+        ),
+    ];
+    let keys = [
+        ("AWS_ACCESS_KEY_ID", "AKID"),
+        ("AWS_SECRET_ACCESS_KEY", "secret"),
+        ("AWS_SESSION_TOKEN", "session"),
+    ];
+    for (model, service) in models {
+        let provider = Provider::with(|call| say(call, "Paris")).await;
+        let mut cloud = clouds::Cloud::start(
+            provider,
+            &format!("provider: bedrock, region: eu-west-1, {model}"),
+            &keys,
+            &[],
+        )
+        .await;
+        let sent = cloud.ask().await;
+        let case = json!({
+            "url": format!("https://{}{}", sent.header("host"), sent.path), "body": str::from_utf8(&sent.raw).unwrap(),
+            "date": sent.header("x-amz-date"), "service": service, "region": "eu-west-1", "keys": keys.map(|(_, key)| key),
+        });
+        assert_eq!(peers::client("../aws_signature.py", json!([case])).await, [sent.header("authorization")]);
+    }
 }

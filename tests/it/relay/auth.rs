@@ -1,15 +1,11 @@
 //! Servers behind credentials and TLS.
 
-use std::sync::Arc;
-
 use http::StatusCode;
 use reqwest::Method;
 use serde_json::json;
-use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
 
 use crate::harness::agent::Agent;
+use crate::harness::internet::tls_in_front_of;
 use crate::harness::messages::*;
 use crate::harness::server::Server;
 use crate::harness::sluice::{Config, Sluice};
@@ -91,28 +87,6 @@ async fn a_server_with_only_the_old_sse_transport_says_what_to_do() {
         &stage.agent.receive().await["error"]["message"],
         "speaks only the old HTTP+SSE transport; use its Streamable HTTP URL",
     );
-}
-
-/// Ends TLS in front of a plain server. Returns its port and its certificate.
-pub(crate) async fn tls_in_front_of(address: String) -> (u16, String) {
-    let issued = rcgen::generate_simple_self_signed(["localhost".into(), "proxied.invalid".into()]).unwrap();
-    #[expect(deprecated, reason = "ring is the one provider that the program is built with")]
-    let config = ServerConfig::builder().with_no_client_auth();
-    let acceptor = TlsAcceptor::from(Arc::new(
-        config.with_single_cert(vec![issued.cert.der().clone()], issued.signing_key.into()).unwrap(),
-    ));
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let port = listener.local_addr().unwrap().port();
-    tokio::spawn(async move {
-        while let Ok((socket, _)) = listener.accept().await {
-            let (handshake, address) = (acceptor.accept(socket), address.clone());
-            tokio::spawn(async move {
-                tokio::io::copy_bidirectional(&mut handshake.await?, &mut TcpStream::connect(address).await?)
-                    .await
-            });
-        }
-    });
-    (port, issued.cert.pem())
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ mod server;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
+    sluice::net::tls::install_for_libraries();
     match std::env::args().skip(1).collect::<Vec<_>>().join(" ").as_str() {
         "client" => client::run().await,
         "server stdio" => server::on_stdio().await,

@@ -4,11 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::quota::Quota;
+use crate::config::Rules;
+use crate::domain::ModelKind;
 use crate::relay::state::ids::{CallId, SamplingId};
 
 #[derive(Default, PartialEq)]
 pub(crate) struct Pool {
     pub(crate) quota: Quota,
+    embeddings: Quota,
     /// The open calls of each tool, prompt or resource, oldest first.
     subjects: BTreeMap<String, Vec<CallId>>,
     /// Sampling requests in the gate that may belong to any older call.
@@ -16,14 +19,23 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
+    pub(crate) fn quota_of(&mut self, kind: ModelKind) -> &mut Quota {
+        match kind {
+            ModelKind::Completion => &mut self.quota,
+            ModelKind::Embedding => &mut self.embeddings,
+        }
+    }
+
     pub(crate) fn join(&mut self, call: CallId, subject: &str) {
         self.quota.open(call.0, 0);
+        self.embeddings.open(call.0, 0);
         self.subjects.entry(subject.into()).or_default().push(call);
     }
 
     /// Returns the sampling requests that no open call could own any more.
-    pub(crate) fn leave(&mut self, call: CallId, subject: &str, limit: u32) -> Vec<SamplingId> {
-        self.quota.close(call.0, limit);
+    pub(crate) fn leave(&mut self, call: CallId, subject: &str, rules: &Rules) -> Vec<SamplingId> {
+        self.quota.close(call.0, rules.max_per_call);
+        self.embeddings.close(call.0, rules.max_embeddings_per_call);
         if let Some(calls) = self.subjects.get_mut(subject)
             && let Ok(index) = calls.binary_search(&call)
         {
@@ -38,6 +50,7 @@ impl Pool {
 
     pub(crate) fn merge(&mut self, mut other: Self) {
         self.quota.merge(other.quota);
+        self.embeddings.merge(other.embeddings);
         self.waiting.append(&mut other.waiting);
         for (subject, calls) in other.subjects {
             let all = self.subjects.entry(subject).or_default();

@@ -15,6 +15,8 @@ pub(crate) struct Sampling {
     /// The legacy task that it is part of.
     pub(crate) task: Option<String>,
     pub(crate) questions: Vec<QuestionId>,
+    /// Its server may work in the background, and so may still want the answer when no call is open.
+    pub(crate) outlives_calls: bool,
 }
 
 pub(crate) struct Question {

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::time::Instant;
 
 use crate::config::{Config, Flags, Server};
-use crate::domain::{AskKind, QuotaStatus, Reason, Refusal};
+use crate::domain::{AskKind, ModelKind, QuotaStatus, Reason, Refusal};
 use crate::limits::Capacity;
 use crate::mcp::{Era, Frame, Method, build, inputs, json};
 use crate::relay::state::records::Place;
@@ -204,7 +204,10 @@ impl Simulation {
             Step::GetStream => self.state.open_get_stream(*self.get_streams.push_mut(session?)),
             Step::Sample => self.sample(call?, how.is_multiple_of(3))?,
             Step::SampleDirectly => {
-                let ticket = self.settings.has_direct_door.then(|| self.state.count_sampling(None, None))?;
+                let ticket = self
+                    .settings
+                    .has_direct_door
+                    .then(|| self.state.count_direct(None, ModelKind::Completion))?;
                 self.count(&ticket, None);
             }
             Step::ReportTask => self.report_task(call?, how)?,

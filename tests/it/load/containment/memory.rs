@@ -140,3 +140,20 @@ async fn a_long_id_of_an_event_a_session_a_task_or_an_input_is_not_kept() {
         assert_has(&stage.exchange(modern(call(1)), result).await["error"]["message"], cause);
     }
 }
+
+#[tokio::test]
+async fn vectors_that_a_server_asks_for_and_does_not_read_fill_only_its_own_share() {
+    let hostile = Hostile::start().await;
+    let keys =
+        format!("url: '{}', sampling: auto, direct: {{token: {TOKEN}, background: true}}", hostile.url);
+    let rest = "models: {echo: {provider: echo}, vectors: {provider: echo, kind: embedding}}
+budgets: [{name: cap, window: day, requests: 9999}]";
+    let mut site = Neighbours::start(&keys, rest).await;
+    let url = site.sidecar.url("hostile").replace("/mcp/hostile", "/v1/embeddings");
+    let body = json!({"model": "vectors", "input": vec!["a"; 512], "dimensions": 8192});
+    let unread = join_all([(); 20].map(|()| http().post(&url).bearer_auth(TOKEN).json(&body).send())).await;
+    let statuses: Vec<_> =
+        unread.iter().map(|response| response.as_ref().unwrap().status().as_u16()).collect();
+    assert!(statuses.contains(&200) && statuses.contains(&403), "{statuses:?}");
+    site.assert_unharmed().await;
+}

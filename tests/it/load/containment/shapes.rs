@@ -18,14 +18,21 @@ const BYTES_PER_VALUE: usize = 1024;
 const MAX_VALUES: usize = 65_536;
 /// What the allocator rounds up, and the code that a new kind of message pages in.
 const SLACK_MIB: f64 = 6.0;
-const CASES_PER_DOOR: usize = 8;
+const CASES_PER_DOOR: usize = 7;
+const CHAT: &str = "/v1/chat/completions";
+const RESPONSES: &str = "/v1/responses";
+const MESSAGES: &str = "/v1/messages";
+const GEMINI: &str = "/v1beta/models/m:generateContent";
+const EMBEDDINGS: &str = "/v1/embeddings";
+const EMBED_CONTENT: &str = "/v1beta/models/vectors:embedContent";
 
 #[derive(Clone, Copy, Debug)]
 enum Door {
     Request,
     Round,
     Task,
-    Direct,
+    /// By its path.
+    Direct(&'static str),
     Inverted,
 }
 
@@ -80,17 +87,48 @@ impl Shape {
         [open, &items.collect::<Vec<_>>().join(","), close].concat()
     }
 
-    /// The params of `CreateMessage`, or the body of a chat completion.
-    fn message(&self, is_chat: bool) -> String {
+    /// The params of `CreateMessage`, or the body for an API of the direct door.
+    fn message(&self, door: Door) -> String {
         let at = |place| if self.place == place { self.bulk() } else { "{}".into() };
         let (text, schema) =
             (json!(at(Place::Text)), format!(r#"{{"type":"object","x":{}}}"#, at(Place::ToolSchema)));
         let rest = format!(r#""x":{},"_meta":{}"#, at(Place::UnknownMember), at(Place::Meta));
-        match is_chat {
-            true => format!(
-                r#"{{"messages":[{{"role":"user","content":{text}}}],"tools":[{{"function":{{"name":"f","parameters":{schema}}}}}],{rest}}}"#
+        // The direct door refuses an unknown member, but only once it has parsed it.
+        let odd = if matches!(self.place, Place::UnknownMember) {
+            rest.clone()
+        } else {
+            format!(r#""metadata":{}"#, at(Place::Meta))
+        };
+        let (content, function) = (
+            format!(r#"{{"role":"user","content":{text}}}"#),
+            format!(r#""name":"f","parameters":{schema}"#),
+        );
+        match door {
+            Door::Direct(CHAT) => {
+                format!(r#"{{"messages":[{content}],"tools":[{{"function":{{{function}}}}}],{odd}}}"#)
+            }
+            Door::Direct(RESPONSES) => format!(r#"{{"input":[{content}],"tools":[{{{function}}}],{odd}}}"#),
+            Door::Direct(MESSAGES) => format!(
+                r#"{{"messages":[{content}],"tools":[{{"name":"f","input_schema":{schema}}}],{odd}}}"#
             ),
-            false => format!(
+            Door::Direct(GEMINI) => {
+                let odd = odd.replacen("metadata", "labels", 1);
+                format!(
+                    r#"{{"contents":[{{"parts":[{{"text":{text}}}]}}],"tools":[{{"functionDeclarations":[{{{function}}}]}}],{odd}}}"#
+                )
+            }
+            // These have no place for a schema, so the bulk stands for a text or for token ids.
+            Door::Direct(EMBEDDINGS) => match self.place {
+                Place::ToolSchema => format!(
+                    r#"{{"model":"vectors","input":[{}]}}"#,
+                    vec!["15339"; self.count.min(MIB / 2)].join(",")
+                ),
+                _ => format!(r#"{{"model":"vectors","input":{text},"user":{{{odd}}}}}"#),
+            },
+            Door::Direct(_) => {
+                format!(r#"{{"content":{{"parts":[{{"text":{text}}}],"role":{{"a":{schema},{odd}}}}}}}"#)
+            }
+            _ => format!(
                 r#"{{"messages":[{{"role":"user","content":{{"type":"text","text":{text}}}}}],"maxTokens":9,"tools":[{{"name":"f","inputSchema":{schema}}}],{rest}}}"#
             ),
         }
@@ -128,9 +166,9 @@ async fn send(stage: &mut Stage, door: Door, message: &str) {
             stage.agent.receive().await;
             stage.server.receive().await.reply(json!({}));
         }
-        Door::Direct => {
+        Door::Direct(path) => {
             let open = stage.send(call(1)).await;
-            let url = stage.sluice.url("docs").replace("/mcp/docs", "/v1/chat/completions");
+            let url = stage.sluice.url("docs").replace("/mcp/docs", path);
             http().post(url).bearer_auth(TOKEN).body(message.to_owned()).send().await.unwrap();
             stage.finish(open).await;
         }
@@ -149,21 +187,35 @@ async fn send(stage: &mut Stage, door: Door, message: &str) {
 }
 
 #[tokio::test]
-async fn peak_memory_is_a_stated_multiple_of_a_messages_size_at_every_door() {
+async fn peak_memory_is_a_stated_multiple_of_a_messages_size_at_every_door_of_mcp() {
+    assert_bounded(&[Door::Request, Door::Round, Door::Task, Door::Inverted]).await;
+}
+
+#[tokio::test]
+async fn peak_memory_is_the_same_multiple_in_every_api_of_the_direct_door() {
+    assert_bounded(&[CHAT, RESPONSES, MESSAGES, GEMINI, EMBEDDINGS, EMBED_CONTENT].map(Door::Direct)).await;
+}
+
+async fn assert_bounded(doors: &[Door]) {
     let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() });
     let provider = Provider::answering("hi").await;
     let (rules, models) = (
         format!("sampling: auto, allow: [tools], direct: {{token: {TOKEN}}}"),
-        format!("models: {{{}}}", provider.model()),
+        format!("models: {{{}, vectors: {{provider: echo, kind: embedding}}}}", provider.model()),
     );
-    for door in [Door::Request, Door::Round, Door::Task, Door::Direct, Door::Inverted] {
+    for &door in doors {
         let mut answered = 0.0;
-        for _ in 0..CASES_PER_DOOR {
-            let (shape, is_chat) =
-                (shapes().new_tree(&mut runner).unwrap().current(), matches!(door, Door::Direct));
+        let random = std::iter::repeat_with(|| shapes().new_tree(&mut runner).unwrap().current());
+        let long_text =
+            Shape { place: Place::Text, item: "1.5e300".into(), is_object: false, count: 3 * MIB / 8 };
+        for shape in random.take(CASES_PER_DOOR).chain([long_text]) {
             let mut stage = Stage::legacy(HTTP, &rules, &models).await;
-            send(&mut stage, door, &Shape { count: 1, ..shape.clone() }.message(is_chat)).await;
-            let (before, message) = (peak_mib(&stage.sluice), shape.message(is_chat));
+            send(&mut stage, door, &Shape { count: 1, ..shape.clone() }.message(door)).await;
+            let count = async |stage: &Stage| {
+                stage.sluice.metric("sluice_sampling_requests_total", &["outcome=\"answered\""]).await
+            };
+            answered -= count(&stage).await;
+            let (before, message) = (peak_mib(&stage.sluice), shape.message(door));
             send(&mut stage, door, &message).await;
 
             let values = sluice::limits::json_cost::count_values(message.as_bytes()).unwrap_or(0);
@@ -174,8 +226,7 @@ async fn peak_memory_is_a_stated_multiple_of_a_messages_size_at_every_door() {
                 message.len() >> 10
             );
             assert!(grown < allowed + SLACK_MIB);
-            answered +=
-                stage.sluice.metric("sluice_sampling_requests_total", &["outcome=\"answered\""]).await - 1.0;
+            answered += count(&stage).await;
         }
         assert!(answered > 0.0, "{door:?} answered none of the large ones");
     }

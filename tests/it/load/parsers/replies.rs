@@ -51,7 +51,8 @@ pub(crate) fn check(input: &[u8]) {
         door: Door::Request,
         quota: QuotaStatus::Within,
         tools: Vec::new(),
-        params: PROMPT.into(),
+        params: Ok(PROMPT.into()),
+        api: None,
         traceparent: None,
     };
     let (outcome, _) =
@@ -91,7 +92,7 @@ fn is_allow(reply: &str) -> bool {
 fn gate() -> Gate {
     let config = Config::parse(SETTINGS, None, &Flags::default()).unwrap_or_else(|faults| panic!("{faults}"));
     let (keeper, metrics, name) =
-        (keeper(config.models["mine"].price), Metrics::new().unwrap(), Name::nearest("n"));
+        (keeper(config.models["mine"].pricing()), Metrics::new().unwrap(), Name::nearest("n"));
     let (changes, period) = (stream::pending().boxed(), Duration::from_secs(3600));
     let (config, spool) = (Live::new(config).0, Spool::start(keeper.clone(), metrics.clone()));
     let controls = ControlsView::follow(keeper.clone(), ControlsQuery::default, changes, period);
@@ -130,7 +131,7 @@ fn workers<Reply: DeserializeOwned + Send + 'static>() -> Workers<Reply> {
 }
 
 /// It admits everything.
-fn keeper(price: Option<Price>) -> Keeper {
+fn keeper(price: Option<Pricing>) -> Keeper {
     let allocation = Arc::new(Allocation { model: Name::nearest("mine"), price, max_cost: None });
     Keeper(BoxCloneSyncService::new(service_fn(move |request| {
         std::future::ready(Ok(match request {

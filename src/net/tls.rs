@@ -1,15 +1,24 @@
-//! The webhook's certificate, which may be replaced while it runs.
+//! The cryptography of TLS, and a port's certificate, which may be replaced while it is served.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
 use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
-use crate::config::Injector;
+#[expect(deprecated, reason = "async-nats uses ring, and one crypto library is enough to build and audit")]
+pub(super) fn crypto() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
+/// The clouds' libraries take the process's default, and panic where there is none.
+pub fn install_for_libraries() {
+    let _ = Arc::unwrap_or_clone(crypto()).install_default();
+}
 
 /// A certificate and its key, as their files now have them.
 pub struct Certificate {
@@ -19,14 +28,14 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    pub fn load(settings: &Injector) -> anyhow::Result<Self> {
-        let files = [settings.cert_file.clone(), settings.key_file.clone()];
+    pub fn load(cert_file: &Path, key_file: &Path) -> anyhow::Result<Self> {
+        let files = [cert_file.into(), key_file.into()];
         let contents = read(&files)?;
         Ok(Self { acceptor: acceptor(&contents)?, files, contents })
     }
 
     /// Keeps the last good pair, since one file may be replaced before the other.
-    pub(super) fn current(&mut self) -> TlsAcceptor {
+    pub fn current(&mut self) -> TlsAcceptor {
         if let Some(contents) = read(&self.files).ok().filter(|contents| *contents != self.contents) {
             match acceptor(&contents) {
                 Ok(acceptor) => self.acceptor = acceptor,
@@ -49,8 +58,7 @@ fn acceptor([chain, key]: &[Vec<u8>; 2]) -> anyhow::Result<TlsAcceptor> {
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().ok();
     // The parser's own error might quote a line of the key.
     let key = PrivateKeyDer::from_pem_slice(key).ok().context("keyFile holds no PEM key")?;
-    #[expect(deprecated, reason = "ring is the one crypto library, as in the client")]
-    let tls = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let tls = ServerConfig::builder_with_provider(crypto());
     let tls = tls.with_safe_default_protocol_versions()?.with_no_client_auth();
     let tls = tls.with_single_cert(chain.context("certFile is not PEM")?, key);
     Ok(Arc::new(tls.context("certFile and keyFile are not a pair")?).into())

@@ -1,0 +1,7 @@
+//! Anthropic's Messages API.
+
+mod client;
+mod server;
+mod wire;
+
+pub use self::wire::Anthropic;

@@ -1,0 +1,7 @@
+//! OpenAI's Responses API.
+
+mod client;
+mod server;
+mod wire;
+
+pub use self::wire::OpenAiResponses;
