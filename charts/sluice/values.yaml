@@ -33,7 +33,8 @@ keeper:
   replicas: 2
   resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 1Gi}}
 
-# Runs when `config.models` has a model for it to call. Provider keys go in `secrets`.
+# Runs when `config.models` has a model for it to call. Provider keys go in `secrets`, whose keys are also files
+# under /etc/sluice-secrets/<name>/. For a cloud's workload identity it takes `serviceAccountName` and `podLabels`.
 model:
   replicas: 2
   resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 1Gi}}
@@ -70,7 +71,7 @@ sidecar:
   env: {}
 
 # Your own workers, by name. Each takes `image`, `command`, `args`, `replicas`, `resources` and the
-# keys of a role, and gets NATS_URL with a login that is good for its own name alone.
+# keys of `model`, and gets NATS_URL with a login that is good for its own name alone.
 extraApprovers: {}
 # The same, for models with `provider: external`.
 extraModels: {}

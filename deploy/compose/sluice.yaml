@@ -8,7 +8,7 @@ agent: "${AGENT:-triage}"
 servers:
   docs: {url: "${MCP_URL}", sampling: approve, approvers: [screen, console]}
 models:
-  small: {provider: openai, model: gpt-4o-mini, baseUrl: "${OPENAI_BASE_URL}", apiKey: "${OPENAI_API_KEY}"}
+  small: {provider: openai, model: gpt-6-luna, baseUrl: "${OPENAI_BASE_URL}", apiKey: "${OPENAI_API_KEY}"}
 console:
   listen: 0.0.0.0:8643
   users: {admin: {token: "${CONSOLE_TOKEN}", role: admin}}

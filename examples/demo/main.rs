@@ -24,7 +24,7 @@ const METRICS: [&str; 2] = ["sluice_sampling_requests_total", "sluice_tokens_tot
 /// Shows Sluice answering and refusing the sampling requests of an MCP server
 #[derive(Parser)]
 struct Options {
-    /// The model that answers, such as openai/gpt-4o-mini
+    /// The model that answers, such as openai/gpt-6-luna
     #[arg(long, value_name = "PROVIDER/MODEL", default_value = "echo")]
     model: String,
     /// The endpoint of --model, such as http://127.0.0.1:8080/v1
@@ -75,7 +75,7 @@ async fn show(options: &Options) -> anyhow::Result<()> {
     let is_shown = |line: &&str| METRICS.iter().any(|name| line.starts_with(name)) && !line.ends_with(" 0");
     metrics.lines().filter(is_shown).for_each(|line| println!("    {line}"));
 
-    let model = if options.model == "echo" { "openai/gpt-4o-mini" } else { &options.model };
+    let model = if options.model == "echo" { "openai/gpt-6-luna" } else { &options.model };
     let base_url = options.base_url.as_ref().map_or_default(|url| format!(" --base-url {url}"));
     println!(
         "\nTo put Sluice in front of your own server, install it, and have it print your agent's entry:\n"

@@ -5,7 +5,11 @@
 pub(super) const SLUICE: &str = "\
 Examples:
   Answer a server's sampling requests with OpenAI:
-    sluice proxy --sampling auto --model openai/gpt-4o-mini -- npx some-server
+    sluice proxy --sampling auto --model openai/gpt-6-luna -- npx some-server
+
+  Govern a server that calls a provider's SDK, and give it no key:
+    sluice proxy --direct --sampling auto --model openai/gpt-6-luna \\
+      -- npx some-server
 
   See what it asked for:
     sluice audit
@@ -16,10 +20,14 @@ Examples:
 pub(super) const PROXY: &str = "\
 Examples:
   Answer a stdio server with OpenAI, at http://127.0.0.1:8642/mcp:
-    sluice proxy --sampling auto --model openai/gpt-4o-mini -- npx some-server
+    sluice proxy --sampling auto --model openai/gpt-6-luna -- npx some-server
+
+  Answer a server that calls a provider's SDK, embeddings too:
+    sluice proxy --direct --sampling auto --model openai/gpt-6-luna \\
+      --embedding-model openai/text-embedding-3-small -- npx some-server
 
   Stand in for a remote server on stdio, and ask you before each request:
-    sluice proxy --stdio --sampling approve --model openai/gpt-4o-mini \\
+    sluice proxy --stdio --sampling approve --model openai/gpt-6-luna \\
       --upstream https://example.com/mcp
 
   Take everything from a file:
@@ -30,7 +38,7 @@ The entry has full paths and this shell's PATH, since a desktop agent has neithe
 
 Examples:
   One server, each of whose requests is put to you:
-    sluice wrap --server docs --sampling approve --model openai/gpt-4o-mini \\
+    sluice wrap --server docs --sampling approve --model openai/gpt-6-luna \\
       -- npx some-server
 
   Every server of a file:
@@ -42,7 +50,10 @@ Examples:
     sluice serve -c sluice.yaml
 
   Run one more model worker, with metrics:
-    sluice serve model -c sluice.yaml --admin 127.0.0.1:9643";
+    sluice serve model -c sluice.yaml --admin 127.0.0.1:9643
+
+  Run the direct door alone, for servers that many agents share:
+    sluice serve direct -c sluice.yaml";
 
 pub(super) const CHECK: &str = "\
 Examples:

@@ -126,6 +126,9 @@ impl File {
         if let Some(fault) = self.listen_token.as_ref().and_then(|token| token.fault(ListenToken::resolve)) {
             faults.add("listenToken", fault);
         }
+        if self.direct_tls.is_some() && self.direct_listen.is_none() {
+            faults.add("directTls", "needs `directListen`, since only that port serves TLS");
+        }
         let server = |(name, keys): (&Name, &ServerKeys)| {
             Some((name.clone(), Arc::new(keys.resolve(name, &self.defaults, &declared, folder, faults)?)))
         };

@@ -33,6 +33,7 @@ impl Config {
             keep("agent", &mut self.agent, &running.agent),
             keep("listen", &mut self.listen, &running.listen),
             keep("directListen", &mut self.direct_listen, &running.direct_listen),
+            keep("directTls", &mut self.direct_tls, &running.direct_tls),
             keep("admin", &mut self.admin, &running.admin),
             keep("nats", &mut self.nats, &running.nats),
             keep("callout", &mut self.callout, &running.callout),

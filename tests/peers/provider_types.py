@@ -84,7 +84,9 @@ def as_given_to_the_sdk(request):
     """For Bedrock and Vertex, Anthropic's SDK takes the model out and puts the version in."""
     if "anthropic_version" not in request:
         return request
-    return {key: item for key, item in request.items() if key != "anthropic_version"} | {"model": "m"}
+    return {key: item for key, item in request.items() if key != "anthropic_version"} | {
+        "model": "m"
+    }
 
 
 def fault(case):

@@ -23,7 +23,7 @@ imagePullSecrets:
   - name: {{ quote . }}
   {{- end }}
 {{- end }}
-{{- with pick (last .) "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- with pick (last .) "serviceAccountName" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
 {{ toYaml . }}
 {{- end }}
 {{- end -}}
@@ -85,7 +85,7 @@ spec:
     matchLabels: {{- include "sluice.selector" $own | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "sluice.selector" $own | nindent 8 }}
+      labels: {{- merge (include "sluice.selector" $own | fromYaml) ($settings.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
         {{- /* A reload would keep quiet about a faulty file, and could come after the first agent's restart. */}}
         checksum/config: {{ list (include "sluice.config" $) $.Values.files $.Values.nats.ca | toJson | sha256sum | quote }}

@@ -46,6 +46,11 @@
             - {name: seed, mountPath: /etc/sluice-callout, readOnly: true}
             {{- else if eq $role "injector" }}
             - {name: tls, mountPath: /etc/sluice-tls, readOnly: true}
+            {{- else if eq $role "model" }}
+            {{- /* For apiKeyFile: a file follows its Secret, and a variable does not. */}}
+            {{- range $index, $secret := $settings.secrets }}
+            - {name: secret-{{ $index }}, mountPath: {{ print "/etc/sluice-secrets/" $secret | quote }}, readOnly: true}
+            {{- end }}
             {{- end }}
       volumes:
         - {name: config, configMap: {name: {{ $name }}-config}}
@@ -55,6 +60,10 @@
         {{- else if eq $role "injector" }}
         - name: tls
           secret: {secretName: {{ $settings.tls.existingSecret | default (print $name "-injector") | quote }}}
+        {{- else if eq $role "model" }}
+        {{- range $index, $secret := $settings.secrets }}
+        - {name: secret-{{ $index }}, secret: {secretName: {{ quote $secret }}}}
+        {{- end }}
         {{- end }}
 {{- with get $ports $role }}
 ---

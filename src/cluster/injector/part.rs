@@ -25,7 +25,7 @@ pub(super) struct Part {
     pub(super) nats_ca: Option<String>,
     /// The variables that it names, and whether each is needed for want of a fallback.
     pub(super) variables: BTreeMap<String, bool>,
-    /// The files that its servers expect beside it.
+    /// The files that it expects beside it.
     pub(super) files: BTreeSet<String>,
     pub(super) stdio_server: Option<Name>,
 }
@@ -85,7 +85,7 @@ impl Part {
         Ok(Self {
             nats_ca: nats.ca_file.as_ref().map(std::fs::read_to_string).transpose().context("nats.caFile")?,
             stdio_server: stdio_server.map(|server| server.name.clone()),
-            files: files(&part["servers"]),
+            files: files(&part),
             url: format!("http://{listen}"),
             text,
             admin_port,
@@ -152,9 +152,9 @@ fn find_variables(value: &Value, found: &mut BTreeMap<String, bool>) {
 }
 
 /// A path with a folder in it is one of the image.
-fn files(servers: &Value) -> BTreeSet<String> {
-    let servers = servers.as_object().into_iter().flat_map(Map::values);
-    let paths =
-        servers.flat_map(|server| [&server["tokenFile"], &server["caFile"]]).filter_map(Value::as_str);
-    paths.filter(|path| !path.contains('/')).map(String::from).collect()
+fn files(part: &Value) -> BTreeSet<String> {
+    let servers = part["servers"].as_object().into_iter().flat_map(Map::values);
+    let of_servers = servers.flat_map(|server| [&server["tokenFile"], &server["caFile"]]);
+    let paths = of_servers.chain([&part["directTls"]["certFile"], &part["directTls"]["keyFile"]]);
+    paths.filter_map(Value::as_str).filter(|path| !path.contains('/')).map(String::from).collect()
 }

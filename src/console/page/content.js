@@ -146,15 +146,23 @@ function maxTokens(prompt, isEditable) {
  * @param {boolean} isEditable
  */
 export function promptView(prompt, isEditable) {
-  const { systemPrompt, messages, tools: offered, maxTokens: _, ...settings } = prompt;
+  const { systemPrompt, messages, tools: offered, maxTokens: _, direct = {}, ...settings } = prompt;
+  const { responseFormat, embedding, ...parameters } = direct;
+  /** @param {string} role */
+  const title = (role) => (embedding ? "Text to embed" : role === "user" ? "User" : "Assistant");
   /** @param {[string, unknown]} entry */
   const setting = ([key, value]) => badge([`${key}: `, visible(JSON.stringify(value))]);
   return [
     systemPrompt != null &&
       card("System", text(/** @type {Required<Prompt>} */ (prompt), "systemPrompt", "System", isEditable)),
-    messages.map(({ role, content }) => message(role === "user" ? "User" : "Assistant", content, isEditable)),
+    messages.map(({ role, content }) => message(title(role), content, isEditable)),
     offered != null && offered.length > 0 && tools(offered),
-    h("div.settings", maxTokens(prompt, isEditable), Object.entries(settings).map(setting)),
+    responseFormat != null && card("Format of the answer", json(responseFormat)),
+    h(
+      "div.settings",
+      embedding ? Object.entries(embedding).map(setting) : maxTokens(prompt, isEditable),
+      Object.entries({ ...settings, ...parameters }).map(setting),
+    ),
   ];
 }
 

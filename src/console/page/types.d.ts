@@ -119,6 +119,7 @@ interface Prompt {
   systemPrompt?: string;
   maxTokens: number;
   tools?: Tool[];
+  direct?: { responseFormat?: object; embedding?: object };
 }
 
 interface Answer {

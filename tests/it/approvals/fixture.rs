@@ -19,7 +19,8 @@ pub(crate) enum Form {
 
 pub(crate) const FORMS: [Form; 2] = [Form::Embedded, Form::OverNats];
 
-const MODELS: &str = "models: {echo: {provider: echo, accepts: [tools, images]}}";
+const MODELS: &str =
+    "models: {echo: {provider: echo, accepts: [tools, images]}, vectors: {provider: echo, kind: embedding}}";
 
 /// Each user's token follows from the name.
 pub(crate) const USERS: &str = "users: {

@@ -31,6 +31,12 @@ fn background_needs_a_budget_that_matches_the_server() {
     assert!(parse("{name: a, window: day, requests: 1, match: {server: docs}}").is_ok());
 }
 
+#[test]
+fn a_certificate_needs_the_port_that_serves_it() {
+    let fault = crate::config::parse("directTls: {certFile: a, keyFile: b}").unwrap_err();
+    assert_has(fault, "directTls: needs `directListen`");
+}
+
 #[tokio::test]
 async fn a_background_request_has_no_tool_outlives_a_call_and_is_held_to_the_budget() {
     let mut provider = Provider::manual().await;

@@ -26,7 +26,7 @@ fn answer(text: &str) -> Value {
     json!({"role": "assistant", "content": {"type": "text", "text": text}, "model": "own"})
 }
 
-fn chat(text: &str) -> Value {
+pub(crate) fn chat(text: &str) -> Value {
     json!({"model": "any", "messages": [{"role": "user", "content": text}], "max_tokens": 100})
 }
 

@@ -4,6 +4,7 @@ use serde_json::json;
 use tokio::process::Command;
 
 use crate::approvals::fixture::{ConsoleFixture, FORMS, Form, allow, token};
+use crate::doors::{TOKEN, chat};
 use crate::harness::messages::*;
 use crate::harness::process::Process;
 use crate::harness::{assert_has, peers, tool};
@@ -79,6 +80,21 @@ async fn tools_and_media_are_screened_and_shown_and_outlast_an_edit() {
     let _call = fixture.sample(params("It is at redis://:hunter2@cache")).await;
     Person::as_dana("media", &fixture).finishes().await;
     assert_eq!(fixture.api.next().await["request"], params("It is gone"));
+}
+
+#[tokio::test]
+async fn a_schema_is_shown_and_a_text_to_embed_is_edited() {
+    let fixture = ConsoleFixture::open(Form::Embedded, &format!("direct: {{token: {TOKEN}}}")).await;
+    let _call = fixture.send(call(1)).await;
+    let format =
+        json!({"type": "json_schema", "json_schema": {"name": "a", "schema": {"required": ["city"]}}});
+    let completion = fixture.complete(with(chat("Where?"), json!({"response_format": format})));
+    let person = Person::as_dana("direct", &fixture);
+    assert_eq!(completion.await.unwrap().0, 200);
+    let embedded = fixture.post("/v1/embeddings", json!({"model": "vectors", "input": "a text"}));
+    assert_eq!(embedded.await.unwrap().0, 200);
+    person.finishes().await;
+    assert_eq!(fixture.config.rows(2).await[1]["decisions"][0]["edited"], true);
 }
 
 #[tokio::test]

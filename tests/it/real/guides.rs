@@ -104,7 +104,10 @@ async fn a_desktop_agent_runs_the_entry_that_wrap_prints() {
 #[tokio::test]
 async fn a_budget_runs_out_and_is_raised() {
     let (page, provider) = ("setting-a-budget.md", Provider::answering("Paris").await);
-    let config = blocks(page, "yaml")[0].replace("price:", &format!("baseUrl: '{}', price:", provider.url));
+    let config = blocks(page, "yaml")[0].replace(
+        "gpt-6-luna",
+        &format!("gpt-6-luna, baseUrl: '{}', priceAs: openai/gpt-6-luna", provider.url),
+    );
     let reader = Reader::new(page, &config);
     assert_eq!(reader.run("check").await, blocks(page, "text")[0]);
 

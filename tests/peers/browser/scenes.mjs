@@ -71,6 +71,18 @@ const scenes = {
     await page.locator(".answered").waitFor();
   },
 
+  async direct({ page, press, see, ready }) {
+    await ready();
+    await see('"city"');
+    await press("Allow");
+    await see("Text to embed");
+    await ready();
+    await press("Edit");
+    await page.getByLabel("Text to embed").fill("edited");
+    await press("Allow edit");
+    await see("Nothing is waiting");
+  },
+
   async steady({ page, press, see, ready }) {
     const row = page.locator(".row", { hasText: "second" });
     await row.click();

@@ -81,6 +81,20 @@ async fn values_that_are_misspelt_unsafe_or_ambiguous_are_refused() {
     }
 }
 
+#[tokio::test]
+async fn a_model_worker_can_have_a_cloud_identity_and_keys_as_files() {
+    let labels = json!({"azure.workload.identity/use": "true", "app.kubernetes.io/component": "other"});
+    let model = json!({"serviceAccountName": "models", "podLabels": labels, "secrets": ["keys"]});
+    let models = json!({"a": {"provider": "azure", "model": "a", "baseUrl": "https://a.invalid"}});
+    let objects = render(json!({"model": model, "config": {"models": models}})).await.unwrap();
+    let pod = &find(&objects, "Deployment", "sluice-model").unwrap()["spec"]["template"];
+    assert_eq!(pod["spec"]["serviceAccountName"], "models");
+    assert_eq!(pod["metadata"]["labels"]["azure.workload.identity/use"], "true");
+    assert_eq!(pod["metadata"]["labels"]["app.kubernetes.io/component"], "model");
+    assert_eq!(pod["spec"]["containers"][0]["volumeMounts"][1]["mountPath"], "/etc/sluice-secrets/keys");
+    assert_eq!(pod["spec"]["volumes"][1]["secret"]["secretName"], "keys");
+}
+
 /// Only which keys a schema has and needs, since Sluice reads values more freely than Helm would.
 fn keys(schema: &Value) -> Option<Value> {
     let schema = items(&schema["anyOf"]).find(|choice| choice["type"] == "object").unwrap_or(schema);

@@ -21,6 +21,7 @@ injector: {listen: '127.0.0.1:0', certFile: tls.crt, keyFile: tls.key, audience:
 nats: {url: 'tls://keeper:hunter2@nats.example:4222', caFile: ca.pem}
 defaults: {sampling: approve, maxTokens: 77}
 directListen: 8644
+directTls: {certFile: /in/the/image.crt, keyFile: door.key}
 models:
   own: {provider: agent}
   small: {provider: mcp, baseUrl: 'https://models/sk-written', accepts: [images]}
@@ -117,7 +118,8 @@ async fn a_sidecar_gets_its_own_servers_and_their_secrets_by_reference() {
         assert_eq!(*reference, json!({"name": "ours", "key": key, "optional": optional}));
     }
     let files = &named(&pod["spec"]["volumes"], "sluice")["projected"]["sources"][2]["secret"];
-    assert_eq!(*files, json!({"name": "ours", "items": [{"key": "docs-ca.pem", "path": "docs-ca.pem"}]}));
+    let wanted = ["docs-ca.pem", "door.key"].map(|name| json!({"key": name, "path": name}));
+    assert_eq!(*files, json!({"name": "ours", "items": wanted}));
     assert_eq!(pod["spec"]["imagePullSecrets"], json!([{"name": "pull"}]));
     assert_eq!(webhook.admit(pod.clone()).await, Ok(pod));
 
