@@ -47,7 +47,7 @@ pub struct Chat<'a> {
     /// Only beside tools.
     pub tool_mode: Option<ToolMode>,
     pub response_format: Option<&'a ResponseFormat>,
-    tuning: Option<&'a Parameters>,
+    parameters: &'a Parameters,
 }
 
 pub struct Function<'a> {
@@ -77,6 +77,11 @@ impl<'a> Chat<'a> {
         let mut system = instructions.reduce(|all, next| all + BETWEEN_MESSAGES + &next);
 
         let mut turns = turns(prompt, &target.model, &target.seal, dialect, demands.takes_id);
+        // There is nothing in it to continue.
+        if turns.len() > 1 {
+            turns
+                .pop_if(|last| last.role == Role::Assistant && last.calls.is_empty() && last.text() == EMPTY);
+        }
         let folded = system.take_if(|_| !takes(Feature::SystemRole));
         if turns.first().is_some_and(|turn| turn.role != Role::User)
             && (demands.starts_with_user || folded.is_some())
@@ -121,17 +126,17 @@ impl<'a> Chat<'a> {
             tools: tools.collect(),
             tool_mode: if must_ask_for_call { Some(ToolMode::Auto) } else { asked_mode },
             response_format,
-            tuning: takes(Feature::Tuning).then_some(parameters),
+            parameters,
         }
     }
 
     /// One of the parameters that a model may do without.
-    pub fn tuning<T>(&self, parameter: impl Fn(&Parameters) -> Option<T>) -> Option<T> {
-        self.tuning.and_then(parameter)
+    pub fn tuning<T>(&self, feature: Feature, parameter: impl Fn(&Parameters) -> Option<T>) -> Option<T> {
+        self.if_taken(feature, self.parameters).and_then(parameter)
     }
 
     pub fn wants_single_call(&self) -> bool {
-        !self.tools.is_empty() && self.tuning.is_some_and(|parameters| parameters.single_tool_call)
+        !self.tools.is_empty() && self.parameters.single_tool_call && self.dialect.takes(Feature::SingleCall)
     }
 
     /// `value`, unless the endpoint refuses the feature.

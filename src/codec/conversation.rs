@@ -18,6 +18,8 @@ use crate::limits::json_cost;
 #[derive(Default)]
 pub(super) struct Conversation {
     system: Vec<String>,
+    /// How many of `system` came before the last message.
+    earlier_system: usize,
     messages: Vec<Message>,
     /// Where the results of the assistant's last calls belong.
     after_assistant: usize,
@@ -43,6 +45,9 @@ impl Conversation {
             "user" => self.add_user(blocks),
             "assistant" => self.add_assistant(blocks),
             other => return Err(naming(other, invalid("it has a message of an unknown role"))),
+        }
+        if matches!(role, "user" | "assistant") {
+            self.earlier_system = self.system.len();
         }
         Ok(())
     }
@@ -127,6 +132,13 @@ impl Conversation {
 
     /// `model` is a hint among the server's models, and `max_tokens` is `cap` where the request has none.
     pub(super) fn into_prompt(mut self, model: Option<String>, max_tokens: Option<i64>, cap: u32) -> Prompt {
+        // An instruction after the assistant's last turn asks for a new answer, and not for more of that one.
+        if self.messages.last().is_some_and(|last| last.role == Role::Assistant) {
+            let late: Vec<_> =
+                self.system.drain(self.earlier_system..).map(|text| Block::Text { text }).collect();
+            self.messages
+                .extend((!late.is_empty()).then_some(Message { role: Role::User, content: Content(late) }));
+        }
         self.system.retain(|text| !text.is_empty());
         let mut system_prompt = self.system.into_iter().reduce(|all, next| all + "\n\n" + &next);
         // OpenAI takes a prompt that has only instructions, and MCP does not.

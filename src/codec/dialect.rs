@@ -8,8 +8,13 @@ pub enum Feature {
     Temperature,
     /// Sluice applies stop sequences to the answer in any case.
     Stop,
-    /// The other parameters that tune how tokens are chosen.
-    Tuning,
+    TopP,
+    TopK,
+    Seed,
+    Penalties,
+    Verbosity,
+    /// The gate keeps only the first call in any case.
+    SingleCall,
     ServiceTier,
     /// A last turn that is the assistant's, for the model to continue.
     Prefill,
@@ -29,8 +34,6 @@ pub enum Feature {
     /// Every way to ask for it, unless the operator has set an amount.
     DefaultReasoning,
     SystemRole,
-    /// A cap below the least that OpenAI's Responses takes.
-    SmallCap,
     /// `max_tokens`, where the endpoint wants `max_completion_tokens`.
     OldCapName,
     Store,
@@ -42,9 +45,12 @@ impl Feature {
         match self {
             Self::Temperature => &["temperature"],
             Self::Stop => &["stop"],
-            Self::Tuning => {
-                &["top_p", "topp", "top_k", "topk", "seed", "penalty", "verbosity", "parallel_tool"]
-            }
+            Self::TopP => &["top_p", "topp"],
+            Self::TopK => &["top_k", "topk"],
+            Self::Seed => &["seed"],
+            Self::Penalties => &["penalty"],
+            Self::Verbosity => &["verbosity"],
+            Self::SingleCall => &["parallel_tool"],
             Self::ServiceTier => &["service_tier"],
             Self::Prefill => {
                 &["prefill", "end with", "ending with", "last message", "last role", "final assistant"]
@@ -64,11 +70,18 @@ impl Feature {
             Self::OwnCallIds => &["call id", "call_id"],
             Self::Reasoning(_) => &["reasoning", "think", "effort", "output_config"],
             Self::SystemRole => &["system", "developer instruction", "alternate"],
-            Self::SmallCap => &["max_output_tokens"],
             Self::Store => &["store"],
             // A message may quote the prompt, and an endpoint may ignore a cap under the other name.
             Self::DefaultReasoning | Self::OldCapName => &[],
         }
+    }
+
+    /// Whether a server chooses its value, so that an endpoint may refuse one value and take another.
+    pub fn has_range(self) -> bool {
+        matches!(
+            self,
+            Self::Temperature | Self::Stop | Self::TopP | Self::TopK | Self::Seed | Self::Penalties
+        )
     }
 
     /// Otherwise the fault may have been in what this one request held.

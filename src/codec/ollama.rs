@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::chat::{Chat, Demands, Function};
+use super::dialect::Feature;
 use super::format::{Format, ReasoningForm};
 use super::json::{compact, list, object};
 use super::openai_chat::wire;
@@ -48,11 +49,11 @@ impl Format for Ollama {
                 "num_predict": chat.max_tokens,
                 "num_ctx": chat.target.context_tokens,
                 "temperature": chat.temperature,
-                "top_p": chat.tuning(|tuning| tuning.top_p),
-                "top_k": chat.tuning(|tuning| tuning.top_k),
-                "seed": chat.tuning(|tuning| tuning.seed),
-                "frequency_penalty": chat.tuning(|tuning| tuning.frequency_penalty),
-                "presence_penalty": chat.tuning(|tuning| tuning.presence_penalty),
+                "top_p": chat.tuning(Feature::TopP, |asked| asked.top_p),
+                "top_k": chat.tuning(Feature::TopK, |asked| asked.top_k),
+                "seed": chat.tuning(Feature::Seed, |asked| asked.seed),
+                "frequency_penalty": chat.tuning(Feature::Penalties, |asked| asked.frequency_penalty),
+                "presence_penalty": chat.tuning(Feature::Penalties, |asked| asked.presence_penalty),
                 "stop": chat.stop,
             })),
             "format": chat.response_format.map(|format| format.schema.clone().map_or("json".into(), Value::Object)),

@@ -96,9 +96,13 @@ pub(super) fn write_format(format: &ResponseFormat) -> (&'static str, Option<Val
 pub(super) fn read_format(mut format: Value) -> Result<Option<ResponseFormat>, Refusal> {
     match type_of(&format, if format.is_null() { "text" } else { "" }).as_str() {
         "text" => Ok(None),
-        "json_object" => Ok(Some(ResponseFormat::default())),
-        "json_schema" => serde_json::from_value(nested(&mut format, "json_schema").take())
-            .map_err(|_| invalid("its `json_schema` has a member of the wrong type")),
+        // llama.cpp and Fireworks take a `schema` beside either type.
+        "json_object" | "json_schema" => {
+            let beside = optional(&mut format, "schema")?;
+            let read: ResponseFormat = serde_json::from_value(nested(&mut format, "json_schema").take())
+                .map_err(|_| invalid("its `json_schema` has a member of the wrong type"))?;
+            Ok(Some(ResponseFormat { schema: read.schema.or(beside), ..read }))
+        }
         "" => Err(invalid("its response format lacks a `type`")),
         other => Err(unsupported(other)),
     }

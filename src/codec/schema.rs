@@ -83,6 +83,22 @@ fn inline(
 pub(super) fn from_gemini(schema: &mut Value) {
     let Some(members) = schema.as_object_mut() else { return };
     *members = std::mem::take(members).into_iter().filter_map(gemini_member).collect();
+    if let Some(Value::Array(order)) = members.shift_remove("propertyOrdering")
+        && let Some(Value::Object(properties)) = members.get_mut("properties")
+    {
+        let places: HashMap<_, _> = order.iter().filter_map(Value::as_str).zip(0..).collect();
+        let mut sorted = Vec::from_iter(std::mem::take(properties));
+        sorted.sort_by_key(|(name, _)| places.get(name.as_str()).copied().unwrap_or(usize::MAX));
+        properties.extend(sorted);
+    }
+    // Its enums hold only text, also where they are of numbers.
+    if members.get("type").is_some_and(|kind| kind == "integer" || kind == "number") {
+        for choice in members.get_mut("enum").and_then(Value::as_array_mut).into_iter().flatten() {
+            if let Some(number) = choice.as_str().and_then(|text| text.parse().ok()) {
+                *choice = Value::Number(number);
+            }
+        }
+    }
     if members.shift_remove("nullable").is_some_and(|nullable| nullable == true) {
         members.entry("type").and_modify(|kind| *kind = json!([kind, "null"]));
         for (key, null) in [("anyOf", json!({"type": "null"})), ("enum", Value::Null)] {
@@ -99,7 +115,7 @@ pub(super) fn from_gemini(schema: &mut Value) {
 fn gemini_member((key, value): (String, Value)) -> Option<(String, Value)> {
     let key = camel_case(&key);
     Some(match (key.as_str(), value.as_str()) {
-        ("propertyOrdering" | "example", _) => return None,
+        ("example", _) | ("format", Some("enum")) => return None,
         ("type", Some(kind)) => (key, kind.to_lowercase().into()),
         ("defs", _) => ("$defs".into(), value),
         ("ref", Some(target)) => ("$ref".into(), target.replacen("#/defs/", "#/$defs/", 1).into()),
@@ -123,6 +139,14 @@ mod tests {
         inline_references(&mut inlined, node.to_string().len());
         let a = json!({"title": "A", "type": "object", "properties": {"next": only_type}});
         assert_eq!(inlined, json!({"properties": {"a": a, "b": only_type}}));
+    }
+
+    #[test]
+    fn geminis_order_of_properties_and_its_enums_of_numbers_keep_their_meaning() {
+        let room = json!({"type": "INTEGER", "format": "enum", "enum": ["101"]});
+        let mut schema = json!({"properties": {"a": {}, "room": room}, "propertyOrdering": ["room", "a"]});
+        from_gemini(&mut schema);
+        assert_eq!(schema.to_string(), r#"{"properties":{"room":{"type":"integer","enum":[101]},"a":{}}}"#);
     }
 
     #[test]

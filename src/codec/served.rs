@@ -22,6 +22,8 @@ pub trait Served: Sync {
 pub struct Delivery {
     pub is_stream: bool,
     pub(super) with_usage: bool,
+    /// The client will parse the text, so a model's refusal must not stand there.
+    pub(super) wants_json: bool,
     /// Whether the client may later name an item of the answer by its id alone.
     pub(super) may_refer: bool,
     /// The request's stop sequence, if it has just one.

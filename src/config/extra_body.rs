@@ -60,6 +60,12 @@ pub(super) fn check(key: &str, members: &Map<String, Value>, faults: &mut FaultL
     }
 }
 
+/// A member that chooses a tier whose price the catalogue does not have.
+pub(super) fn priced_member(members: &Map<String, Value>) -> Option<&String> {
+    let is_priced = |name: &str| ["servicetier", "speed", "inferencegeo"].contains(&fold(name).as_str());
+    members.iter().find(|(name, value)| is_priced(name) && !value.is_null()).map(|(name, _)| name)
+}
+
 fn fold(name: &str) -> String {
     name.replace('_', "").to_lowercase()
 }

@@ -197,6 +197,9 @@ impl Model {
             faults.add(&format!("{key}.priceAs"), "is not PROVIDER/MODEL, such as openai/gpt-6-luna");
         }
         extra_body::check(&format!("{key}.extraBody"), &self.extra_body, faults);
+        if let Some(name) = extra_body::priced_member(&self.extra_body).filter(|_| self.price.is_none()) {
+            faults.add(&format!("{key}.extraBody.{name}"), "changes the price, so set `price` too");
+        }
     }
 
     /// The settings that only some providers can honour.

@@ -28,10 +28,12 @@ const KEY_VARIABLES: [&str; 19] = [
 ];
 
 /// How the variables of those who sell models begin, and how those end that hold a key or choose an endpoint.
-const SELLERS: [&str; 21] = [
+const SELLERS: &[&str] = &[
     "OPENAI_",
     "AZURE_OPENAI_",
     "AZURE_API_",
+    "AZURE_AI_",
+    "AZURE_AD_",
     "ANTHROPIC_",
     "CLAUDE_",
     "GEMINI_",
@@ -45,7 +47,22 @@ const SELLERS: [&str; 21] = [
     "DEEPSEEK_",
     "XAI_",
     "COHERE_",
-    "TOGETHER_",
+    "CO_API_",
+    "TOGETHER",
+    "PERPLEXITY",
+    "PPLX_",
+    "CEREBRAS_",
+    "MOONSHOT_",
+    "DASHSCOPE_",
+    "NVIDIA_API_",
+    "NVIDIA_NIM_",
+    "JINA_",
+    "ZAI_",
+    "ZHIPU",
+    "MINIMAX_",
+    "SAMBANOVA_",
+    "DEEPINFRA_",
+    "NEBIUS_",
     "FIREWORKS_",
     "VOYAGE_",
     "AI_GATEWAY_",
@@ -74,8 +91,10 @@ const GATEWAYS: [&str; 3] = ["LANGSMITH_GATEWAY", "PYDANTIC_AI_GATEWAY", "PAIG_"
 /// Whether a child that has the direct door could reach a model by this variable, or be sent to one.
 pub fn leads_round_the_door(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
+    // People keep spare keys under names such as OPENAI_API_KEY_2.
+    let is_route = name.contains("API_KEY") || ROUTES.iter().any(|end| name.ends_with(end));
     GATEWAYS.iter().any(|start| name.starts_with(start))
-        || SELLERS.iter().any(|start| name.starts_with(start)) && ROUTES.iter().any(|end| name.ends_with(end))
+        || is_route && SELLERS.iter().any(|start| name.starts_with(start))
 }
 
 /// What points the SDKs and the common frameworks at the direct door. `origin` has no path.

@@ -64,7 +64,7 @@ pub(super) fn check(mut prompt: Prompt, rules: &SamplingRules) -> Result<Prompt,
     }
     prompt.tools.take_if(|tools| tools.is_empty());
     if let Some(need) = needs(&prompt).find(|need| !rules.allow.contains(need)) {
-        return Err(refusal(need, format!("this server may not use {need} in sampling")));
+        return Err(refusal(need, format!("this server may not use {need}, which its `allow` lacks")));
     }
     let invalid = |cause| Refusal::new(Reason::Invalid, cause);
     for message in &mut prompt.messages {

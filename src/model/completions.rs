@@ -84,7 +84,7 @@ impl Completions {
         let body = json_cost::parse(&body).unwrap_or_default();
         Fault::inside_success(&head, &body).map_or(Ok(()), Err)?;
         let (reply, taken) =
-            (format.decode(&body).ok_or_else(Fault::of_strange_reply)?, negotiation.dialect());
+            (format.decode(&body).ok_or_else(Fault::of_strange_reply)?, negotiation.learned());
         if taken != known {
             let without: Vec<_> = taken.0.difference(&known.0).collect();
             tracing::info!(model = %offer.to, ?without, "the provider refused a request, and took it in another form");

@@ -37,6 +37,26 @@ pub(super) struct Complaint {
     pub(super) text: String,
 }
 
+impl Complaint {
+    /// Pydantic's errors go on to quote the request, and so name every parameter.
+    fn text_of(raw: &[u8]) -> String {
+        let mut text = String::from_utf8_lossy(&raw[..raw.len().min(MAX_COMPLAINT_BYTES)]).to_lowercase();
+        let quote =
+            [r#""input":"#, "'input':", "input_value="].iter().filter_map(|mark| text.find(mark)).min();
+        text.truncate(quote.unwrap_or(text.len()));
+        text
+    }
+
+    pub(super) fn is_about_a_range(&self) -> bool {
+        [
+            "range", "between", " than", "at most", "at least", "maximum", "minimum", "must be", "too ",
+            "<=", ">=",
+        ]
+        .iter()
+        .any(|words| self.text.contains(words))
+    }
+}
+
 impl From<Failure> for Fault {
     fn from(failure: Failure) -> Self {
         Self { failure: failure.into(), recovery: Recovery::None }
@@ -66,7 +86,7 @@ impl Fault {
                     error["code"].as_str(),
                     Some("unsupported_parameter" | "unsupported_value")
                 ),
-                text: String::from_utf8_lossy(&raw[..raw.len().min(MAX_COMPLAINT_BYTES)]).to_lowercase(),
+                text: Complaint::text_of(raw),
             })),
             _ => Recovery::None,
         };
@@ -97,6 +117,10 @@ fn error_in(body: &Value) -> Option<&Value> {
 fn status_of_type(error: &Value) -> Option<u16> {
     const OF_MONEY: [&str; 5] =
         ["spend_limit", "usage_limit", "billing", "credit_balance", "insufficient_quota"];
+    // xAI says so with a 400, and has no type.
+    if error.as_str().is_some_and(|message| message.starts_with("Incorrect API key")) {
+        return Some(401);
+    }
     let reasons = items(&error["details"]).map(|detail| &detail["reason"]);
     let names = reasons.chain([&error["details"]["error_code"], &error["code"], &error["type"]]);
     names.filter_map(Value::as_str).find_map(|name| match name {

@@ -40,8 +40,8 @@ pub fn service(model: &Model) -> anyhow::Result<Option<Workers<ModelReply>>> {
             limited(model, move |offer| completions.clone().complete(offer))
         }
         (_, ModelKind::Embedding) => {
-            let endpoint = Arc::new(Endpoint::new(model)?);
-            limited(model, move |offer| embeddings::embed(endpoint.clone(), offer))
+            let embeddings = Arc::new(embeddings::Embeddings::new(Endpoint::new(model)?));
+            limited(model, move |offer| embeddings.clone().embed(offer))
         }
     }))
 }

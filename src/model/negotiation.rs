@@ -21,19 +21,23 @@ const REMEMBERED_FOR: Duration = Duration::from_hours(1);
 const MAX_REMEMBERED: usize = 4096;
 
 /// In the order in which an error is taken to be about them. A word such as "thinking" is in errors about much else.
-const BEFORE_REASONING: [Feature; 12] = [
+const BEFORE_REASONING: [Feature; 16] = [
     Feature::Temperature,
     Feature::Prefill,
     Feature::ForcedTool,
     Feature::CallsWithoutThinking,
     Feature::Replay,
     Feature::Stop,
-    Feature::Tuning,
+    Feature::TopP,
+    Feature::TopK,
+    Feature::Seed,
+    Feature::Penalties,
+    Feature::Verbosity,
+    Feature::SingleCall,
     Feature::ServiceTier,
     Feature::StrictTools,
     Feature::ResponseFormat,
     Feature::OwnCallIds,
-    Feature::SmallCap,
 ];
 
 /// A body, and the form in which it asks for reasoning.
@@ -47,6 +51,8 @@ pub(super) struct Negotiation<Encode> {
     named: Dialect,
     /// What is left out on a guess, and how many guesses there have been.
     guess: (Vec<Feature>, usize),
+    /// Those whose value was refused, where another request's may do.
+    out_of_range: Vec<Feature>,
     tries: usize,
     pub(super) form: Form,
 }
@@ -59,12 +65,20 @@ impl<Encode: Fn(&Dialect) -> Form> Negotiation<Encode> {
             is_providers_own,
             named: known,
             guess: (Vec::new(), 0),
+            out_of_range: Vec::new(),
             tries: 1,
         }
     }
 
-    pub(super) fn dialect(&self) -> Dialect {
+    fn dialect(&self) -> Dialect {
         self.named.without(self.guess.0.iter().copied())
+    }
+
+    /// What of it holds for other requests too.
+    pub(super) fn learned(&self) -> Dialect {
+        let mut dialect = self.dialect();
+        dialect.0.retain(|feature| feature.is_about_the_endpoint() && !self.out_of_range.contains(feature));
+        dialect
     }
 
     /// Moves to another form. `false` if there is none to try.
@@ -90,6 +104,7 @@ impl<Encode: Fn(&Dialect) -> Form> Negotiation<Encode> {
         else {
             return false;
         };
+        self.out_of_range.extend((feature.has_range() && complaint.is_about_a_range()).then_some(feature));
         (self.named, self.form) = (self.named.without([feature]), form);
         true
     }
@@ -143,8 +158,7 @@ impl Memory {
             .map(|(_, dialect)| dialect.clone())
     }
 
-    pub(super) fn remember(&self, key: (Name, bool), mut dialect: Dialect) {
-        dialect.0.retain(|feature| feature.is_about_the_endpoint());
+    pub(super) fn remember(&self, key: (Name, bool), dialect: Dialect) {
         let mut all = self.0.lock();
         if all.len() >= MAX_REMEMBERED {
             all.clear();

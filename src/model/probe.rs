@@ -31,21 +31,35 @@ pub async fn probe(model: &Model, is_used_here: bool) -> Option<anyhow::Result<&
 async fn try_key(endpoint: &Endpoint) -> anyhow::Result<&'static str> {
     let has_key = !matches!(endpoint.credentials, Credentials::None);
     let accepted = if has_key { "its provider takes the credentials" } else { "its provider answers" };
+    let mut refusal = None;
     if let Some(url) = &endpoint.address.list_url {
         let list = async |with_key| endpoint.send(Method::GET, url.as_str(), Bytes::new(), with_key).await;
         // Some gateways show their list to anyone, and a key may be allowed to call a model and not to list them.
-        if list(true).await.is_ok() && (!has_key || list(false).await.is_err()) {
-            return Ok(accepted);
+        match list(true).await {
+            Ok(_) if !has_key || list(false).await.is_err() => return Ok(accepted),
+            Err(fault) if fault.failure.kind == FailureKind::Credentials => {
+                refusal = Some(fault.failure.error)
+            }
+            _ => {}
         }
     }
-    // With no prompt, it is refused for that as soon as the key has passed.
-    match endpoint.send(Method::POST, endpoint.address.url.as_str(), Bytes::from_static(b"{}"), true).await {
-        Err(fault) if !matches!(fault.failure.kind, FailureKind::BadRequest | FailureKind::Provider) => {
-            bail!(fault.failure.error)
-        }
-        Err(fault) if fault.failure.kind == FailureKind::Provider => {
-            Ok("its provider answers, and does not say whether it takes the credentials")
-        }
-        _ => Ok(accepted),
+    // With no prompt, it is refused for that as soon as the key has passed. A gateway may look at the body first.
+    let url = endpoint.address.url.as_str();
+    let call = async |with_key| {
+        endpoint
+            .send(Method::POST, url, Bytes::from_static(b"{}"), with_key)
+            .await
+            .err()
+            .map(|fault| fault.failure)
+    };
+    let has_passed = match call(true).await {
+        Some(failure) if failure.kind == FailureKind::Provider => false,
+        Some(failure) if failure.kind != FailureKind::BadRequest => bail!(failure.error),
+        _ => !has_key || call(false).await.is_some_and(|failure| failure.kind == FailureKind::Credentials),
+    };
+    match refusal {
+        _ if has_passed => Ok(accepted),
+        Some(cause) => bail!(cause),
+        None => Ok("its provider answers, and does not say whether it takes the credentials"),
     }
 }

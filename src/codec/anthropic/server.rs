@@ -6,7 +6,8 @@ use super::wire::{self, Anthropic};
 use crate::codec::conversation::{Conversation, media, tool_result};
 use crate::codec::json::items;
 use crate::codec::members::{
-    check_known, foreign_content, hosted_tool, invalid, many, optional, required, take, texts, type_of, whole,
+    check_known, foreign_content, hosted_tool, invalid, is_set, many, optional, required, take, texts,
+    type_of, whole,
 };
 use crate::codec::openai::{read_effort, read_format};
 use crate::codec::reply::Stop;
@@ -179,7 +180,10 @@ fn read_tools(request: &mut Value, conversation: &mut Conversation) -> Result<()
     for mut tool in many(take(request, "tools")) {
         let (kind, tool) = (type_of(&tool, "custom"), &mut tool);
         (kind == "custom").ok_or_else(|| hosted_tool(&kind))?;
-        let (name, description) = (required(tool, "name")?, optional(tool, "description")?);
+        let (name, mut description) = (required(tool, "name")?, optional::<String>(tool, "description")?);
+        if let Some(examples) = Some(take(tool, "input_examples")).filter(is_set) {
+            description.get_or_insert_default().push_str(&format!("\nExamples of its input: {examples}"));
+        }
         conversation.offer(name, description, optional(tool, "input_schema")?, tool["strict"] == true);
     }
     match &mut take(request, "tool_choice") {

@@ -11,6 +11,8 @@ use crate::protocol::{Completion, Usage};
 #[derive(Clone, Copy, PartialEq)]
 pub enum EmbeddingFormat {
     OpenAi,
+    /// For an endpoint that refuses base64.
+    OpenAiFloats,
     Gemini,
     Ollama,
 }
@@ -55,11 +57,11 @@ impl EmbeddingFormat {
         let (texts, model) =
             (prompt.messages.iter().map(|message| message.content.text()), target.model.as_str());
         match self {
-            Self::OpenAi => compact(object! {
+            Self::OpenAi | Self::OpenAiFloats => compact(object! {
                 "model": model,
                 "input": texts.collect::<Vec<_>>(),
                 "dimensions": asked.dimensions,
-                "encoding_format": "base64",
+                "encoding_format": (self == Self::OpenAi).then_some("base64"),
             }),
             Self::Gemini => {
                 let request = |text| {
@@ -94,7 +96,7 @@ impl EmbeddingFormat {
             )
         };
         let (vectors, tokens) = match self {
-            Self::OpenAi => {
+            Self::OpenAi | Self::OpenAiFloats => {
                 serde_json::from_slice(body).map(|OpenAiReply { data, usage }| in_order(data, usage))
             }
             Self::Gemini => serde_json::from_slice(body)

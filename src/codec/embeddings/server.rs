@@ -88,16 +88,16 @@ pub fn decode_gemini(mut request: Value, model: String) -> Result<(Prompt, Layou
         if *first.get_or_insert_with(|| asked.clone()) != asked {
             return Err(invalid("all its requests must have the same task type, title and dimensions"));
         }
-        let text = |mut part: Value| match part
-            .as_object()
-            .into_iter()
-            .flatten()
-            .find(|(name, _)| *name != "text")
-        {
-            Some((name, _)) => Err(foreign_content(name)),
-            None => required::<String>(&mut part, "text"),
+        let text = |mut part: Value| match part {
+            Value::String(text) => Ok(text),
+            _ => match part.as_object().into_iter().flatten().find(|(name, _)| *name != "text") {
+                Some((name, _)) => Err(foreign_content(name)),
+                None => required::<String>(&mut part, "text"),
+            },
         };
-        let parts = many(take(&mut take(request, "content"), "parts")).into_iter().map(text);
+        let parts = many(take(&mut take(request, "content"), "parts"));
+        (!parts.is_empty()).ok_or_else(|| invalid("its `content` must be an object with `parts`"))?;
+        let parts = parts.into_iter().map(text);
         texts.push(parts.collect::<Result<Vec<_>, _>>()?.join("\n"));
     }
     Ok((prompt(texts, Embedding { model, ..first.unwrap_or_default() }), layout))

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::wire::{self, Gemini};
 use crate::codec::chat::{Chat, Demands};
+use crate::codec::dialect::Feature;
 use crate::codec::format::{Format, ReasoningForm, thinking_budget};
 use crate::codec::json::{beyond_input, compact, items, joined, list, object, sum};
 use crate::codec::reply::{Reply, Stop};
@@ -37,11 +38,11 @@ impl Format for Gemini {
             "generationConfig": compact(json!({
                 "maxOutputTokens": chat.max_tokens,
                 "temperature": chat.temperature,
-                "topP": chat.tuning(|tuning| tuning.top_p),
-                "topK": chat.tuning(|tuning| tuning.top_k),
-                "seed": chat.tuning(|tuning| tuning.seed),
-                "frequencyPenalty": chat.tuning(|tuning| tuning.frequency_penalty),
-                "presencePenalty": chat.tuning(|tuning| tuning.presence_penalty),
+                "topP": chat.tuning(Feature::TopP, |asked| asked.top_p),
+                "topK": chat.tuning(Feature::TopK, |asked| asked.top_k),
+                "seed": chat.tuning(Feature::Seed, |asked| asked.seed),
+                "frequencyPenalty": chat.tuning(Feature::Penalties, |asked| asked.frequency_penalty),
+                "presencePenalty": chat.tuning(Feature::Penalties, |asked| asked.presence_penalty),
                 "stopSequences": chat.stop,
                 "responseMimeType": chat.response_format.map(|_| wire::JSON),
                 "responseJsonSchema": chat.response_format.map(|format| &format.schema),

@@ -206,10 +206,12 @@ fn read_tools(request: &mut Value, conversation: &mut Conversation) -> Result<()
     let mut config = take(request, "toolConfig");
     check_known(&config, &[&["functionCallingConfig"]])?;
     let calling = &mut take(&mut config, "functionCallingConfig");
-    let Some(mode) = optional::<String>(calling, "mode")? else { return Ok(()) };
+    let only = texts(calling, "allowedFunctionNames")?;
+    let mode = optional::<String>(calling, "mode")?.or_else(|| only.as_ref().map(|_| "AUTO".into()));
+    let Some(mode) = mode else { return Ok(()) };
     let mode = wire::read_tool_mode(&mode)
         .ok_or_else(|| invalid("its `functionCallingConfig` has an unknown `mode`"))?;
-    conversation.choose(mode, texts(calling, "allowedFunctionNames")?)
+    conversation.choose(mode, only)
 }
 
 /// A schema is under one name as JSON Schema, or under another in Gemini's own form.

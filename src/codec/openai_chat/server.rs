@@ -12,7 +12,7 @@ use crate::codec::members::{
 use crate::codec::openai;
 use crate::codec::reply::Stop;
 use crate::codec::served::{Delivery, Served, event_stream};
-use crate::domain::{Answer, Parameters, Prompt, Refusal, Tokens};
+use crate::domain::{Answer, Block, Parameters, Prompt, Refusal, Tokens};
 use crate::mcp::build;
 
 const READ: [&str; 19] = [
@@ -69,21 +69,31 @@ impl Served for OpenAiChat {
         };
         let (is_stream, with_usage) =
             (request["stream"] == true, request["stream_options"]["include_usage"] == true);
-        Ok((prompt, Delivery { is_stream, with_usage, ..Delivery::default() }))
+        let wants_json = prompt.parameters.response_format.is_some();
+        Ok((prompt, Delivery { is_stream, with_usage, wants_json, ..Delivery::default() }))
     }
 
-    fn encode_answer(&self, answer: &Answer, Tokens { input, output, .. }: Tokens, _: &Delivery) -> Value {
+    fn encode_answer(
+        &self,
+        answer: &Answer,
+        Tokens { input, output, .. }: Tokens,
+        delivery: &Delivery,
+    ) -> Value {
         let calls =
             answer.content.tool_uses().map(|call| wire::write_tool_call(&call.id, &call.name, &call.input));
         let (calls, text) = (calls.collect::<Vec<_>>(), answer.content.text());
+        let is_refusal = delivery.wants_json && Stop::of(answer) == Stop::Refusal && !text.is_empty();
         let finish_reason = match Stop::of(answer) {
             _ if !calls.is_empty() => "tool_calls",
             Stop::MaxTokens => "length",
-            Stop::Refusal => "content_filter",
+            Stop::Refusal if !is_refusal => "content_filter",
             _ => "stop",
         };
         let mut message =
             json!({"role": "assistant", "content": (calls.is_empty() || !text.is_empty()).then_some(text)});
+        if is_refusal {
+            message["refusal"] = message["content"].take();
+        }
         if !calls.is_empty() {
             message["tool_calls"] = calls.into();
         }
@@ -124,6 +134,14 @@ fn add_message(mut message: Value, conversation: &mut Conversation) -> Result<()
     if role == "tool" {
         return conversation
             .add("user", vec![tool_result(required(message, "tool_call_id")?, blocks, false)]);
+    }
+    // No other API has a place for who is speaking. Before its own turns, a model would imitate it.
+    if let Some(name) = optional::<String>(message, "name")?.filter(|name| role == "user" && !name.is_empty())
+    {
+        match blocks.first_mut() {
+            Some(Block::Text { text }) => text.insert_str(0, &format!("{name}: ")),
+            _ => blocks.insert(0, Block::Text { text: format!("{name}:") }),
+        }
     }
     for mut call in many(take(message, "tool_calls")) {
         let function = &mut take(&mut call, "function");

@@ -44,17 +44,18 @@ impl Format for OpenAiResponses {
             merge(&mut format, &json!({"type": kind}));
             format
         });
-        let text =
-            compact(object! {"format": format, "verbosity": json!(chat.tuning(|tuning| tuning.verbosity))});
+        let text = compact(
+            object! {"format": format, "verbosity": json!(chat.tuning(Feature::Verbosity, |asked| asked.verbosity))},
+        );
         compact(object! {
             "model": chat.target.model.as_str(),
             "input": system.into_iter().chain(chat.turns.iter().flat_map(input)).collect::<Vec<_>>(),
-            "max_output_tokens": chat.if_taken(Feature::SmallCap, chat.max_tokens).unwrap_or(chat.max_tokens.max(Self::LEAST_CAP)),
+            "max_output_tokens": chat.max_tokens,
             "stream": false,
             "store": false,
             "service_tier": chat.if_taken(Feature::ServiceTier, "default"),
             "temperature": chat.temperature,
-            "top_p": chat.tuning(|tuning| tuning.top_p),
+            "top_p": chat.tuning(Feature::TopP, |asked| asked.top_p),
             "tools": list(&chat.tools, tool),
             "tool_choice": json!(chat.tool_mode),
             "parallel_tool_calls": chat.wants_single_call().then_some(false),

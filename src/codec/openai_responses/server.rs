@@ -66,7 +66,8 @@ impl Served for OpenAiResponses {
             ..prompt.parameters
         };
         let (is_stream, may_refer) = (request["stream"] == true, request["store"] != false);
-        Ok((prompt, Delivery { is_stream, may_refer, ..Delivery::default() }))
+        let wants_json = prompt.parameters.response_format.is_some();
+        Ok((prompt, Delivery { is_stream, may_refer, wants_json, ..Delivery::default() }))
     }
 
     fn encode_answer(
@@ -85,7 +86,12 @@ impl Served for OpenAiResponses {
             let (prefix, mut item) = match block {
                 Block::ToolUse(call) => ("fc", wire::write_call(&call.id, &call.name, &call.input)),
                 _ => {
-                    let part = json!({"type": "output_text", "text": block.readable(), "annotations": [], "logprobs": []});
+                    let part = match delivery.wants_json && Stop::of(answer) == Stop::Refusal {
+                        true => json!({"type": "refusal", "refusal": block.readable()}),
+                        false => {
+                            json!({"type": "output_text", "text": block.readable(), "annotations": [], "logprobs": []})
+                        }
+                    };
                     ("msg", json!({"type": "message", "role": "assistant", "content": [part]}))
                 }
             };
@@ -195,21 +201,18 @@ fn item_events(index: usize, item: &Value) -> Vec<Value> {
                 event("function_call_arguments.done", json!({"arguments": item["arguments"]})),
             ],
         ),
-        part => (
-            json!({"content": []}),
-            vec![
-                event(
-                    "content_part.added",
-                    json!({"content_index": 0, "part": with(part, json!({"text": ""}))}),
-                ),
-                event(
-                    "output_text.delta",
-                    json!({"content_index": 0, "delta": part["text"], "logprobs": []}),
-                ),
-                event("output_text.done", json!({"content_index": 0, "text": part["text"], "logprobs": []})),
-                event("content_part.done", json!({"content_index": 0, "part": part})),
-            ],
-        ),
+        part => {
+            let (kind, member) =
+                if part["type"] == "refusal" { ("refusal", "refusal") } else { ("output_text", "text") };
+            let of_part = |name: &str, members| with(&event(name, members), json!({"content_index": 0}));
+            let middle = vec![
+                of_part("content_part.added", json!({"part": with(part, json!({member: ""}))})),
+                of_part(&format!("{kind}.delta"), json!({"delta": part[member], "logprobs": []})),
+                of_part(&format!("{kind}.done"), json!({member: part[member], "logprobs": []})),
+                of_part("content_part.done", json!({"part": part})),
+            ];
+            (json!({"content": []}), middle)
+        }
     };
     let begun = with(&with(item, emptied), json!({"status": "in_progress"}));
     let edge = |name: &str, item: &Value| json!({"type": name, "output_index": index, "item": item});

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::LocalPipeline;
 use super::attempt::{Attempt, Billed};
 use crate::config::Config;
-use crate::domain::{Amount, Name, Parameters, Prompt, Reason, Refusal, Row, SamplingRules};
+use crate::domain::{Amount, Name, Prompt, Reason, Refusal, Row, SamplingRules};
 use crate::gate::content;
 use crate::gate::step_times::StepTimes;
 use crate::protocol::{Allocation, Caller, Charge, Holder, Offer, Spent, StoreMark, Taken, Usage};
@@ -94,7 +94,7 @@ impl<'a> Run<'a> {
     }
 
     /// Holds an approver's edit to the rules.
-    pub(super) fn accept(&mut self, prompt: Prompt, original: &Prompt) -> Result<Arc<Prompt>, Refusal> {
+    pub(super) fn accept(&mut self, mut prompt: Prompt, original: &Prompt) -> Result<Arc<Prompt>, Refusal> {
         let embedding = &original.parameters.embedding;
         if prompt.kind() != original.kind()
             || (embedding.is_some() && prompt.messages.len() != original.messages.len())
@@ -102,8 +102,9 @@ impl<'a> Run<'a> {
             return Err(Refusal::new(Reason::Invalid, "it no longer asks for one embedding of each text"));
         }
         // Vectors of another model would not mix with those that the server has.
-        let parameters = Parameters { embedding: embedding.clone(), ..prompt.parameters };
-        let prompt = Prompt { parameters, ..prompt };
+        if let Some((edited, asked)) = prompt.parameters.embedding.as_mut().zip(embedding.as_ref()) {
+            (edited.model, edited.dimensions) = (asked.model.clone(), asked.dimensions);
+        }
         let prompt = content::check(prompt, self.rules)?;
         self.row.max_tokens_applied = Some(prompt.max_tokens);
         Ok(Arc::new(prompt))

@@ -224,6 +224,66 @@ async fn a_choice_among_the_tools_and_the_other_parameters_are_honoured() {
 }
 
 #[tokio::test]
+async fn what_another_api_has_no_place_for_still_reaches_the_model() {
+    let door = Door::open(Format::OpenAi, "{}").await;
+    let said = |role: &str, text: &str| json!({"role": role, "content": text});
+    let (hello, schema) = (said("user", "hello"), json!({"required": ["city"]}));
+    let declared = json!([{"functionDeclarations": [{"name": "a"}, {"name": "b"}]}]);
+    let only_b = json!({"functionCallingConfig": {"allowedFunctionNames": ["b"]}});
+    for (api, members, place, expected) in [
+        (
+            CHAT,
+            json!({"messages": [with(hello.clone(), json!({"name": "al"}))]}),
+            "/messages/1/content",
+            json!("al: hello"),
+        ),
+        (
+            CHAT,
+            json!({"messages": [hello, said("assistant", "Hi."), said("developer", "Sum up.")]}),
+            "/messages/3",
+            said("user", "Sum up."),
+        ),
+        (CHAT, json!({"messages": [hello, said("assistant", "")]}), "/messages/2", Value::Null),
+        (
+            CHAT,
+            json!({"response_format": {"type": "json_object", "schema": schema}}),
+            "/response_format/json_schema/schema",
+            schema,
+        ),
+        (GEMINI, json!({"tools": declared, "toolConfig": only_b}), "/tools/0/function/name", json!("b")),
+        (
+            MESSAGES,
+            json!({"tools": [{"name": "a", "input_examples": [{}]}]}),
+            "/tools/0/function/description",
+            json!("\nExamples of its input: [{}]"),
+        ),
+    ] {
+        let (sent, _) = door.answered(api, with(asking(api, "hello"), members)).await;
+        assert_eq!(sent.pointer(place).unwrap_or(&Value::Null), &expected, "{sent}");
+    }
+}
+
+#[tokio::test]
+async fn a_models_refusal_is_not_passed_off_as_json_and_one_refused_parameter_takes_no_other_with_it() {
+    let provider = Provider::with(|call| match call.sent.body.get("top_k") {
+        Some(_) => call.respond(400, json!({"error": {"message": "Unknown parameter: top_k"}})),
+        None => {
+            call.respond(200, json!({"choices": [{"message": {"refusal": "No."}, "finish_reason": "stop"}]}))
+        }
+    })
+    .await;
+    let models = format!("models: {{{}}}", Format::OpenAi.model("m", &provider, ""));
+    let mut stage = Stage::legacy(HTTP, &rules(""), &models).await;
+    let (door, format) =
+        (Door { _call: stage.send(call(1)).await, stage, provider }, json!({"type": "json_object"}));
+    let members = json!({"response_format": format, "top_k": 5, "seed": 7});
+    let (sent, reply) = door.answered(CHAT, with(asking(CHAT, "hello"), members)).await;
+    assert_eq!((&sent["seed"], &reply["choices"][0]["message"]["refusal"]), (&json!(7), &json!("No.")));
+    let (_, reply) = door.answered(RESPONSES, json!({"input": "hello", "text": {"format": format}})).await;
+    assert_eq!(reply["output"][0]["content"], json!([{"type": "refusal", "refusal": "No."}]));
+}
+
+#[tokio::test]
 async fn sloppy_requests_give_what_clean_ones_do() {
     let door = Door::open(Format::Gemini, "Paris").await;
     let call = |arguments: &str| json!({"id": "call_1", "function": {"name": "f", "arguments": arguments}});

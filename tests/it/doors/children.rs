@@ -21,7 +21,9 @@ const KEYS: [&str; 10] = [
     "GOOGLE_GENAI_ACCESS_TOKEN",
     "OLLAMA_API_KEY",
 ];
-const WAYS_ROUND: [&str; 7] = [
+const WAYS_ROUND: [&str; 9] = [
+    "OPENAI_API_KEY_2",
+    "PERPLEXITY_API_KEY",
     "OPENAI_API_BASE",
     "ANTHROPIC_API_URL",
     "AZURE_OPENAI_ENDPOINT",

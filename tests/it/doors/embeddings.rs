@@ -166,7 +166,7 @@ async fn a_batch_whose_vectors_are_over_the_brokers_limit_is_one_request_with_on
 }
 
 #[tokio::test]
-async fn an_approver_may_edit_the_texts_and_nothing_else() {
+async fn an_approver_may_edit_the_texts_and_not_what_is_asked_for() {
     let nats = Nats::start().await;
     let keys = rules("approvers: [mine]").replace("auto", "approve");
     let rest =
@@ -189,4 +189,34 @@ async fn an_approver_may_edit_the_texts_and_nothing_else() {
         }
         assert_has(asked.await.unwrap().1, if is_taken { "[0.25]" } else { "one embedding of each text" });
     }
+}
+
+#[tokio::test]
+async fn a_title_is_screened_and_content_without_a_text_is_refused() {
+    let (provider, secret) =
+        (Provider::with(|call| embed(call, 2)).await, ["AKIA", "Q7Z3M5N2P4R6T8VW"].concat());
+    let keys = rules("approvers: [screen]").replace("auto", "approve");
+    let mut stage = Stage::legacy(HTTP, &keys, &models("gemini", &provider)).await;
+    let (path, _call) = ("/v1beta/models/ours:embedContent", stage.send(call(1)).await);
+    let titled = json!({"content": {"parts": [{"text": "a"}]}, "title": secret});
+    assert_eq!(stage.post(path, titled).await.unwrap().0, 200);
+    assert_eq!(provider.sent()[0].body["requests"][0]["title"], "[redacted: credentials]");
+    for body in [json!({}), json!({"content": "a"}), json!({"content": [{"parts": [{"text": "a"}]}]})] {
+        assert_has(stage.post(path, body).await.unwrap().1, "must be an object with `parts`");
+    }
+}
+
+#[tokio::test]
+async fn an_endpoint_that_refuses_base64_is_asked_for_it_once() {
+    let provider = Provider::with(|call| match call.sent.body.get("encoding_format") {
+        Some(_) => call.respond(422, json!({})),
+        None => call.respond(200, json!({"data": [{"embedding": [0.25]}]})),
+    })
+    .await;
+    let mut stage = Stage::legacy(HTTP, &rules(""), &models("openai", &provider)).await;
+    let _call = stage.send(call(1)).await;
+    for _ in 0..2 {
+        assert_has(stage.post(OPENAI, of("a".into())).await.unwrap().1, "[0.25]");
+    }
+    assert_eq!(provider.sent().len(), 3);
 }

@@ -71,3 +71,23 @@ async fn check_connect_tries_each_key_and_sends_no_prompt() {
     assert_lacks(ran.stdout + &ran.stderr, "revoked-secret");
     assert!(provider.sent().iter().all(|sent| sent.raw.len() <= 2));
 }
+
+#[tokio::test]
+async fn check_connect_is_not_misled_by_a_gateway_that_reads_the_body_before_the_key() {
+    let provider = Provider::with(|call: Call| match (call.sent.path.as_str(), call.sent.raw.is_empty()) {
+        ("/listing/models", true) => call.respond(401, json!({})),
+        (path, _) if path.starts_with("/xai") => {
+            call.respond(400, json!({"error": "Incorrect API key provided"}))
+        }
+        _ => call.respond(400, json!({"error": {"message": "model is required"}})),
+    })
+    .await;
+    let url = provider.url.trim_end_matches("/v1");
+    for (path, line) in
+        [("listing", "FAIL  key of m"), ("xai", "FAIL  key of m"), ("other", "does not say whether")]
+    {
+        let file =
+            format!("models: {{m: {{provider: openai, model: m, baseUrl: '{url}/{path}', apiKey: k}}}}");
+        assert_has(Config::new(&file).run(&["check", "--connect"]).await.stdout, line);
+    }
+}

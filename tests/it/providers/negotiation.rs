@@ -52,6 +52,41 @@ async fn a_parameter_that_an_error_names_in_any_shape_is_left_out() {
 }
 
 #[tokio::test]
+async fn a_value_that_is_out_of_range_does_not_cost_later_requests_the_parameter() {
+    let refusing =
+        |sent: &Sent| (sent.body["temperature"] == 1.5).then(|| saying("temperature must be at most 1"));
+    let mut bench = Bench::strict(OpenAi, "", "", refusing).await;
+    for (asked, sent) in [(1.5, Value::Null), (0.5, json!(0.5))] {
+        assert_eq!(
+            bench.answered(with(prompt("hello"), json!({"temperature": asked}))).await.0["temperature"],
+            sent
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_error_that_quotes_the_request_is_not_about_every_parameter_in_it() {
+    let refusing = |sent: &Sent| {
+        sent.has(r#""role":"system""#)
+            .then(|| json!({"detail": [{"msg": "System role not supported", "input": sent.body}]}))
+    };
+    let mut bench = Bench::strict(OpenAi, "", "", refusing).await;
+    let sent = learns(&mut bench, with(prompt("hello"), json!({"temperature": 0})), 2).await;
+    assert_eq!((&sent["temperature"], &sent["service_tier"]), (&json!(0.0), &json!("default")));
+}
+
+#[test]
+fn a_dearer_tier_needs_a_price() {
+    let file = |more| {
+        format!(
+            "models: {{m: {{provider: openai, model: m, extraBody: {{service_tier: priority}}, {more}}}}}"
+        )
+    };
+    assert_has(crate::config::parse(&file("")).unwrap_err(), "service_tier: changes the price");
+    assert!(crate::config::parse(&file("price: {input: 1, output: 1}")).is_ok());
+}
+
+#[tokio::test]
 async fn what_sluice_adds_is_left_out_for_a_strict_server_that_names_nothing() {
     let mut bench =
         Bench::strict(OpenAi, "", "", |sent| sent.body.get("reasoning_effort").map(|_| json!({}))).await;

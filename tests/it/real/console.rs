@@ -84,7 +84,7 @@ async fn tools_and_media_are_screened_and_shown_and_outlast_an_edit() {
 
 #[tokio::test]
 async fn a_schema_is_shown_and_a_text_to_embed_is_edited() {
-    let fixture = ConsoleFixture::open(Form::Embedded, &format!("direct: {{token: {TOKEN}}}")).await;
+    let mut fixture = ConsoleFixture::open(Form::Embedded, &format!("direct: {{token: {TOKEN}}}")).await;
     let _call = fixture.send(call(1)).await;
     let format =
         json!({"type": "json_schema", "json_schema": {"name": "a", "schema": {"required": ["city"]}}});

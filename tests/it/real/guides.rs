@@ -118,7 +118,7 @@ async fn a_budget_runs_out_and_is_raised() {
     );
     assert_eq!(provider.sent().len(), 2);
     assert_has(reader.run("status").await.lines().find(|line| line.starts_with("trial")).unwrap(), "100%");
-    assert_has(reader.run("usage").await, "0.00001");
+    assert_has(reader.run("usage").await, "0.0000092");
 
     reader.files.write("sluice.yaml", &config.replace("requests: 2", "requests: 3"));
     proxy.process.line_with("reloaded the settings").await;
