@@ -198,8 +198,9 @@ async fn a_store_keeps_the_latest_version_of_a_document_of_any_size() {
 async fn ten_requests_of_800_tokens_with_1000_left_let_one_through_whichever_keeper_hears_them() {
     for store in STORES {
         let backend = Backend::new(store).await;
+        // A leader writes a checkpoint after a second. A keeper that reloads from it has its callers ask again.
         let (keepers, rows) =
-            (join_all((0..3).map(|_| backend.keeper(TOKENS))).await, [(); 10].map(|()| row()));
+            (join_all((0..3).map(|_| backend.standby_keeper(TOKENS))).await, [(); 10].map(|()| row()));
         let told =
             join_all(rows.iter().enumerate().map(|(index, row)| admit(&keepers[index % 3], row, 800))).await;
         let granted: Vec<_> =
