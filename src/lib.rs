@@ -25,12 +25,15 @@ pub mod gate;
 
 pub mod cluster;
 pub mod console;
+pub mod hooks;
 pub mod keeper;
 pub mod model;
 pub mod relay;
 pub mod screen;
 
+pub mod advice;
 pub mod direct;
+pub mod replay;
 
 pub mod app;
 

@@ -138,6 +138,19 @@ tests:
               summary: "Budget support is over 90% used."
               runbook: Run `sluice status` and `sluice usage` to see who spends it; raise it, or stop that server.
 
+  - name: "SluiceBudgetWarning: until the window ends"
+    input_series:
+      - {series: 'sluice_budget_warning{budget="support"}', values: 0 1 1 1 0 0}
+    alert_rule_test:
+      - {alertname: SluiceBudgetWarning, eval_time: 5m, exp_alerts: []}
+      - alertname: SluiceBudgetWarning
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, budget: support}
+            exp_annotations:
+              summary: "Budget support has reached its warnAt."
+              runbook: Run `sluice status` to see whose share it is, and `sluice replay` to try a higher limit.
+
   - name: "SluiceRefusalSurge: a small share, a trickle and a server that is off do not count"
     input_series:
       - {series: 'sluice_sampling_requests_total{server="docs",outcome="refused",reason="quota"}', values: 0+30x20}

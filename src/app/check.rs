@@ -20,9 +20,7 @@ pub type Finding = (String, anyhow::Result<String>);
 /// The settings, or every fault of the config and of its policy file.
 pub fn load(source: &Source) -> anyhow::Result<Config> {
     let config = source.load();
-    let policy_file =
-        config.as_ref().map_or_else(Faults::policy_file, |config| config.policy_file.as_deref());
-    match (policy_file.map(Policy::load).transpose(), config) {
+    match (config.as_ref().map_or_else(Faults::rest, Some).map(Policy::of).transpose(), config) {
         (Err(of_policy), Err(of_config)) => bail!("{of_config}\n{of_policy:#}"),
         (policy, config) => policy.and(Ok(config?)).and_then(|config| config.check_prices().map(|()| config)),
     }

@@ -5,6 +5,7 @@ mod console;
 mod direct_port;
 mod direct_service;
 mod embedded_keeper;
+mod hooks;
 mod kubernetes;
 mod models;
 mod operator;

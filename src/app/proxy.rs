@@ -35,7 +35,7 @@ const STDOUT_BUFFER: usize = 1 << 20;
 
 pub async fn run(source: Source, front: Front, shutdown: Shutdown) -> anyhow::Result<()> {
     let only = source.flags.server.clone();
-    let (reloader, live) = Reloader::load(source)?;
+    let (reloader, live) = Reloader::load_for_proxy(source)?;
     let (config, metrics) = (live.now(), Metrics::new()?);
     let sidecar = Sidecar::start(&live, &metrics).await?;
     let gate = &sidecar.gate;

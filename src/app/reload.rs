@@ -17,6 +17,8 @@ type Contents = (Option<String>, Option<String>);
 
 pub(super) struct Reloader {
     source: Source,
+    /// What the role makes of the settings.
+    adapt: fn(Config) -> Config,
     replace: watch::Sender<Arc<Config>>,
     handled: Contents,
     /// That of the newest file, which may be the one whose repair is awaited.
@@ -25,11 +27,20 @@ pub(super) struct Reloader {
 
 impl Reloader {
     pub(super) fn load(source: Source) -> anyhow::Result<(Self, Live)> {
+        Self::load_adapted(source, std::convert::identity)
+    }
+
+    /// Its servers then have the rules of the one agent that it serves.
+    pub(super) fn load_for_proxy(source: Source) -> anyhow::Result<(Self, Live)> {
+        Self::load_adapted(source, Config::for_own_agent)
+    }
+
+    fn load_adapted(source: Source, adapt: fn(Config) -> Config) -> anyhow::Result<(Self, Live)> {
         let text = source.text()?;
-        let config = parse(&text, &source)?;
+        let config = adapt(parse(&text, &source)?);
         let policy_file = config.policy_file.clone();
         let (live, replace) = Live::new(config);
-        let mut reloader = Self { source, replace, handled: (None, None), policy_file };
+        let mut reloader = Self { source, adapt, replace, handled: (None, None), policy_file };
         reloader.handled = (Some(text), reloader.contents().1);
         Ok((reloader, live))
     }
@@ -78,7 +89,7 @@ impl Reloader {
         self.policy_file.clone_from(&config.policy_file);
         self.handled.1 = self.contents().1;
         let unchanged = config.keep_fixed_keys(&self.replace.borrow());
-        let config = Arc::new(config);
+        let config = Arc::new((self.adapt)(config));
         apply(&config).await?;
         self.replace.send_replace(config);
         Ok(unchanged)

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use super::hooks::Hooks;
 use super::models::Models;
 use super::reload::Reloader;
 use super::screen::ScreenWorker;
@@ -50,7 +51,8 @@ pub async fn run(
     admin: Option<SocketAddr>,
     shutdown: Shutdown,
 ) -> anyhow::Result<()> {
-    let (reloader, live) = Reloader::load(source)?;
+    let (reloader, live) =
+        if roles == [Role::Direct] { Reloader::load_for_proxy(source)? } else { Reloader::load(source)? };
     if roles == [Role::Injector] {
         return kubernetes::run_injector(reloader, &live, admin, shutdown).await;
     }
@@ -71,6 +73,7 @@ pub async fn run(
         .transpose()?
         .map(|keeper_settings| watch::Sender::new(Arc::new(keeper_settings)));
     let metrics = Metrics::new()?;
+    let hooks = runs(Role::Keeper).then(|| Hooks::new(&config, &metrics)).transpose()?;
     let first_models =
         runs(Role::Model).then(|| Models::default().updated(&config, &metrics, |_| true)).transpose()?;
     let has_models = first_models.as_ref().is_some_and(|models| !models.0.is_empty());
@@ -115,9 +118,9 @@ pub async fn run(
         false => None,
     };
     let mut keeper = None;
-    if let Some(keeper_settings) = &keeper_settings {
+    if let Some((keeper_settings, hooks)) = keeper_settings.as_ref().zip(hooks.as_ref()) {
         let started = SharedKeeper::start(nats, keeper_settings.subscribe(), &metrics, &stop, &tasks).await?;
-        keeper.insert(started).serve_pipeline(&live, client.clone(), memory, &stop, &tasks).await?;
+        keeper.insert(started).serve_pipeline(&live, hooks, client.clone(), memory, &stop, &tasks).await?;
     }
 
     let callout = if runs(Role::Keeper) { kubernetes::start_callout(&live, &stop).await? } else { None };
@@ -143,11 +146,13 @@ pub async fn run(
         let new_settings =
             keeper_settings.as_ref().map(|_| KeeperSettings::new(config.clone())).transpose()?;
         let console = console.as_ref().map(|console| console.prepare(config)).transpose()?;
+        let new_hooks = hooks.as_ref().map(|hooks| hooks.prepare(config, &metrics)).transpose()?;
         if runs(Role::Model) {
             workers.replace(workers.models.updated(config, &metrics, |_| true)?).await?;
         }
         screen.run_if(runs_screen(config)).await?;
         console.into_iter().for_each(|apply| apply());
+        new_hooks.into_iter().for_each(|apply| apply());
         keeper_settings
             .as_ref()
             .zip(new_settings)

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::hooks::Hooks;
 use super::sidecar::CONTROLS_OVER_NATS;
 use crate::broker::{self, Election, JobMemory};
 use crate::config::{Live, Nats};
@@ -59,6 +60,7 @@ impl SharedKeeper {
     pub(super) async fn serve_pipeline(
         &self,
         live: &Live,
+        hooks: &Hooks,
         jobs: Client,
         memory: JobMemory,
         stop: &CancellationToken,
@@ -66,7 +68,7 @@ impl SharedKeeper {
     ) -> anyhow::Result<()> {
         let pipeline = LocalPipeline {
             config: live.clone(),
-            approvers: spans::offers(broker::approvers(jobs.clone()).await?),
+            approvers: spans::offers(hooks.before(broker::approvers(jobs.clone()).await?)),
             models: spans::offers(broker::workers(jobs.clone(), JobKind::Model)),
             keeper: self.election.stepping_down(self.keeper.clone()),
             controls: self.controls.clone(),

@@ -8,6 +8,7 @@ use anyhow::Context;
 use futures::{StreamExt, stream};
 use tokio::sync::watch;
 
+use super::hooks::Hooks;
 use super::models::{Models, in_process};
 use super::{console, embedded_keeper, screen};
 use crate::broker::{self, RemotePipeline};
@@ -44,6 +45,7 @@ struct Embedded {
     models: watch::Sender<Models>,
     keeper_settings: watch::Sender<Arc<KeeperSettings>>,
     approvers: watch::Sender<HashMap<&'static str, Workers<Decision>>>,
+    hooks: Hooks,
     console: OnceLock<Arc<Console>>,
 }
 
@@ -105,7 +107,7 @@ impl Sidecar {
                     in_process(embedded.approvers.subscribe(), |all, name| all.get(&**name).cloned());
                 let pipeline = LocalPipeline {
                     config: live.clone(),
-                    approvers: spans::offers(approvers),
+                    approvers: spans::offers(embedded.hooks.before(approvers)),
                     models: spans::offers(models),
                     keeper,
                     controls: controls.clone(),
@@ -138,7 +140,13 @@ impl Sidecar {
         let prepared = prepared.transpose()?;
         let console = self.embedded.as_ref().and_then(|embedded| embedded.console.get());
         let console = console.map(|console| console.prepare(config)).transpose()?;
+        let hooks = self
+            .embedded
+            .as_ref()
+            .map(|embedded| embedded.hooks.prepare(config, &self.gate.metrics))
+            .transpose()?;
         Ok(move || {
+            hooks.into_iter().for_each(|apply| apply());
             console.into_iter().for_each(|apply| apply());
             if let Some((embedded, (models, keeper_settings))) = prepared {
                 embedded.models.send_replace(models);
@@ -161,6 +169,7 @@ impl Embedded {
             models: watch::Sender::new(models),
             keeper_settings,
             approvers: watch::Sender::new([(SCREEN_APPROVER, screen::service(live.clone(), metrics))].into()),
+            hooks: Hooks::new(&live.now(), metrics)?,
             console: OnceLock::new(),
         })
     }

@@ -20,9 +20,10 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 impl Operator {
     /// Each worker that is needed, with what came of looking for it.
     pub async fn workers(&self) -> Vec<(String, anyhow::Result<String>)> {
+        let all = self.config.all_rules();
         let mut needs = BTreeMap::new();
-        for server in self.config.servers.values() {
-            for (kind, name) in needed_by(&server.rules) {
+        for (server, rules) in &all {
+            for (kind, name) in needed_by(rules) {
                 let role = if kind == JobKind::Model { "model" } else { "approver" };
                 needs.insert(format!("{role} {name}"), self.find(kind, name, &server.name));
             }
@@ -36,6 +37,9 @@ impl Operator {
             self.config.models.get(name).filter(|_| kind == JobKind::Model).map(|model| model.provider);
         if provider.and_then(Provider::ask_kind).is_some() {
             return Ok("needs no worker".into());
+        }
+        if kind == JobKind::Review && self.config.hooks.contains_key(name) {
+            return Ok("is a hook, which is called only with a real request".into());
         }
         let Some(client) = &self.client else { return Ok("runs inside each proxy".into()) };
         let own = |name: &Template| name.resolve_name().unwrap_or_else(|_| Name::nearest("default"));

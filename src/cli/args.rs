@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use clap::builder::FalseyValueParser;
 use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
 use clap_complete::Shell;
+use jiff::Timestamp;
 
 use super::audit::Audit;
-use super::scope::ScopeArgs;
+use super::scope::{ScopeArgs, parse_own_agent};
+use super::time::parse_time;
 use super::usage::Usage;
 use super::{examples, log_filter};
 use crate::app::serve::Role;
@@ -92,6 +94,27 @@ pub(super) enum Command {
         #[command(flatten)]
         usage: Usage,
     },
+    /// Run the recorded requests through another config file, and show what would change
+    #[group(skip)]
+    #[command(after_help = examples::REPLAY)]
+    Replay {
+        #[command(flatten)]
+        settings: Settings,
+        #[command(flatten)]
+        period: Since,
+        /// One JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print limits and a budget for each server, from what it has really done
+    #[group(skip)]
+    #[command(after_help = examples::ADVISE)]
+    Advise {
+        #[command(flatten)]
+        settings: Settings,
+        #[command(flatten)]
+        period: Since,
+    },
     /// Refuse servers' sampling requests, and end those under way. Tool calls go on
     #[command(after_help = examples::STOP)]
     #[group(skip)]
@@ -106,7 +129,7 @@ pub(super) enum Command {
     #[command(after_help = examples::RESUME)]
     Resume(Switch),
     /// Override a server's `sampling` mode, or go back to the file's
-    #[command(after_help = examples::MODE, mut_arg("server", |server| server.required(true)))]
+    #[command(after_help = examples::MODE, mut_arg("server", |server| server.required(true)), mut_arg("user", |user| user.hide(true)))]
     Mode {
         #[arg(ignore_case = true, required_unless_present = "clear")]
         mode: Option<Mode>,
@@ -178,10 +201,10 @@ pub(super) enum StoreCommand {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("scope").args(["all", "namespace", "agent", "server"]).multiple(true).required(true))]
+#[command(group = ArgGroup::new("scope").args(["all", "namespace", "agent", "server", "user"]).multiple(true).required(true))]
 pub(super) struct Switch {
     /// Everything
-    #[arg(long, conflicts_with_all = ["namespace", "agent", "server"])]
+    #[arg(long, conflicts_with_all = ["namespace", "agent", "server", "user"])]
     all: bool,
     #[command(flatten)]
     pub(super) scope: ScopeArgs,
@@ -190,6 +213,13 @@ pub(super) struct Switch {
     pub(super) reason: Option<String>,
     #[command(flatten)]
     pub(super) settings: Settings,
+}
+
+#[derive(Args)]
+pub(super) struct Since {
+    /// From this time: 2h, 7d, 2027-01-31, or 2027-01-31T09:00Z. UTC unless it says otherwise
+    #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "7d")]
+    pub(super) since: Timestamp,
 }
 
 #[derive(Args)]
@@ -246,9 +276,9 @@ pub(super) struct ProxySettings {
     /// With --agent, who is charged. Default: default
     #[arg(long, env = "SLUICE_NAMESPACE", value_name = "NAME")]
     namespace: Option<Name>,
-    /// The agent that this proxy serves. Default: default
-    #[arg(long, env = "SLUICE_AGENT", value_name = "NAME")]
-    agent: Option<Name>,
+    /// The agent that this proxy serves, as triage or support/triage. Default: default
+    #[arg(long, env = "SLUICE_AGENT", value_name = "NAME", value_parser = parse_own_agent)]
+    agent: Option<String>,
     /// The one server of the file to relay, or a name for that of --upstream or COMMAND
     #[arg(long, env = "SLUICE_SERVER", value_name = "NAME")]
     server: Option<Name>,

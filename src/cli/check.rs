@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use crate::app;
-use crate::config::{Budget, Model, Per, Server, Source};
+use crate::config::{Budget, Config, Model, Per, Rules, Server, ServerUse, Source};
 use crate::domain::{Measure, Mode, Name, Price, Pricing, Usd};
 
 pub(super) async fn run(source: &Source, connect: bool) -> Result<()> {
@@ -20,11 +20,22 @@ pub(super) async fn run(source: &Source, connect: bool) -> Result<()> {
         model.provider.ask_kind().is_none() || model.price.is_some() && config.uses(name)
     };
     let models = config.models.iter().filter(is_shown).map(|(name, model)| describe_price(name, model));
+    let uses = config.server_uses();
+    let tightened = uses.iter().filter(|each| each.rules != each.server.rules);
     servers
+        .chain(tightened.map(|each| {
+            format!("agent {} with {}", each.agent, describe_rules(&each.server.name, &each.rules))
+        }))
         .chain(models)
         .chain(config.budgets.iter().map(describe_budget))
         .try_for_each(|line| writeln!(out, "{line}"))?;
-    config.warnings().iter().try_for_each(|warning| writeln!(out, "WARN  {warning}"))?;
+    let unbudgeted =
+        uses.chunk_by(|one, other| one.agent == other.agent).filter_map(|uses| unbudgeted(&config, uses));
+    config
+        .warnings()
+        .into_iter()
+        .chain(unbudgeted)
+        .try_for_each(|warning| writeln!(out, "WARN  {warning}"))?;
     writeln!(out, "ok    settings")?;
     let findings = if connect { app::check::connect(config).await? } else { Vec::new() };
     for (what, outcome) in &findings {
@@ -38,7 +49,27 @@ pub(super) async fn run(source: &Source, connect: bool) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn describe_server(Server { name, rules, .. }: &Server) -> String {
+/// `uses` are those of one agent.
+fn unbudgeted(config: &Config, uses: &[ServerUse<'_>]) -> Option<String> {
+    let describe = |each: &ServerUse<'_>| match config.unbudgeted(each) {
+        models if models.is_empty() => None,
+        models if models.len() == each.rules.models.len() => Some(each.server.name.to_string()),
+        models => Some(format!(
+            "{} with {}",
+            each.server.name,
+            models.into_iter().cloned().collect::<Vec<_>>().join(" or ")
+        )),
+    };
+    let servers: Vec<_> = uses.iter().filter_map(describe).collect();
+    let agent = &uses.first().filter(|_| !servers.is_empty())?.agent;
+    Some(format!("agent {agent}: no budget covers its use of {}", servers.join(", ")))
+}
+
+pub(super) fn describe_server(server: &Server) -> String {
+    describe_rules(&server.name, &server.rules)
+}
+
+fn describe_rules(name: &Name, rules: &Rules) -> String {
     if rules.mode == Mode::Off {
         return format!("server {name}: sampling is off");
     }
@@ -94,10 +125,12 @@ fn describe_budget(budget: &Budget) -> String {
         Per::Total => "in all",
         Per::Namespace => "for each namespace",
         Per::Agent => "for each agent",
+        Per::User => "for each user",
         Per::Server => "for each agent's use of a server",
     };
     let counting =
         if budget.matches.is_everything() { String::new() } else { format!(", counting {}", budget.matches) };
     let fallback = budget.fallback.as_ref().map_or_default(|model| format!("; then {model} answers"));
-    format!("budget {}: {limits} per {} {share}{counting}{fallback}", budget.name, budget.window)
+    let warning = budget.warn_at.map_or_default(|ratio| format!("; warns at {:.0}%", ratio * 100.0));
+    format!("budget {}: {limits} per {} {share}{counting}{warning}{fallback}", budget.name, budget.window)
 }

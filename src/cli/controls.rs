@@ -48,7 +48,13 @@ pub(super) async fn status(operator: &Operator, json: bool) -> Result<()> {
     for budget in &status.budgets {
         let texts = [
             budget.name.to_string(),
-            budget.scope.to_string(),
+            budget.counting.as_ref().map_or_else(
+                || budget.scope.to_string(),
+                |counting| match budget.scope.is_everything() {
+                    true => counting.clone(),
+                    false => format!("{}, within {counting}", budget.scope),
+                },
+            ),
             budget.measure.to_string(),
             budget.resets.to_string(),
         ];

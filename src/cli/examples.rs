@@ -79,6 +79,18 @@ Examples:
   sluice usage --since 7d --by day
   sluice usage --month 2027-01 --by label:costCenter,model --csv";
 
+pub(super) const REPLAY: &str = "\
+It reads the store that the file names, writes nothing, and calls no model.
+
+Examples:
+  sluice replay -c new.yaml --since 7d
+  sluice replay -c new.yaml --since 2027-01-01 --json";
+
+pub(super) const ADVISE: &str = "\
+Examples:
+  sluice advise --since 7d
+  sluice advise -c sluice.yaml --since 2027-01-01";
+
 pub(super) const STOP: &str = "\
 Examples:
   sluice stop --all

@@ -7,6 +7,7 @@ mod controls;
 mod examples;
 mod failed_start;
 mod log_filter;
+mod predict;
 mod process;
 mod reach;
 mod scope;
@@ -93,12 +94,14 @@ async fn execute(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
         Command::Status { settings, json } => controls::status(&reach(settings).await?, json).await,
         Command::Audit { settings, audit } => audit.run(&reach(settings).await?.keeper).await,
         Command::Usage { settings, usage } => usage.run(&reach(settings).await?.keeper).await,
+        Command::Replay { settings, period, json } => predict::replay(settings, period.since, json).await,
+        Command::Advise { settings, period } => predict::advise(settings, period.since).await,
         Command::Stop { switch, period } => {
             let operator = reach(switch.settings).await?;
             controls::change(
                 &operator,
                 Action::Stop { until: time::after(period)? },
-                switch.scope.into(),
+                switch.scope.into_scope()?,
                 switch.reason,
             )
             .await
@@ -108,7 +111,7 @@ async fn execute(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
             controls::change(
                 &reach(switch.settings).await?,
                 Action::Resume,
-                switch.scope.into(),
+                switch.scope.into_scope()?,
                 switch.reason,
             )
             .await
@@ -116,7 +119,7 @@ async fn execute(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
         Command::Mode { mode, period, scope, reason, settings, .. } => {
             let (operator, until) = (reach(settings).await?, time::after(period)?);
             let action = mode.map_or(Action::ClearMode, |sampling| Action::SetMode { sampling, until });
-            controls::change(&operator, action, scope.into(), reason).await
+            controls::change(&operator, action, scope.into_scope()?, reason).await
         }
         Command::Issuer { seed_file, out } => {
             let line =

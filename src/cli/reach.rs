@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::args::Settings;
 use crate::app::Operator;
-use crate::config::Source;
+use crate::config::{Config, Source};
 
 const USUAL_FILE: &str = "sluice.yaml";
 
@@ -16,6 +16,11 @@ pub(super) async fn reach(settings: Settings) -> anyhow::Result<Operator> {
         faults.to_string().lines().for_each(|fault| eprintln!("warning: {fault}"));
         Ok(config)
     })?;
+    connect(config, &source).await
+}
+
+/// `config` is that of `source`.
+pub(super) async fn connect(config: Config, source: &Source) -> anyhow::Result<Operator> {
     let is_new = config.nats.is_none() && !config.state_dir()?.exists();
     let operator = Operator::connect(config.into()).await?;
     eprintln!("Using {}.", operator.reached);

@@ -16,7 +16,7 @@ use crate::protocol::{Dimension, Keeper, Totals, UsageQuery};
 
 #[derive(Args)]
 pub(super) struct Usage {
-    /// Any of namespace, agent, server, model, day and label:KEY, with commas between
+    /// Any of namespace, agent, server, model, tool, user, day and label:KEY, with commas between
     #[arg(long, value_delimiter = ',', default_value = "agent,server,model", value_name = "WHAT")]
     by: Vec<Dimension>,
     /// One calendar month, as 2027-01. Default: this one
@@ -47,7 +47,7 @@ impl Usage {
             from,
             to,
             by: self.by.clone(),
-            scope: self.scope.into(),
+            scope: self.scope.into_scope()?,
             namespaces: None,
             offset: 0,
         };
@@ -75,8 +75,20 @@ impl Usage {
             }
             return Ok(out.flush()?);
         }
-        let mut table =
-            Table::new(&self.by, &["answered", "refused", "input", "output", "usd", "estimated", "unpriced"]);
+        let mut table = Table::new(
+            &self.by,
+            &[
+                "answered",
+                "refused",
+                "input",
+                "output",
+                "usd",
+                "estimated",
+                "unpriced",
+                "cached",
+                "estimated_usd",
+            ],
+        );
         let mut sum = Totals::default();
         for (values, totals) in &lines {
             sum.add(totals);
@@ -96,10 +108,30 @@ impl Usage {
     }
 }
 
-fn figures(totals: &Totals) -> [String; 7] {
-    let Totals { answered, refused, input_tokens, output_tokens, cost_usd, estimated, unpriced } = totals;
-    [answered as &dyn ToString, refused, input_tokens, output_tokens, cost_usd, estimated, unpriced]
-        .map(ToString::to_string)
+fn figures(totals: &Totals) -> [String; 9] {
+    let Totals {
+        answered,
+        refused,
+        input_tokens,
+        output_tokens,
+        cost_usd,
+        estimated,
+        unpriced,
+        cached_tokens,
+        estimated_usd,
+    } = totals;
+    [
+        answered as &dyn ToString,
+        refused,
+        input_tokens,
+        output_tokens,
+        cost_usd,
+        estimated,
+        unpriced,
+        cached_tokens,
+        estimated_usd,
+    ]
+    .map(ToString::to_string)
 }
 
 fn day(time: Timestamp) -> Date {

@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
+use super::SCREEN_APPROVER;
 use super::rules::{RuleKeys, Rules};
 use crate::domain::{Allow, Mode, Name, SamplingRules};
 
 /// What is `None` is left to the sidecar.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bounds {
-    mode: Option<Mode>,
-    max_tokens: Option<u32>,
-    timeout: Option<Duration>,
-    models: Option<Vec<Name>>,
-    allow: Option<Vec<Allow>>,
-    approvers: Option<Vec<Name>>,
-    reviewers: Vec<Name>,
+    pub(super) mode: Option<Mode>,
+    pub(super) max_tokens: Option<u32>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) models: Option<Vec<Name>>,
+    pub(super) allow: Option<Vec<Allow>>,
+    pub(super) approvers: Option<Vec<Name>>,
+    pub(super) reviewers: Vec<Name>,
 }
 
 impl From<&Rules> for Bounds {
@@ -52,6 +53,7 @@ impl Bounds {
         let required = overridden.or(self.mode).unwrap_or(Mode::Auto);
         SamplingRules {
             mode: required.stricter(asked.mode),
+            is_screened: asked.is_screened || self.is_screened(),
             max_tokens: asked.max_tokens.min(self.max_tokens.unwrap_or(u32::MAX)),
             timeout: asked.timeout.min(self.timeout.unwrap_or(Duration::MAX)),
             approvers: match self.approvers.as_deref().filter(|_| required == Mode::Approve) {
@@ -63,6 +65,11 @@ impl Bounds {
             models: within(asked.models, self.models.as_deref()),
             allow: within(asked.allow, self.allow.as_deref()),
         }
+    }
+
+    fn is_screened(&self) -> bool {
+        self.mode.is_some_and(|mode| mode != Mode::Auto)
+            && self.approvers.iter().flatten().any(|name| &**name == SCREEN_APPROVER)
     }
 }
 
@@ -103,6 +110,7 @@ mod tests {
             approvers: names("screen user"),
             reviewers: names("screen mine"),
             allow: vec![Allow::Tools],
+            is_screened: false,
         };
         for (own, overridden, theirs, mode, approvers) in [
             (Mode::Approve, None, Mode::Auto, Mode::Approve, "screen"),
@@ -118,6 +126,7 @@ mod tests {
                 approvers: names(approvers),
                 reviewers: names("mine screen"),
                 allow: Vec::new(),
+                is_screened: own != Mode::Auto,
                 ..asked(mode)
             };
             assert_eq!(bounds(own).apply(asked(theirs), overridden), expected);

@@ -1,11 +1,14 @@
+use std::time::Duration;
+
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::BudgetMatch;
 use super::declared::Declared;
 use super::fault_list::FaultList;
-use crate::domain::{Measure, Name, Scope, Usd, Who};
+use crate::domain::{Measure, NO_USER, Name, Scope, Usd, Who};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
@@ -14,9 +17,9 @@ pub struct Budget {
     pub name: Name,
     /// The requests that count. Default: all.
     #[serde(default, rename = "match")]
-    pub matches: Scope,
-    /// Who has a budget of this size to themselves. server is one agent's use of one server.
-    /// Default: total.
+    pub matches: BudgetMatch,
+    /// Who has a budget of this size to themselves. server is one agent's use of one server, and user
+    /// is an end user. Default: total.
     #[serde(default)]
     pub per: Per,
     /// A calendar period in UTC.
@@ -27,8 +30,13 @@ pub struct Budget {
     pub tokens: Option<u64>,
     #[schemars(range(max = 1_000_000_000))]
     pub usd: Option<Usd>,
-    /// A model to try when `usd` has no room. It must fit too, so it is usually a free one.
+    /// A model to try when the budget has no room. It must fit too, so it is usually a free one, or one
+    /// that `match` leaves out.
     pub fallback: Option<Name>,
+    /// Warn once in each window when this much of a limit is spent, such as 0.8.
+    #[serde(rename = "warnAt")]
+    #[schemars(range(max = 1))]
+    pub warn_at: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +47,7 @@ pub enum Per {
     Namespace,
     Agent,
     Server,
+    User,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -54,20 +63,24 @@ pub enum Window {
 impl Window {
     pub const ALL: [Self; 4] = [Self::Minute, Self::Hour, Self::Day, Self::Month];
 
+    /// No window is longer.
+    pub fn longest(self) -> Duration {
+        Duration::from_mins(match self {
+            Self::Minute => 1,
+            Self::Hour => 60,
+            Self::Day => 24 * 60,
+            Self::Month => 31 * 24 * 60,
+        })
+    }
+
     /// When the window that holds `time` ends.
     pub fn end(self, time: Timestamp) -> Timestamp {
-        let seconds = match self {
-            Self::Minute => 60,
-            Self::Hour => 3600,
-            Self::Day => 86_400,
-            Self::Month => {
-                let next =
-                    time.to_zoned_datetime(TimeZone::UTC).date().first_of_month().saturating_add(1.month());
-                return next
-                    .to_zoned_datetime(TimeZone::UTC)
-                    .map_or(Timestamp::MAX, |start| start.timestamp());
-            }
-        };
+        if self == Self::Month {
+            let next =
+                time.to_zoned_datetime(TimeZone::UTC).date().first_of_month().saturating_add(1.month());
+            return next.to_zoned_datetime(TimeZone::UTC).map_or(Timestamp::MAX, |start| start.timestamp());
+        }
+        let seconds = self.longest().as_secs().cast_signed();
         Timestamp::from_second((time.as_second().div_euclid(seconds) + 1) * seconds).unwrap_or(Timestamp::MAX)
     }
 }
@@ -83,13 +96,23 @@ impl Budget {
         limits.into_iter().filter_map(|(measure, limit)| Some((measure, limit?)))
     }
 
-    /// Those with whom `who` shares this budget.
-    pub fn share_of(&self, who: &Who) -> Scope {
-        let part = |name: &Name, from: Per| (self.per as u8 >= from as u8).then(|| name.clone());
-        Scope {
-            namespace: part(&who.namespace, Per::Namespace),
-            agent: part(&who.agent, Per::Agent),
-            server: part(&who.server, Per::Server),
+    /// Those with whom a request of `who` for this user shares the budget.
+    pub fn share_of(&self, who: &Who, user: &str) -> Scope {
+        let of_agent = || Scope::of_agent(&who.namespace, &who.agent);
+        match self.per {
+            Per::Total => Scope::default(),
+            Per::Namespace => Scope { namespace: Some(who.namespace.clone()), ..Scope::default() },
+            Per::Agent => of_agent(),
+            Per::Server => Scope { server: Some(who.server.clone()), ..of_agent() },
+            Per::User => Scope { user: Some(user.into()), ..Scope::default() },
+        }
+    }
+
+    /// A request that may be for any of several users counts for each, so that none gets round a limit.
+    pub fn shares_of(&self, who: &Who, users: &[String]) -> Vec<Scope> {
+        match self.per {
+            Per::User => users.iter().map(|user| self.share_of(who, user)).collect(),
+            _ => vec![self.share_of(who, NO_USER)],
         }
     }
 
@@ -104,9 +127,15 @@ impl Budget {
         if earlier.iter().flatten().any(|earlier| earlier.name == self.name) {
             faults.add(&key, format!("an earlier budget is named `{}` too", self.name));
         }
+        for model in self.matches.model.iter().flat_map(|models| &models.0) {
+            declared.check_model_name(&format!("{key}.match.model"), model, faults);
+        }
+        if self.warn_at == Some(0.0) {
+            faults.add(&format!("{key}.warnAt"), "must be above 0, as in 0.8");
+        }
         if let Some(fallback) = &self.fallback {
             declared.check_model_name(&format!("{key}.fallback"), fallback, faults);
-            if !has_usd {
+            if !has_usd && self.matches.has_model(fallback) {
                 faults.add(
                     &format!("{key}.fallback"),
                     "needs `usd`, since another model takes as many requests and tokens",

@@ -21,19 +21,15 @@ impl Conform<'_> {
         if *schema == true {
             return Some(yaml::to_json(node, self.source));
         }
-        // Where a key takes a single value or a section, what is written decides.
-        let is_map = matches!(node.value, Value::Map(_));
-        let choices = schema["anyOf"].as_array().map_or(&[][..], Vec::as_slice);
-        let schema = choices
-            .iter()
-            .find(|choice| is_map && choice["type"] == "object")
-            .or(choices.first())
-            .unwrap_or(schema);
+        let schema = choice_for(&node.value, schema);
         let kind = schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or("string");
         let read = match (kind, &node.value) {
             ("object", Value::Map(entries)) => return self.object(key, entries, schema),
             ("object", Value::Null) => return self.object(key, &[], schema),
             ("object", _) => Err(format!("expected keys and values, as in {}", hints::example(schema))),
+            ("array", Value::List(items)) if items.is_empty() && schema["minItems"] == 1 => {
+                Err("is an empty list, which matches nothing".into())
+            }
             ("array", Value::List(items)) => return self.list(key, items, &schema["items"]),
             ("array", _) if is_section(&schema["items"]) => {
                 Err(format!("expected a list, as in [{}]", hints::example(&schema["items"])))
@@ -84,6 +80,17 @@ impl Conform<'_> {
     }
 }
 
+/// Where a key takes a single value, a list or a section, what is written decides.
+fn choice_for<'s>(written: &Value, schema: &'s Json) -> &'s Json {
+    let Some(choices) = schema["anyOf"].as_array() else { return schema };
+    let is_written = |choice: &&Json| match written {
+        Value::Map(_) => choice["type"] == "object",
+        Value::List(_) => choice["type"] == "array",
+        _ => false,
+    };
+    choices.iter().find(is_written).or(choices.first()).map_or(schema, |choice| choice_for(written, choice))
+}
+
 fn join(key: &str, name: &str) -> String {
     format!("{key}{}{}", if key.is_empty() { "" } else { "." }, name.escape_debug())
 }
@@ -121,9 +128,10 @@ fn scalar(text: &str, kind: &str, schema: &Json) -> Result<Json, String> {
     let word = text.trim().to_lowercase();
     if let Some(choices) = schema["enum"].as_array() {
         let choices = || choices.iter().filter_map(Json::as_str);
-        // YAML 1.1 tools rewrite `off` as `false`.
+        // YAML 1.1 tools rewrite `off` as `false`, and `on` as `true`.
         let means = |choice: &&str| {
-            choice.eq_ignore_ascii_case(&word) || (*choice == "off" && boolean(&word) == Some(false))
+            choice.eq_ignore_ascii_case(&word)
+                || boolean(choice).is_some_and(|switch| boolean(&word) == Some(switch))
         };
         let fault = || format!("{text:?} is not one of: {}", choices().collect::<Vec<_>>().join(", "));
         return choices().find(means).map(Json::from).ok_or_else(fault);

@@ -1,7 +1,5 @@
 //! The error of settings that cannot be used.
 
-use std::path::Path;
-
 use super::Config;
 use super::fault_list::FaultList;
 
@@ -19,9 +17,9 @@ impl Faults {
         Self { list, rest: rest.map(Box::new) }
     }
 
-    /// So that its faults can be reported in the same go.
-    pub fn policy_file(&self) -> Option<&Path> {
-        self.rest.as_ref()?.policy_file.as_deref()
+    /// What is left of the settings, so that the faults of their policy can be reported in the same go.
+    pub fn rest(&self) -> Option<&Config> {
+        self.rest.as_deref()
     }
 
     /// The rest of the settings, if they leave no doubt which store is meant.

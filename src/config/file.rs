@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 
+use super::agents::{Access, Agents};
 use super::conform::Conform;
 use super::declared::Declared;
 use super::digest::digest;
@@ -15,10 +16,11 @@ use super::fault_list::FaultList;
 use super::rules::RuleKeys;
 use super::screen::ScreenKeys;
 use super::server::ServerKeys;
+use super::user::UserKeys;
 use super::values::{Address, within};
 use super::{
-    Access, Bounds, Budget, Callout, Config, Console, Injector, Limits, ListenToken, Model, Nats, Provider,
-    Retention, Template, Tls, yaml,
+    Bounds, Budget, Callout, Config, Console, Hook, Injector, Limits, ListenToken, Model, Nats, Provider,
+    Retention, Server, Template, Tls, yaml,
 };
 use crate::domain::Name;
 
@@ -34,6 +36,8 @@ pub(super) struct File {
     pub(super) namespace: Option<Template>,
     /// The agent that this proxy serves. Default: default.
     pub(super) agent: Option<Template>,
+    /// Where the agent's calls name the end user whom they are for. Default: nowhere.
+    user: Option<UserKeys>,
     /// Where the proxy serves MCP, at /mcp/<server>. Default: 127.0.0.1:8642.
     pub(super) listen: Option<Address>,
     /// A secret. With it, MCP is served only at /<token>/mcp/<server>. Or set SLUICE_LISTEN_TOKEN.
@@ -58,7 +62,7 @@ pub(super) struct File {
     pub(super) servers: IndexMap<Name, ServerKeys>,
     /// The models that may answer, by name.
     pub(super) models: IndexMap<Name, Model>,
-    /// By namespace/agent. When this is present, an agent gets only the servers listed for it.
+    /// By namespace/agent, or by a pattern such as sales/*. When this is present, an agent gets only the servers listed for it.
     agents: Option<IndexMap<String, Access>>,
     /// Limits on what servers may use. A request must fit in every one that matches it.
     #[schemars(with = "Vec<Budget>")]
@@ -68,6 +72,8 @@ pub(super) struct File {
     retention: Retention,
     /// What the `screen` approver looks for. It needs no settings.
     screen: ScreenKeys,
+    /// HTTP endpoints that can be named as approvers or reviewers.
+    hooks: IndexMap<Name, Hook>,
     /// The web page and API where people review requests. `console: {}` is enough.
     console: Option<Console>,
     callout: Option<Callout>,
@@ -108,8 +114,10 @@ impl File {
             model.resolve_paths(folder);
             model.check(&format!("models.{name}"), self.nats.is_some(), faults);
         }
+        self.hooks.iter_mut().for_each(|(name, hook)| hook.resolve(name, folder, faults));
         let declared = Declared {
             models: &self.models,
+            hooks: self.hooks.keys().map(|name| &**name).collect(),
             has_nats: self.nats.is_some(),
             has_console: self.console.is_some(),
         };
@@ -118,9 +126,7 @@ impl File {
             budget.iter().for_each(|budget| budget.check(&self.budgets[..index], &declared, faults));
         }
         let server_names: Vec<_> = self.servers.keys().map(|name| &**name).collect();
-        for (agent, access) in self.agents.iter().flatten() {
-            access.check(agent, &server_names, faults);
-        }
+        let agents = self.agents.map(|written| Agents::new(written, &server_names, &declared, faults));
         self.console.iter().for_each(|console| console.check(faults));
         self.limits.check(faults);
         if let Some(fault) = self.listen_token.as_ref().and_then(|token| token.fault(ListenToken::resolve)) {
@@ -129,8 +135,10 @@ impl File {
         if self.direct_tls.is_some() && self.direct_listen.is_none() {
             faults.add("directTls", "needs `directListen`, since only that port serves TLS");
         }
+        let user = self.user.and_then(|keys| keys.resolve(faults));
         let server = |(name, keys): (&Name, &ServerKeys)| {
-            Some((name.clone(), Arc::new(keys.resolve(name, &self.defaults, &declared, folder, faults)?)))
+            let server = keys.resolve(name, &self.defaults, &declared, folder, faults)?;
+            Some((name.clone(), Arc::new(Server { user: user.clone(), ..server })))
         };
         let servers = self.servers.iter().filter_map(server).collect();
         // Their faults have been reported, where they matter.
@@ -169,7 +177,8 @@ impl File {
             servers,
             models: self.models,
             state_dir: self.state_dir.map(|path| within(folder, &path)),
-            agents: self.agents,
+            agents,
+            hooks: self.hooks,
             budgets: self.budgets.into_iter().flatten().collect(),
             policy_file: self.policy_file.map(|path| within(folder, &path)),
             retention: self.retention,

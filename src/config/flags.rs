@@ -8,7 +8,7 @@ use super::file::File;
 use super::limits::LEAST_MEMORY;
 use super::server::ServerKeys;
 use super::{Address, Model, Nats, Protocol, Provider, Size, Template};
-use crate::domain::{Mode, ModelKind, Name};
+use crate::domain::{Mode, ModelKind, Name, Scope};
 
 /// The key for a model that `--model` describes. It has no flag, which `ps` would show.
 pub const KEY_VARIABLE: &str = "SLUICE_API_KEY";
@@ -20,7 +20,8 @@ pub const CONTAINER_MEMORY_VARIABLE: &str = "SLUICE_CONTAINER_MEMORY";
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
     pub namespace: Option<Name>,
-    pub agent: Option<Name>,
+    /// A name, with or without its namespace.
+    pub agent: Option<String>,
     pub listen: Option<Address>,
     pub admin: Option<Address>,
     pub nats: Option<String>,
@@ -39,8 +40,13 @@ pub struct Flags {
 
 impl Flags {
     pub(super) fn apply(&self, file: &mut File, faults: &mut FaultList) {
-        file.namespace = self.namespace.as_deref().map(Template::literal).or(file.namespace.take());
-        file.agent = self.agent.as_deref().map(Template::literal).or(file.agent.take());
+        let own = Scope { namespace: self.namespace.clone(), ..Scope::default() };
+        let own = own
+            .with_agent(self.agent.as_deref().unwrap_or("*"))
+            .map_err(|fault| faults.add("--agent", fault));
+        let Scope { namespace, agent, .. } = own.unwrap_or_default();
+        file.namespace = namespace.as_deref().map(Template::literal).or(file.namespace.take());
+        file.agent = agent.as_deref().map(Template::literal).or(file.agent.take());
         file.listen = self.listen.or(file.listen);
         file.admin = self.admin.or(file.admin);
         if std::env::var_os(LISTEN_TOKEN_VARIABLE).is_some() {

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use anyhow::Context;
 use indexmap::IndexMap;
 
-use super::agents;
+use super::agents::Agents;
 use super::{
-    Access, Bounds, Budget, Callout, Console, Endpoint, Injector, Limits, Model, Nats, Retention, Screen,
-    Server, Template, Tls,
+    Bounds, Budget, Callout, Console, Hook, Injector, Limits, Model, Nats, Retention, Screen, Server,
+    Template, Tls,
 };
-use crate::domain::{Name, Scope, Who};
+use crate::domain::{ModelKind, Name};
 
 /// Where a proxy serves its metrics and probes, unless `admin` says otherwise.
 pub const DEFAULT_ADMIN_PORT: u16 = 9642;
@@ -38,11 +38,12 @@ pub struct Config {
     pub(super) unlisted_servers: Bounds,
     pub models: IndexMap<Name, Model>,
     pub(super) state_dir: Option<PathBuf>,
-    pub(super) agents: Option<IndexMap<String, Access>>,
+    pub(super) agents: Option<Agents>,
     pub budgets: Vec<Budget>,
     pub policy_file: Option<PathBuf>,
     pub retention: Retention,
     pub screen: Screen,
+    pub hooks: IndexMap<Name, Hook>,
     pub console: Option<Console>,
     pub callout: Option<Callout>,
     pub injector: Option<Injector>,
@@ -57,61 +58,13 @@ impl Config {
         self.state_dir.clone().or_else(of_user).context("this user has no home directory; set `stateDir`")
     }
 
-    /// Whether any server names this approver, for prompts or for answers.
-    pub fn names_approver(&self, approver: &str) -> bool {
-        let mut named = self
-            .servers
-            .values()
-            .flat_map(|server| server.rules.approvers.iter().chain(&server.rules.reviewers));
-        named.any(|name| &**name == approver)
-    }
-
     /// Whether any server may call this model. A file without servers is for sidecars that bring their own.
     pub fn uses(&self, model: &Name) -> bool {
         self.servers.is_empty() || self.servers.values().any(|server| server.rules.uses(model))
     }
 
-    pub fn bounds(&self, server: &Name) -> Bounds {
-        self.servers
-            .get(server)
-            .map_or_else(|| self.unlisted_servers.clone(), |server| (&server.rules).into())
-    }
-
-    pub fn access(&self, namespace: &Name, agent: &Name) -> Option<&Access> {
-        self.agents.as_ref()?.get(&format!("{namespace}/{agent}"))
-    }
-
-    /// Whether `agents` lets this agent use this server.
-    pub fn allows(&self, who: &Who) -> bool {
-        self.agents.is_none()
-            || self
-                .access(&who.namespace, &who.agent)
-                .is_some_and(|access| access.servers.contains(&who.server))
-    }
-
-    /// Whether `agents` lists this agent, or is absent.
-    pub fn knows(&self, namespace: &Name, agent: &Name) -> bool {
-        self.agents.is_none() || self.access(namespace, agent).is_some()
-    }
-
-    /// The agents that the file names, which without `agents` is the one that it is for.
-    pub fn named_agents(&self) -> Vec<(Name, Name)> {
-        match &self.agents {
-            Some(agents) => agents.keys().filter_map(|key| agents::split(key)).collect(),
-            None => {
-                self.namespace.resolve_name().ok().zip(self.agent.resolve_name().ok()).into_iter().collect()
-            }
-        }
-    }
-
-    /// Whether the budget counts some agent's use of the server.
-    pub(super) fn may_match(&self, budget: &Budget, server: &Server) -> bool {
-        let by_a_listed_agent = self.agents.as_ref().is_none_or(|listed| {
-            let users = listed.iter().filter(|(_, access)| access.servers.contains(&server.name));
-            let mut users = users.filter_map(|(key, _)| agents::split(key));
-            users.any(|(namespace, agent)| budget.matches.overlaps(&Scope::of_agent(&namespace, &agent)))
-        });
-        by_a_listed_agent && budget.matches.server.as_ref().is_none_or(|name| *name == server.name)
+    pub fn kind_of(&self, model: &Name) -> ModelKind {
+        self.models.get(model).map_or_default(|model| model.kind)
     }
 
     /// A `priceAs` that names nothing. It reads the catalogue, so only roles that price requests ask.
@@ -124,16 +77,5 @@ impl Config {
             }
         }
         Ok(())
-    }
-
-    /// The servers that this agent may use.
-    pub fn servers_of(&self, namespace: &Name, agent: &Name) -> Vec<Name> {
-        let who = |server: &Name| Who {
-            namespace: namespace.clone(),
-            agent: agent.clone(),
-            server: server.clone(),
-        };
-        let relayed = self.servers.values().filter(|server| server.endpoint != Endpoint::DoorOnly);
-        relayed.map(|server| server.name.clone()).filter(|server| self.allows(&who(server))).collect()
     }
 }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::USER_APPROVER;
+use super::SCREEN_APPROVER;
 use super::declared::Declared;
 use super::fault_list::FaultList;
 use super::values::Period;
@@ -27,12 +27,13 @@ pub struct Rules {
     pub max_elicitations_per_call: u32,
     pub roots: Option<Vec<String>>,
     pub protocol: Protocol,
+    pub has_notices: bool,
 }
 
 impl Default for Rules {
     fn default() -> Self {
         let (unset, models) = (RuleKeys::default(), IndexMap::new());
-        let declared = Declared { models: &models, has_nats: false, has_console: false };
+        let declared = Declared { models: &models, hooks: Vec::new(), has_nats: false, has_console: false };
         unset.resolve("", &unset, &declared, &mut FaultList::default())
     }
 }
@@ -52,7 +53,13 @@ impl Rules {
             approvers: self.approvers.clone(),
             reviewers: self.reviewers.clone(),
             allow: self.allow.clone(),
+            is_screened: self.is_screened(),
         }
+    }
+
+    /// A server in `auto` mode may have approvers from `defaults`, and asks none of them.
+    pub fn is_screened(&self) -> bool {
+        self.mode != Mode::Auto && self.approvers.iter().any(|name| &**name == SCREEN_APPROVER)
     }
 
     /// How many such requests one call may make.
@@ -80,6 +87,13 @@ pub enum Elicitation {
 pub enum Protocol {
     Auto,
     Legacy,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Switch {
+    On,
+    Off,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -113,14 +127,14 @@ pub(super) struct RuleKeys {
     roots: Option<Vec<String>>,
     /// legacy makes agents that speak both eras fall back to the handshake. Default: auto.
     pub(super) protocol: Option<Protocol>,
+    /// Whether a tool's result says so if some of its requests were refused. Default: on.
+    notices: Option<Switch>,
 }
 
 impl RuleKeys {
     /// Checks the keys that are written at `key`.
     pub(super) fn check(&self, key: &str, defaults: &Self, declared: &Declared<'_>, faults: &mut FaultList) {
-        for model in self.models.iter().flatten() {
-            declared.check_model_name(&format!("{key}.models"), model, faults);
-        }
+        declared.check_names(key, &self.models, &self.approvers, &self.reviewers, faults);
         let mode = self.sampling.or(defaults.sampling);
         if mode == Some(Mode::Auto) && self.approvers.as_ref().is_some_and(|approvers| !approvers.is_empty())
         {
@@ -128,14 +142,6 @@ impl RuleKeys {
                 &format!("{key}.approvers"),
                 "`sampling: auto` asks no approver; set `sampling: approve`, or remove them",
             );
-        }
-        for (list, names) in [("approvers", &self.approvers), ("reviewers", &self.reviewers)] {
-            for name in names.iter().flatten() {
-                if &**name == USER_APPROVER && list == "reviewers" {
-                    faults.add(&format!("{key}.{list}"), "`user` is shown no answer, so cannot review one");
-                }
-                declared.check_approver(&format!("{key}.{list}"), name, faults);
-            }
         }
         for root in self.roots.iter().flatten().filter(|root| !root.starts_with("file://")) {
             faults.add(&format!("{key}.roots"), format!("{root:?} is not a URI such as file:///data"));
@@ -179,6 +185,7 @@ impl RuleKeys {
             max_elicitations_per_call: set!(max_elicitations_per_call).unwrap_or(10),
             roots: set!(roots),
             protocol: set!(protocol).unwrap_or(Protocol::Auto),
+            has_notices: set!(notices) != Some(Switch::Off),
         };
         let models_rejected = first_models.is_empty()
             && (faults.has_under("models")

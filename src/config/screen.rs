@@ -27,6 +27,8 @@ pub struct ScreenRule {
     pub matcher: Matcher,
     pub action: ScreenAction,
     pub only: Option<Stage>,
+    /// Whether the file names it.
+    pub(super) is_written: bool,
 }
 
 #[derive(Debug)]
@@ -45,7 +47,17 @@ impl PartialEq for Matcher {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter, strum::IntoStaticStr, strum::VariantNames)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    strum::EnumCount,
+    strum::EnumIter,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
 #[strum(serialize_all = "camelCase")]
 pub enum BuiltInRule {
     PrivateKeys,
@@ -53,12 +65,28 @@ pub enum BuiltInRule {
     HiddenText,
     ControlTokens,
     InstructionOverride,
+    EmailAddresses,
+    PhoneNumbers,
+    CardNumbers,
+    Ibans,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+impl BuiltInRule {
+    fn default_action(self) -> ScreenAction {
+        match self {
+            Self::PrivateKeys | Self::Credentials => ScreenAction::Redact,
+            Self::HiddenText | Self::ControlTokens | Self::InstructionOverride => ScreenAction::Escalate,
+            Self::EmailAddresses | Self::PhoneNumbers | Self::CardNumbers | Self::Ibans => ScreenAction::Off,
+        }
+    }
+}
+
+/// The mildest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ScreenAction {
     Off,
+    Log,
     Redact,
     Escalate,
     Deny,
@@ -71,7 +99,8 @@ pub(super) struct ScreenKeys {
     /// The approver that escalations go to. Default: console if that is set, and otherwise user.
     escalate_to: Option<Name>,
     /// Your own rules, and changes to the built-in ones: privateKeys, credentials, hiddenText,
-    /// controlTokens and instructionOverride.
+    /// controlTokens and instructionOverride, and those for personal data, which are off unless named here:
+    /// emailAddresses, phoneNumbers, cardNumbers and ibans.
     rules: IndexMap<Name, ScreenRuleKeys>,
 }
 
@@ -80,7 +109,7 @@ pub(super) struct ScreenKeys {
 struct ScreenRuleKeys {
     /// A regular expression. If it has a group named `found`, only that part counts.
     pattern: Option<String>,
-    /// What a match leads to.
+    /// What a match leads to. log only names the rule in the row.
     action: ScreenAction,
     /// Look only at prompts, or only at answers. Default: both.
     only: Option<Only>,
@@ -106,9 +135,11 @@ impl ScreenKeys {
             let key = format!("screen.rules.{name}");
             let matcher = match (rules.get(name).map(|rule| &rule.matcher), &keys.pattern) {
                 (Some(Matcher::BuiltIn(rule)), None) => Ok(Matcher::BuiltIn(*rule)),
-                (Some(_), _) => Err("is built in; give a `pattern` of your own another name".into()),
-                (None, Some(pattern)) => compile(pattern).map(Matcher::Pattern),
-                (None, None) => {
+                (Some(Matcher::BuiltIn(rule)), _) if rule.default_action() != ScreenAction::Off => {
+                    Err("is built in; give a `pattern` of your own another name".into())
+                }
+                (_, Some(pattern)) => compile(pattern).map(Matcher::Pattern),
+                (_, None) => {
                     let hint = suggest(name, BuiltInRule::VARIANTS.iter().copied());
                     Err(format!("needs a `pattern`, or the name of a built-in rule; {hint}").into())
                 }
@@ -118,7 +149,10 @@ impl ScreenKeys {
                 Only::Prompts => Stage::Prompt,
                 Only::Answers => Stage::Answer,
             });
-            rules.insert(name.clone(), ScreenRule { name: name.clone(), matcher, action: keys.action, only });
+            rules.insert(
+                name.clone(),
+                ScreenRule { name: name.clone(), matcher, action: keys.action, only, is_written: true },
+            );
         }
         let rules = rules.into_values().filter(|rule| rule.action != ScreenAction::Off).collect();
         Screen { escalate_to, rules }
@@ -127,11 +161,8 @@ impl ScreenKeys {
 
 impl From<BuiltInRule> for ScreenRule {
     fn from(rule: BuiltInRule) -> Self {
-        let action = match rule {
-            BuiltInRule::PrivateKeys | BuiltInRule::Credentials => ScreenAction::Redact,
-            _ => ScreenAction::Escalate,
-        };
-        Self { name: Name::nearest(rule.into()), matcher: Matcher::BuiltIn(rule), action, only: None }
+        let (name, action) = (Name::nearest(rule.into()), rule.default_action());
+        Self { name, matcher: Matcher::BuiltIn(rule), action, only: None, is_written: false }
     }
 }
 

@@ -11,18 +11,20 @@ use super::direct::{Direct, DirectKey};
 use super::fault_list::FaultList;
 use super::rules::RuleKeys;
 use super::values::within;
-use super::{Rules, Template};
+use super::{Rules, Template, UserSource};
 use crate::domain::Name;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Server {
     pub name: Name,
     pub endpoint: Endpoint,
     pub rules: Rules,
     pub direct: Option<Direct>,
+    /// Where calls to it name their end user.
+    pub user: Option<UserSource>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Endpoint {
     Remote(Remote),
     Command(Command),
@@ -30,7 +32,7 @@ pub enum Endpoint {
     DoorOnly,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Remote {
     pub url: Template,
     pub headers: IndexMap<String, Template>,
@@ -38,7 +40,7 @@ pub struct Remote {
     pub ca_file: Option<PathBuf>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Command {
     pub program: Template,
     pub args: Vec<Template>,
@@ -113,7 +115,7 @@ impl ServerKeys {
                 "a server with `url` needs a token, as in {token: \"${DOCS_TOKEN}\"}",
             );
         }
-        Some(Server { name: name.clone(), endpoint, rules, direct })
+        Some(Server { name: name.clone(), endpoint, rules, direct, user: None })
     }
 
     fn endpoint(&self, key: &str, folder: &Path, faults: &mut FaultList) -> Option<Endpoint> {

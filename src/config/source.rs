@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use super::fault_list::FaultList;
 use super::file::File;
 use super::values::within;
-use super::{Config, Faults, Flags};
+use super::{Config, Faults, Flags, ServerUse};
+use crate::domain::Mode;
 
 #[derive(Clone, Debug, Default)]
 pub struct Source {
@@ -52,6 +53,12 @@ impl Config {
                     &format!("servers.{}.direct.background", server.name),
                     "needs a budget that matches this server, since no call's quota limits such requests",
                 );
+            }
+        }
+        for ServerUse { agent, server, rules } in config.server_uses() {
+            if rules.mode != Mode::Off && rules.models.is_empty() && !server.rules.models.is_empty() {
+                let fault = format!("its `models` leave server `{}` none of its own", server.name);
+                faults.add(&format!("agents.{agent}"), fault);
             }
         }
         config.path = path.and_then(|path| std::path::absolute(path).ok());

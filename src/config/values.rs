@@ -9,7 +9,7 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-use super::Template;
+use super::{AgentPattern, Template};
 use crate::domain::Name;
 
 macro_rules! formats {
@@ -42,6 +42,7 @@ macro_rules! formats {
 
 formats! {
     Name: "name" {"type": "string", "pattern": "^[A-Za-z0-9_-]+$"},
+    AgentPattern: "agent" {"type": "string"},
     Template: "template" {"type": ["string", "number", "boolean"]},
     Period: "period" {"type": "string"},
     Size: "size" {"type": ["string", "integer"]},

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{Callout, Config, Console, Endpoint, Model, Nats, Provider, Server, Template};
+use super::{Callout, Config, Console, Endpoint, Hook, Model, Nats, Provider, Server, Template};
 
 /// Where providers' SDKs and the common frameworks look for a credential.
 const KEY_VARIABLES: [&str; 19] = [
@@ -151,6 +151,7 @@ impl Config {
             .chain(of_servers)
             .chain(of_nats)
             .chain(of_console)
+            .chain(self.hooks.values().flat_map(Hook::secrets))
             .chain(&self.listen_token)
             .flat_map(Template::variables);
         let of_clouds = self.models.values().flat_map(identity_variables).map(|name| &**name);
@@ -168,6 +169,7 @@ impl Config {
             templates.extend(nats.secrets());
         } else {
             templates.extend(self.console.iter().flat_map(|console| console.secrets().chain(&console.url)));
+            templates.extend(self.hooks.values().flat_map(Hook::secrets));
             for (_, model) in self.models.iter().filter(|(name, _)| server.rules.uses(name)) {
                 templates.extend(model.secrets().chain(&model.region).chain(&model.project));
                 usual_keys.extend(usual_variable(model));

@@ -4,8 +4,8 @@
 
 use std::path::Path;
 
-use super::{Budget, Config, Endpoint, Model, Server};
-use crate::domain::Mode;
+use super::{Budget, Config, Endpoint, Model, Per, SCREEN_APPROVER, ScreenRule, Server, ServerUse};
+use crate::domain::{Mode, Stage};
 
 impl Config {
     pub fn warnings(&self) -> Vec<String> {
@@ -25,7 +25,49 @@ impl Config {
                 .map(move |doubt| format!("budget {name}: {doubt}"))
         };
         let of_servers = self.servers.values().filter_map(|server| unsplit_command(server));
-        of_servers.chain(self.budgets.iter().flat_map(of_budget)).collect()
+        let of_entries = self.server_uses().into_iter().filter_map(|each| self.loosening(&each));
+        of_servers
+            .chain(self.budgets.iter().flat_map(of_budget))
+            .chain(of_entries)
+            .chain(self.unused_reviews())
+            .collect()
+    }
+
+    /// A number under `agents` that is above the server's own was most likely meant to allow more.
+    fn loosening(&self, ServerUse { agent, server, rules }: &ServerUse<'_>) -> Option<String> {
+        let written = self.agents.as_ref()?.tightenings(&agent.namespace, &agent.agent, &server.name);
+        let key = written.iter().find_map(|tightening| tightening.looser_key(&server.rules));
+        key.filter(|_| rules.mode != Mode::Off).map(|key| {
+            format!(
+                "agent {agent}: its `{key}` is above that of server `{}`, whose own still holds",
+                server.name
+            )
+        })
+    }
+
+    /// The screen's rules that no request would reach.
+    fn unused_reviews(&self) -> Vec<String> {
+        if self.servers.is_empty() {
+            return Vec::new();
+        }
+        let all = self.all_rules();
+        let is_screened = |stage| {
+            all.iter().any(|(_, rules)| match stage {
+                Stage::Prompt => rules.is_screened(),
+                Stage::Answer => rules.reviewers.iter().any(|name| &**name == SCREEN_APPROVER),
+            })
+        };
+        let of_rule = |rule: &ScreenRule| {
+            let stages = [Stage::Prompt, Stage::Answer].into_iter();
+            let is_used = stages.filter(|stage| rule.only.is_none_or(|only| only == *stage)).any(is_screened);
+            let remedy = match rule.only {
+                Some(Stage::Answer) => "`reviewers: [screen]`",
+                _ => "`sampling: approve` and `approvers: [screen]`",
+            };
+            (rule.is_written && !is_used)
+                .then(|| format!("screen.rules.{}: no server uses it; give one {remedy}", rule.name))
+        };
+        self.screen.rules.iter().filter_map(of_rule).collect()
     }
 
     fn doubts_about(&self, budget: &Budget, is_priced: fn(&Model) -> bool) -> Vec<String> {
@@ -37,7 +79,10 @@ impl Config {
         matched.retain(|server| server.rules.mode != Mode::Off);
 
         let mut doubts = Vec::new();
-        for (name, model) in &self.models {
+        if budget.per == Per::User && matched.iter().any(|server| server.user.is_none()) {
+            doubts.push("it is for each user, but without `user` all calls share one allowance".into());
+        }
+        for (name, model) in self.models.iter().filter(|(name, _)| budget.matches.has_model(name)) {
             let is_used = matched.iter().any(|server| server.rules.uses(name));
             if is_used && budget.usd.is_some() && !is_priced(model) {
                 doubts.push(format!("it counts USD, so model `{name}` is refused until it has a `price`"));

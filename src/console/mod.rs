@@ -12,7 +12,6 @@ mod response;
 mod session;
 mod shared;
 mod state;
-mod webhook;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Once};

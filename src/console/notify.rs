@@ -1,14 +1,10 @@
 //! Says in a chat that requests are waiting. It sends names from the settings, and no word of a peer's.
 
-use std::time::Duration;
-
 use tokio::time::sleep;
 
 use super::state::ConsoleState;
+use crate::net::webhook::PAUSE;
 use crate::protocol::Job;
-
-/// Slack takes a message a second. What arrives in a pause shares the next message.
-const PAUSE: Duration = Duration::from_secs(2);
 
 /// Never returns. A message that fails is not sent again, since it may have arrived.
 pub(super) async fn announce_arrivals(console: &ConsoleState) {

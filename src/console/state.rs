@@ -9,8 +9,8 @@ use url::Url;
 
 use super::access::Access;
 use super::inbox::Inbox;
-use super::webhook::Webhook;
 use crate::config::{self, Live, Template};
+use crate::net::webhook::Webhook;
 use crate::protocol::Keeper;
 
 pub(super) struct ConsoleState {

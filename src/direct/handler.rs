@@ -40,7 +40,7 @@ async fn serve(
 ) -> Result<Response<Body>, Failure> {
     let Some(caller) = keys(&head).find_map(|token| callers.with_token(token)) else {
         let message = "Sluice: this key is not the `direct` token of any server that this port serves.";
-        return Err(Failure(StatusCode::UNAUTHORIZED, "invalid_api_key", message.into()));
+        return Err(Failure::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message));
     };
     inbound.charge_to(caller.accounts(), MAX_BUFFER_BYTES as u64).map_err(Refusal::from)?;
     let reply = match target.route {
@@ -60,7 +60,7 @@ async fn serve(
         Route::GetModel => model(&caller, target)?,
         Route::Unknown => {
             discard(body, caller.gate().config.now().limits.message_bytes.0);
-            return Err(Failure(StatusCode::NOT_FOUND, "unknown_url", SERVED.into()));
+            return Err(Failure::new(StatusCode::NOT_FOUND, "unknown_url", SERVED));
         }
     };
     Ok(whole(JSON, reply.to_string()))
@@ -90,7 +90,7 @@ async fn call(
         Ok((params, kept)) => (Ok(params), Some(kept)),
         // It is only a question, and so takes nothing from the quota.
         Err(refusal) if let Some(code) = Anthropic::code_to_go_on_after(&refusal) => {
-            return Err(Failure(StatusCode::BAD_REQUEST, code, refusal.sentence()));
+            return Err(Failure::new(StatusCode::BAD_REQUEST, code, refusal.sentence()));
         }
         Err(refusal) => (Err(refusal), None),
     };
@@ -127,7 +127,8 @@ async fn read(
         discard(body, limit);
         match fault {
             BodyFault::NoMemory => Shortage::Memory.into(),
-            BodyFault::TooLarge => Refusal::new(Reason::TooLarge, "its body is over limits.messageBytes"),
+            BodyFault::TooLarge => Refusal::new(Reason::TooLarge, "its body is over limits.messageBytes")
+                .by("limits.messageBytes"),
             BodyFault::Broken(_) => Refusal::new(Reason::Invalid, "its body did not arrive"),
         }
     })?;
@@ -139,7 +140,7 @@ async fn read(
 /// The server's models that this vendor's API can reach.
 fn models(caller: &impl Caller, vendor: Vendor) -> impl Iterator<Item = (Name, ModelKind)> {
     let config = caller.gate().config.now();
-    let with_kind = move |name: Name| (config.models.get(&name).map_or_default(|model| model.kind), name);
+    let with_kind = move |name: Name| (config.kind_of(&name), name);
     let all =
         caller.server().rules.models.clone().into_iter().map(with_kind).map(|(kind, name)| (name, kind));
     all.filter(move |(_, kind)| vendor != Vendor::Anthropic || *kind == ModelKind::Completion)
@@ -152,6 +153,6 @@ fn model(caller: &impl Caller, target: &Target) -> Result<Value, Failure> {
     let kind =
         own.or_else(|| models(caller, target.vendor).min_by_key(|(_, kind)| *kind != ModelKind::Completion));
     let none =
-        || Failure(StatusCode::NOT_FOUND, "model_not_found", "Sluice: this server has no such model.".into());
+        || Failure::new(StatusCode::NOT_FOUND, "model_not_found", "Sluice: this server has no such model.");
     Ok(target.vendor.model(asked, kind.ok_or_else(none)?.1))
 }

@@ -16,12 +16,27 @@ pub(super) const JSON: &str = "application/json";
 pub(super) const EVENTS: &str = "text/event-stream";
 
 /// Always a status that no SDK retries.
-pub(super) struct Failure(pub(super) StatusCode, pub(super) &'static str, pub(super) String);
+pub(super) struct Failure {
+    status: StatusCode,
+    code: &'static str,
+    message: String,
+    /// Of a refusal's row.
+    id: Option<Box<str>>,
+}
 
 impl Failure {
+    pub(super) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, message: message.into(), id: None }
+    }
+
     pub(super) fn into_response(self, vendor: Vendor) -> Response<Body> {
-        let Self(status, code, message) = self;
+        let Self { status, code, message, id } = self;
         let mut response = whole(JSON, vendor.error(status.as_u16(), code, &message).to_string());
+        if let Some(id) = id.and_then(|id| HeaderValue::from_str(&id).ok()) {
+            // Where the SDKs of OpenAI and of Anthropic look for an error's `request_id`.
+            response.headers_mut().insert("x-request-id", id.clone());
+            response.headers_mut().insert("request-id", id);
+        }
         *response.status_mut() = status;
         response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
         response
@@ -38,7 +53,7 @@ impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         let is_malformed = matches!(refusal.reason, Reason::Invalid | Reason::TooLarge);
         let status = if is_malformed { StatusCode::BAD_REQUEST } else { StatusCode::FORBIDDEN };
-        Self(status, refusal.reason.into(), refusal.sentence())
+        Self { status, code: refusal.reason.into(), message: refusal.sentence(), id: refusal.id }
     }
 }
 

@@ -131,9 +131,17 @@ impl Caller for SharedServer {
         params: Result<Bytes, Refusal>,
         traceparent: Option<String>,
     ) -> (Outcome, Tokens) {
-        let (server, quota, tools) = (self.settings.name.clone(), QuotaStatus::Within, Vec::new());
-        let request =
-            Request { server, door: Door::Direct, api: Some(api), quota, tools, params, traceparent };
+        let (server, quota, origins) = (self.settings.name.clone(), QuotaStatus::Within, Vec::new());
+        let request = Request {
+            server,
+            door: Door::Direct,
+            api: Some(api),
+            quota,
+            call: None,
+            origins,
+            params,
+            traceparent,
+        };
         let (gate, memory, cancel) =
             (self.gate.clone(), self.accounts.memory.clone(), self.cancel.child_token());
         let _cancel = cancel.clone().drop_guard();

@@ -1,57 +1,9 @@
 //! What operators set at run time: stops, overrides of a server's mode, and standing grants.
 
-use std::fmt;
-
 use jiff::Timestamp;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Name, Reason, Refusal, Stage, Who};
-
-/// Some agents' use of some servers. What is left out matches all.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Scope {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub agent: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub server: Option<Name>,
-}
-
-impl Scope {
-    /// One agent's use of any server.
-    pub fn of_agent(namespace: &Name, agent: &Name) -> Self {
-        Self { namespace: Some(namespace.clone()), agent: Some(agent.clone()), server: None }
-    }
-
-    pub fn covers(&self, who: &Who) -> bool {
-        let parts =
-            [(&self.namespace, &who.namespace), (&self.agent, &who.agent), (&self.server, &who.server)];
-        parts.iter().all(|(own, name)| own.as_ref().is_none_or(|own| own == *name))
-    }
-
-    /// Whether some request could be in both.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        let parts =
-            [(&self.namespace, &other.namespace), (&self.agent, &other.agent), (&self.server, &other.server)];
-        parts.iter().all(|(own, other)| own.is_none() || other.is_none() || own == other)
-    }
-
-    pub fn is_everything(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [("namespace", &self.namespace), ("agent", &self.agent), ("server", &self.server)];
-        let parts: Vec<_> =
-            parts.iter().filter_map(|(kind, name)| Some(format!("{kind} {}", name.as_ref()?))).collect();
-        f.pad(&if parts.is_empty() { "everything".into() } else { parts.join(", ") })
-    }
-}
+use super::{Mode, Origin, Reason, Refusal, Scope, Stage, Who};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
@@ -162,10 +114,15 @@ impl Controls {
         self.stops.iter().chain(&self.modes).chain(&self.grants)
     }
 
-    /// The operator's reason stays with the operators.
-    pub fn stop(&self, who: &Who, now: impl Fn() -> Timestamp) -> Option<Refusal> {
-        let stop = self.stops.iter().find(|stop| stop.scope.covers(who) && !stop.has_lapsed(now()))?;
-        Some(Refusal::new(Reason::Stopped, format!("an operator has stopped sampling for {}", stop.scope)))
+    /// For a request that may be for any of `users`. The server learns neither who stopped it, nor why, nor
+    /// a user's name.
+    pub fn stop(&self, who: &Who, users: &[&str], now: impl Fn() -> Timestamp) -> Option<Refusal> {
+        let is_in_force = |stop: &&Change| stop.scope.covers_any(who, users) && !stop.has_lapsed(now());
+        let Change { id, scope, by, time, .. } = self.stops.iter().find(is_in_force)?;
+        let stopped = if scope.user.is_some() { "this call's user".into() } else { scope.to_string() };
+        let refusal =
+            Refusal::new(Reason::Stopped, format!("an operator has stopped sampling for {stopped}"));
+        Some(refusal.by(format!("stop:{id:.8}")).with_detail(format!("stop {id:.8}, by {by} at {time:.0}")))
     }
 
     /// The mode of the narrowest override, and among those of the latest.
@@ -181,14 +138,16 @@ impl Controls {
         }
     }
 
-    /// A grant for a request that may belong to a call of any of `tools`, and so needs them all.
-    pub fn grant(&self, who: &Who, tools: &[String], stage: Stage, now: Timestamp) -> Option<&Change> {
+    /// A grant for a request that may belong to any of `origins`, and so needs all their tools.
+    pub fn grant(&self, who: &Who, origins: &[Origin], stage: Stage, now: Timestamp) -> Option<&Change> {
         self.grants.iter().find(|grant| {
             let Action::Grant { tool, answers, .. } = &grant.action else { return false };
             grant.scope.covers(who)
                 && !grant.has_lapsed(now)
                 && (stage == Stage::Prompt || *answers)
-                && tool.as_ref().is_none_or(|tool| !tools.is_empty() && tools.iter().all(|each| each == tool))
+                && tool.as_ref().is_none_or(|tool| {
+                    !origins.is_empty() && origins.iter().all(|origin| origin.tool == *tool)
+                })
         })
     }
 
@@ -210,6 +169,7 @@ impl Change {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::Name;
 
     #[test]
     fn a_grant_covers_only_its_scope_tool_stage_and_time() {
@@ -221,7 +181,8 @@ mod tests {
         controls.apply(&Change::new(action, scope, "dana".into(), None));
         let covers = |server, tools: &[&str], stage, time| {
             let who = Who { namespace: name("support"), agent: name("triage"), server: name(server) };
-            let tools: Vec<_> = tools.iter().map(ToString::to_string).collect();
+            let tools: Vec<_> =
+                tools.iter().map(|tool| Origin { tool: tool.to_string(), user: None }).collect();
             controls.grant(&who, &tools, stage, time).is_some()
         };
         assert!(covers("docs", &["read", "read"], Stage::Prompt, now));

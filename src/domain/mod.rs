@@ -1,12 +1,14 @@
 //! The words that doors, the gate, workers and the keeper share. Nothing here knows a transport.
 
 mod agent;
+mod attempt;
 mod content;
 mod controls;
 mod embedding;
 mod media;
 mod money;
 mod name;
+mod origin;
 mod parameters;
 mod pricing;
 mod prompt;
@@ -15,15 +17,20 @@ mod request;
 mod review;
 mod row;
 mod rules;
+mod scope;
+mod serialization;
+mod shape;
 mod tools;
 
 pub use agent::*;
+pub use attempt::*;
 pub use content::*;
 pub use controls::*;
 pub use embedding::*;
 pub use media::*;
 pub use money::*;
 pub use name::*;
+pub use origin::*;
 pub use parameters::*;
 pub use pricing::*;
 pub use prompt::*;
@@ -32,4 +39,7 @@ pub use request::*;
 pub use review::*;
 pub use row::*;
 pub use rules::*;
+pub use scope::*;
+pub(crate) use serialization::{is_default, written_as_text};
+pub use shape::*;
 pub use tools::*;

@@ -6,6 +6,8 @@ use std::ops::{Add, Sub};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::is_default;
+
 /// US dollars, in billionths.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "f64", into = "f64")]
@@ -58,11 +60,15 @@ pub struct Price {
 
 /// `input` includes `cached`, `cache_write` and `audio`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Tokens {
     pub input: u64,
     pub output: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub cached: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub cache_write: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub audio: u64,
 }
 
@@ -107,6 +113,18 @@ pub enum Measure {
     Tokens,
     #[strum(serialize = "USD")]
     Usd,
+}
+
+impl Measure {
+    /// So many of the units of `Amount`, as people count them.
+    pub fn number(self, units: u64) -> f64 {
+        if self == Self::Usd { Usd(units).into() } else { units as f64 }
+    }
+
+    /// The same as text.
+    pub fn text(self, units: u64) -> String {
+        if self == Self::Usd { Usd(units).to_string() } else { units.to_string() }
+    }
 }
 
 impl Amount {

@@ -75,7 +75,7 @@ impl Prompt {
     }
 
     /// The tools and the response format, as JSON.
-    fn schemas(&self) -> impl Iterator<Item = Cow<'_, str>> {
+    pub fn schemas(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let format = self.parameters.response_format.iter().map(|format| json_text(format));
         self.tools().iter().map(|tool| json_text(tool)).chain(format)
     }

@@ -10,6 +10,8 @@ use crate::mcp::code;
     Debug,
     PartialEq,
     Eq,
+    PartialOrd,
+    Ord,
     Hash,
     Serialize,
     Deserialize,
@@ -47,19 +49,41 @@ pub enum Reason {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     pub reason: Reason,
-    /// What went wrong, in Sluice's own words, which are safe to log.
+    /// What went wrong, in Sluice's own words, which are safe to record and to tell the server.
     pub cause: String,
     /// An approver's words. They may quote the prompt, so they are sent and never recorded.
     pub note: Option<String>,
+    /// What operators may know besides, such as others' spending. It is recorded, and told to no peer.
+    pub detail: Option<Box<str>>,
+    /// The key or the control that decided, such as `maxPerCall` or `budgets.daily`.
+    pub setting: Option<Box<str>>,
+    /// Of its row, once it has one.
+    pub id: Option<Box<str>>,
 }
 
 impl Refusal {
     pub fn new(reason: Reason, cause: impl Into<String>) -> Self {
-        Self { reason, cause: cause.into(), note: None }
+        Self { reason, cause: cause.into(), note: None, detail: None, setting: None, id: None }
+    }
+
+    pub fn by(self, setting: impl Into<Box<str>>) -> Self {
+        Self { setting: Some(setting.into()), ..self }
+    }
+
+    pub fn with_detail(self, detail: impl Into<Box<str>>) -> Self {
+        Self { detail: Some(detail.into()), ..self }
     }
 
     pub fn off() -> Self {
-        Self::new(Reason::Off, "sampling is off for this server")
+        Self::new(Reason::Off, "sampling is off for this server").by("sampling")
+    }
+
+    pub fn turned_off() -> Self {
+        Self::off().by("override").with_detail("an operator has overridden its mode")
+    }
+
+    pub fn lost() -> Self {
+        Self::new(Reason::Lost, "its sidecar and the keeper lost touch, or one of them ended")
     }
 
     pub fn cancelled() -> Self {
@@ -84,16 +108,28 @@ impl Refusal {
         }
     }
 
+    /// For an admission that follows a model's failure. If no other model may run, that failure is the cause.
+    pub fn after(self, failure: Option<&Self>) -> Self {
+        failure.filter(|_| self.reason == Reason::Policy).cloned().unwrap_or(self)
+    }
+
+    /// For operators.
+    pub fn full_cause(&self) -> String {
+        self.detail.as_ref().map_or_else(|| self.cause.clone(), |detail| format!("{} ({detail})", self.cause))
+    }
+
     /// As a JSON-RPC error object.
     pub fn error(&self) -> String {
-        json!({"code": code::REFUSED, "message": self.sentence(), "data": {"reason": self.reason}})
-            .to_string()
+        let mut data = json!({"reason": self.reason});
+        self.id.iter().for_each(|id| data["id"] = json!(id));
+        json!({"code": code::REFUSED, "message": self.sentence(), "data": data}).to_string()
     }
 
     /// As the result of a modern tool call. That server cannot be told, so the agent is; and unlike
     /// an error, a result keeps its text in every agent framework.
     pub fn tool_result(&self) -> String {
-        let text = format!("{} Reason: {}. The tool may have partly run.", self.sentence(), self.reason);
+        let id = self.id.as_ref().map_or_default(|id| format!(" Audit id: {id}."));
+        let text = format!("{} Reason: {}. The tool may have partly run.{id}", self.sentence(), self.reason);
         json!({"resultType": "complete", "content": [{"type": "text", "text": text}], "isError": true})
             .to_string()
     }

@@ -2,7 +2,7 @@ use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, ModelKind, Name, Refusal};
+use super::{Answer, CallPlace, ModelKind, Name, Origin, Refusal};
 
 /// What a door hands to the gate.
 pub struct Request {
@@ -11,8 +11,9 @@ pub struct Request {
     /// Set at the direct door.
     pub api: Option<Api>,
     pub quota: QuotaStatus,
-    /// The tool, prompt or resource of each call that the request may belong to, oldest first.
-    pub tools: Vec<String>,
+    pub call: Option<CallPlace>,
+    /// The calls that it may belong to, oldest first, and without repeats.
+    pub origins: Vec<Origin>,
     /// The `CreateMessage` params, as JSON that nobody has checked yet, or why the door could make none.
     pub params: Result<Bytes, Refusal>,
     /// The call's W3C trace context, if it is well formed.
@@ -68,6 +69,13 @@ pub enum QuotaStatus {
     NoCall,
 }
 
+impl QuotaStatus {
+    /// For the request that has this number in its call.
+    pub fn of(number: u32, limit: u32) -> Self {
+        if number <= limit { Self::Within } else { Self::Exceeded }
+    }
+}
+
 /// What happens to a server's sampling requests.
 #[derive(
     Clone,
@@ -76,6 +84,7 @@ pub enum QuotaStatus {
     Default,
     PartialEq,
     Eq,
+    Hash,
     Serialize,
     Deserialize,
     JsonSchema,

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{Mode, Name};
 
 /// What a prompt may hold besides text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Allow {
@@ -28,4 +30,6 @@ pub struct SamplingRules {
     pub approvers: Vec<Name>,
     pub reviewers: Vec<Name>,
     pub allow: Vec<Allow>,
+    /// Whether the file has the screen look at its prompts. No override of the mode changes that.
+    pub is_screened: bool,
 }

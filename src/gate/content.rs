@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::error::Category;
 
+use super::checks;
 use crate::domain::{
     Allow, Answer, Block, Embedding, Message, Prompt, Reason, Refusal, Role, SamplingRules, ToolMode,
 };
@@ -63,9 +64,7 @@ pub(super) fn check(mut prompt: Prompt, rules: &SamplingRules) -> Result<Prompt,
         return Ok(Prompt { messages: prompt.messages, parameters: prompt.parameters, ..Prompt::default() });
     }
     prompt.tools.take_if(|tools| tools.is_empty());
-    if let Some(need) = needs(&prompt).find(|need| !rules.allow.contains(need)) {
-        return Err(refusal(need, format!("this server may not use {need}, which its `allow` lacks")));
-    }
+    checks::check_allowed(&needs(&prompt), rules)?;
     let invalid = |cause| Refusal::new(Reason::Invalid, cause);
     for message in &mut prompt.messages {
         check_blocks(message).map_err(|cause| Refusal::new(Reason::Content, cause))?;
@@ -73,7 +72,7 @@ pub(super) fn check(mut prompt: Prompt, rules: &SamplingRules) -> Result<Prompt,
     if prompt.messages.is_empty() || prompt.messages.iter().any(|message| message.content.0.is_empty()) {
         return Err(invalid("it has no messages, or a message without content"));
     }
-    prompt.max_tokens = prompt.max_tokens.min(rules.max_tokens.into());
+    prompt.max_tokens = checks::capped_tokens(prompt.max_tokens, rules);
     // To some providers, 0 means no limit.
     if prompt.max_tokens == 0 {
         return Err(invalid("`maxTokens` must be at least 1"));
@@ -99,20 +98,17 @@ fn check_embedding(embedding: &Embedding, texts: &[Message]) -> Result<(), Strin
 }
 
 /// What the prompt has besides text.
-pub(super) fn needs(prompt: &Prompt) -> impl Iterator<Item = Allow> {
-    [Allow::Tools, Allow::Images, Allow::Audio].into_iter().filter(|need| {
+pub(super) fn needs(prompt: &Prompt) -> Vec<Allow> {
+    let is_needed = |need: &Allow| {
         let mut blocks = prompt.blocks();
         match need {
-            Allow::Tools if prompt.tools.is_some() || prompt.tool_choice.is_some() => true,
+            Allow::Tools if !prompt.tools().is_empty() || prompt.tool_choice.is_some() => true,
             Allow::Tools => blocks.any(|block| matches!(block, Block::ToolUse(_) | Block::ToolResult(_))),
             Allow::Images => blocks.any(|block| matches!(block, Block::Image(_))),
             Allow::Audio => blocks.any(|block| matches!(block, Block::Audio(_))),
         }
-    })
-}
-
-pub(super) fn refusal(need: Allow, cause: String) -> Refusal {
-    Refusal::new(if need == Allow::Tools { Reason::Tools } else { Reason::Content }, cause)
+    };
+    [Allow::Tools, Allow::Images, Allow::Audio].into_iter().filter(is_needed).collect()
 }
 
 fn check_blocks(message: &mut Message) -> Result<(), &'static str> {

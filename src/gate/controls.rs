@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::domain::{Controls, Mode, Refusal, Who};
+use crate::domain::{Controls, Mode, Refusal, Row, Who};
 use crate::protocol::{ControlsQuery, ControlsReport, Keeper, KeeperFault, StoreMark};
 
 const RETRY: Duration = Duration::from_millis(500);
@@ -59,7 +59,9 @@ impl ControlsView {
                     Err(KeeperFault::BrokerDown) => {
                         // Asking costs nothing then, and they are fetched as soon as it connects.
                         let has_view = sender.borrow().is_some();
-                        sleep(if has_view { RETRY } else { RETRY / 50 }).await;
+                        // Start-up waits for the first view, and a broker nearby connects in a moment.
+                        let soon = (view.fetched.elapsed() / 8).clamp(RETRY / 500, RETRY / 50);
+                        sleep(if has_view { RETRY } else { soon }).await;
                         continue;
                     }
                     Err(fault @ KeeperFault::StoreLost) if !view.is_store_lost => {
@@ -100,16 +102,20 @@ impl ControlsView {
     }
 
     /// Those of a store that is lost are left to `admit`, which names that cause.
-    pub(super) fn stop(&self, who: &Who) -> Option<Refusal> {
+    pub(super) fn stop(&self, who: &Who, users: &[&str]) -> Option<Refusal> {
         let view = self.0.borrow();
         view.as_ref()
             .filter(|view| !view.is_store_lost)
-            .and_then(|view| view.report.controls.stop(who, || view.now()))
+            .and_then(|view| view.report.controls.stop(who, users, || view.now()))
     }
 
-    /// Whether a request may begin in this mode.
-    pub(super) fn check(&self, who: &Who, mode: Mode) -> Result<(), Refusal> {
-        if mode == Mode::Off { Err(Refusal::off()) } else { self.stop(who).map_or(Ok(()), Err) }
+    /// Whether the request may begin, in the mode that its row has.
+    pub(super) fn check(&self, row: &Row) -> Result<(), Refusal> {
+        match row.mode {
+            Mode::Off if row.overridden => Err(Refusal::turned_off()),
+            Mode::Off => Err(Refusal::off()),
+            _ => self.stop(&row.who, &row.users()).map_or(Ok(()), Err),
+        }
     }
 
     /// Returns true once the view passes `test`, or false if it is no longer kept up.
@@ -121,12 +127,13 @@ impl ControlsView {
     }
 
     /// Returns once an operator stops these requests or turns them off.
-    pub(super) async fn halted(&self, who: &Who) -> Refusal {
+    pub(super) async fn halted(&self, who: &Who, users: &[&str]) -> Refusal {
         let mut changes = self.0.clone();
         changes.mark_unchanged();
         while changes.changed().await.is_ok() {
-            if let Some(refusal) =
-                self.stop(who).or_else(|| (self.mode(who) == Some(Mode::Off)).then(Refusal::off))
+            if let Some(refusal) = self
+                .stop(who, users)
+                .or_else(|| (self.mode(who) == Some(Mode::Off)).then(Refusal::turned_off))
             {
                 return refusal;
             }

@@ -7,12 +7,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::caller::SidecarCaller;
+use super::guard::guarded;
 use super::step_times::StepTimes;
-use super::{Gate, content};
+use super::{Gate, checks, content, shape};
 use crate::config::{Config, Rules};
 use crate::domain::{
-    Agent, Api, Mode, ModelKind, Name, Outcome, Parameters, QuotaStatus, Reason, Refusal, Request, Row,
-    Tokens,
+    Agent, Api, Mode, Name, Origin, Outcome, Parameters, QuotaStatus, Reason, Refusal, Request, Row, Tokens,
 };
 use crate::limits::{Account, Permit, Shortage};
 use crate::mcp::meta;
@@ -43,7 +43,7 @@ impl Gate {
     pub fn refuses_unread(&self, server: &Name, rules: &Rules, quota: QuotaStatus) -> bool {
         quota != QuotaStatus::Within
             || self.mode(server, rules) == Mode::Off
-            || self.controls.stop(&self.who(server)).is_some()
+            || self.controls.stop(&self.who(server), &[]).is_some()
     }
 
     /// Stores the rows of merged refusals as they fall due. It never returns.
@@ -60,22 +60,31 @@ impl Gate {
         self.spool.emptied().await;
     }
 
-    async fn run_in_span(&self, request: Request, caller: &SidecarCaller<'_>, memory: &Account) -> Finished {
+    async fn run_in_span(
+        &self,
+        mut request: Request,
+        caller: &SidecarCaller<'_>,
+        memory: &Account,
+    ) -> Finished {
         let (config, started) = (self.config.now(), Instant::now());
         // A server that a reload has removed may still have calls open.
         let removed = Rules::default();
         let rules = config.servers.get(&request.server).map_or(&removed, |server| &server.rules);
+        let who = self.who(&request.server);
+        let overridden = self.controls.mode(&who);
         let mut row = Row {
             time: self.controls.checked_time(),
             api: request.api,
-            tool: request.tools.first().map(|tool| tool.chars().take(Row::MAX_TOOL_LENGTH).collect()),
+            overridden: overridden.is_some(),
             trace_id: request.traceparent.as_deref().and_then(meta::trace_id).map(String::from),
-            ..Row::new(self.who(&request.server), request.door, self.mode(&request.server, rules))
+            ..Row::new(who, request.door, rules.mode_in_force(overridden))
         };
+        row.set_origins(&request.origins);
+        request.call.take().into_iter().for_each(|call| row.set_call(call));
         let passed = self.steps(request, &config, rules, &mut row, caller, memory).await;
         let mut finished = passed.unwrap_or_else(|refusal| Finished::refused(row, refusal));
 
-        let mut is_merged = false;
+        let mut merged_id = None;
         let is_own = match finished.recording {
             Recording::Stored => false,
             // Without a broker, it waits in this same spool.
@@ -83,13 +92,13 @@ impl Gate {
             Recording::LeftToSidecar => true,
         };
         if let (Err(refusal), true) = (&finished.outcome, is_own) {
-            finished.row.end(Some(refusal.reason));
+            finished.row.end(Some(refusal));
             finished.row.duration_ms = started.elapsed().as_millis() as u64;
             if finished.recording == Recording::Unconfirmed {
                 // In case the keeper does not live to store its own.
                 drop(self.spool.add(Closing { again: true, ..finished.row.clone().into() }));
-            } else if self.merged.merge(&finished.row, refusal) {
-                is_merged = true;
+            } else if let Some(id) = self.merged.merge(&finished.row) {
+                merged_id = Some(id);
             } else {
                 // Waiting paces a server that floods.
                 let times = StepTimes::new(caller);
@@ -101,8 +110,11 @@ impl Gate {
         }
         caller.leave_step();
         self.metrics.count(&finished, started.elapsed());
-        if !is_merged {
-            log(&finished.row, finished.outcome.as_ref().err());
+        if merged_id.is_none() {
+            log(&finished.row);
+        }
+        if let Err(refusal) = &mut finished.outcome {
+            refusal.id = Some(merged_id.unwrap_or_else(|| finished.row.id.clone()).into());
         }
         finished
     }
@@ -120,11 +132,11 @@ impl Gate {
         if caller.cancel.is_cancelled() {
             return Err(Refusal::cancelled());
         }
-        self.controls.check(&row.who, row.mode)?;
-        let Request { server, api, quota, tools, params, traceparent, .. } = request;
-        check_call(quota, api.map_or_default(Api::kind), rules)?;
+        self.controls.check(row)?;
+        let Request { server, api, quota, origins, params, traceparent, .. } = request;
+        checks::check_call(quota, api.map_or_default(Api::kind), rules)?;
         let params = params?;
-        let _memory = take_memory(memory, &tools, &params)?;
+        let _memory = take_memory(memory, &origins, &params)?;
         let _waiting = self.waiting.enter(&server, params.len(), &config.limits)?;
         let (mut prompt, rules) = (content::read(&params)?, rules.for_request(row.mode));
         drop(params);
@@ -132,13 +144,20 @@ impl Gate {
             prompt.parameters = Parameters::default();
         }
         (row.messages, row.max_tokens_requested) = (Some(prompt.messages.len()), Some(prompt.max_tokens));
+        if prompt.parameters.embedding.is_none()
+            && let Err(refusal) = checks::check_allowed(&content::needs(&prompt), &rules)
+        {
+            // So that the record can tell what allowing it would lead to.
+            row.shape = Some(shape::of(&guarded(&prompt, row), row.door, config, &rules, caller));
+            return Err(refusal);
+        }
         let prompt = content::check(prompt, &rules)?;
         row.max_tokens_applied = Some(prompt.max_tokens);
         let submission = Submission {
             row: row.clone(),
             repeats: 0,
             rules,
-            tools,
+            origins,
             prompt: prompt.into(),
             traceparent,
             seen: self.controls.store_mark(),
@@ -147,39 +166,31 @@ impl Gate {
     }
 
     fn store_merged(&self, now: Option<Instant>) {
-        for (row, first) in self.merged.take(now) {
-            log(&row, Some(&first));
+        for row in self.merged.take(now) {
+            log(&row);
             drop(self.spool.add(row.into()));
         }
     }
 }
 
-fn check_call(quota: QuotaStatus, kind: ModelKind, rules: &Rules) -> Result<(), Refusal> {
-    let key = if kind == ModelKind::Embedding { "maxEmbeddingsPerCall" } else { "maxPerCall" };
-    match quota {
-        QuotaStatus::Within => Ok(()),
-        QuotaStatus::NoCall => Err(Refusal::new(Reason::NoCall, "no call to this server is open")),
-        QuotaStatus::Exceeded => Err(Refusal::new(
-            Reason::Quota,
-            format!("the call has used its quota of {} requests ({key})", rules.quota(kind)),
-        )),
-    }
+fn take_memory(memory: &Account, origins: &[Origin], params: &[u8]) -> Result<Permit, Refusal> {
+    let size = |origin: &Origin| {
+        size_of_val(origin) + origin.tool.len() + origin.user.as_ref().map_or(0, String::len)
+    };
+    let origins: usize = origins.iter().map(size).sum();
+    let permit = memory.try_take_long_term(REQUEST_BYTES + origins + content::cost(params)?);
+    permit.map_err(|_| Refusal::new(Reason::Overloaded, Shortage::Memory.to_string()).by("limits.memory"))
 }
 
-fn take_memory(memory: &Account, tools: &[String], params: &[u8]) -> Result<Permit, Refusal> {
-    let tools: usize = tools.iter().map(|tool| size_of_val(tool) + tool.len()).sum();
-    let permit = memory.try_take_long_term(REQUEST_BYTES + tools + content::cost(params)?);
-    permit.map_err(|_| Refusal::new(Reason::Overloaded, Shortage::Memory.to_string()))
-}
-
-fn log(row: &Row, refusal: Option<&Refusal>) {
+fn log(row: &Row) {
     tracing::info!(
         id = row.id,
         server = %row.who.server,
         tool = row.tool,
+        call = row.call,
         outcome = %row.outcome,
         reason = row.reason.map(<&str>::from),
-        cause = refusal.map(|refusal| &refusal.cause),
+        cause = row.cause,
         count = row.count,
         model = row.model.as_deref(),
         input_tokens = row.input_tokens,

@@ -5,13 +5,16 @@
 mod allowance;
 mod answer;
 mod caller;
+pub mod checks;
 mod content;
 mod controls;
+mod guard;
 mod inline;
 mod merged;
 mod pipeline;
 mod reported;
 mod services;
+mod shape;
 mod spool;
 mod step_times;
 mod untrusted;

@@ -1,5 +1,5 @@
-//! Rows that sidecars send over the broker. They are for requests that reached no model, so nothing else
-//! in them is believed.
+//! Rows that sidecars send over the broker. They are for requests that reached no model, so nothing that
+//! they say of a model call is believed.
 
 use std::time::Duration;
 
@@ -10,12 +10,14 @@ use tower::{ServiceExt, service_fn};
 use super::allowance::{self, Allowances};
 use super::{ControlsView, Spool};
 use crate::config::{SCREEN_APPROVER, USER_APPROVER};
-use crate::domain::{Decided, Name, Reason, Row};
+use crate::domain::{CallPlace, Decided, Name, PromptShape, Reason, Row};
 use crate::protocol::{Closing, Keeper, KeeperFault, KeeperRequest, KeeperResponse};
 
 /// A row that says it is older is dated so far back.
 const MAX_AGE: Duration = Duration::from_hours(24 * 7);
 const MAX_DECISIONS: usize = 4;
+const MAX_SETTING_LENGTH: usize = 256;
+const MAX_SHAPE_NAMES: usize = 64;
 /// More refusals than a sidecar can make in the time that one merged row covers.
 const MAX_COUNT: u64 = 100_000_000;
 /// Stands for the servers past an agent's allowance.
@@ -41,18 +43,23 @@ pub fn reported_rows(keeper: Keeper, own: Spool, allowances: Allowances, control
 
 /// What a row says of the request itself, and nothing of its end.
 pub(super) fn description(row: &Row) -> Row {
-    let is_trace_id = |id: &String| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    Row {
+    let is_hex = |id: &String, length| id.len() == length && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let mut described = Row {
         id: row.id.clone(),
-        tool: row.tool.as_ref().map(|tool| tool.chars().take(Row::MAX_TOOL_LENGTH).collect()),
+        call: row.call.clone().filter(|id| is_hex(id, CallPlace::ID_LENGTH)),
+        number_in_call: row.number_in_call,
+        possible_calls: row.possible_calls,
         api: row.api,
+        overridden: row.overridden,
         messages: row.messages,
         max_tokens_requested: row.max_tokens_requested,
         max_tokens_applied: row.max_tokens_applied,
         duration_ms: row.duration_ms,
-        trace_id: row.trace_id.clone().filter(is_trace_id),
+        trace_id: row.trace_id.clone().filter(|id| is_hex(id, 32)),
         ..Row::new(row.who.clone(), row.door, row.mode)
-    }
+    };
+    described.set_origins(&row.origins());
+    described
 }
 
 /// Rows past the allowance wait in their sidecar.
@@ -82,13 +89,23 @@ fn refusal(row: &Row, now: Timestamp) -> Row {
     // The keeper itself stores the row of a request that any other approver has seen.
     let decisions =
         row.decisions.iter().filter(|decided| [SCREEN_APPROVER, USER_APPROVER].contains(&&*decided.approver));
+    let cut = |text: &Option<String>, length| text.as_ref().map(|text| text.chars().take(length).collect());
     let bounded = |decided: &Decided| Decided {
-        by: decided.by.as_ref().map(|by| by.chars().take(Decided::MAX_BY_LENGTH).collect()),
+        by: cut(&decided.by, Decided::MAX_BY_LENGTH),
+        rules: decided.rules.iter().take(Decided::MAX_RULES).cloned().collect(),
         ..decided.clone()
     };
+    let is_small = |shape: &PromptShape| {
+        shape.needs.len() + shape.hinted.len() + shape.unreachable.len() <= MAX_SHAPE_NAMES
+    };
+    let recent = |time: Timestamp| time.clamp(now - MAX_AGE, now);
     Row {
-        time: row.time.clamp(now - MAX_AGE, now),
+        time: recent(row.time),
+        admission_time: row.admission_time.map(recent),
         reason: Some(row.reason.unwrap_or(Reason::Unavailable)),
+        cause: cut(&row.cause, Row::MAX_CAUSE_LENGTH),
+        setting: cut(&row.setting, MAX_SETTING_LENGTH),
+        shape: row.shape.clone().filter(is_small),
         decisions: decisions.take(MAX_DECISIONS).map(bounded).collect(),
         count: row.count.map(|count| count.clamp(1, MAX_COUNT)),
         ..description(row)

@@ -46,7 +46,7 @@ impl Pipeline for Untrusted {
             return Finished::refused(row, Refusal::new(Reason::Overloaded, cause));
         }
         let finished = self.pipeline.run(submission, caller).await;
-        if finished.recording == Recording::LeftToSidecar || !finished.spent.is_empty() {
+        if finished.recording == Recording::LeftToSidecar || finished.row.input_tokens.is_some() {
             self.allowances.give_back(&row.who, cost);
         }
         finished
@@ -59,11 +59,12 @@ impl Untrusted {
     }
 
     fn check(&self, submission: Submission, row: &mut Row) -> Result<Submission, Refusal> {
-        let Submission { rules: asked, tools, prompt, traceparent, repeats, seen, .. } = submission;
+        let Submission { rules: asked, origins, prompt, traceparent, repeats, seen, .. } = submission;
         if asked.models.len() + asked.approvers.len() + asked.reviewers.len() > MAX_NAMES {
             let cause = format!("its server has over {MAX_NAMES} models, approvers and reviewers");
             return Err(Refusal::new(Reason::TooLarge, cause));
         }
+        row.set_origins(&origins);
         let rules = self.rules_for(row, asked)?;
         if !self.pipeline.config.now().servers.contains_key(&row.who.server)
             && !self.allowances.note_server(&row.who)
@@ -77,22 +78,21 @@ impl Untrusted {
         // The row says what policy was asked about and what the model got, at the keeper's time.
         row.duration_ms = row.duration_ms.min(rules.timeout.as_millis() as u64);
         row.time -= Duration::from_millis(row.duration_ms);
-        row.tool = tools.first().map(|tool| tool.chars().take(Row::MAX_TOOL_LENGTH).collect());
         row.messages = Some(prompt.messages.len());
         row.max_tokens_applied = Some(prompt.max_tokens);
         let traceparent = traceparent.filter(|text| meta::trace_id(text).is_some());
-        Ok(Submission { row: row.clone(), repeats, rules, tools, prompt: prompt.into(), traceparent, seen })
+        Ok(Submission { row: row.clone(), repeats, rules, origins, prompt: prompt.into(), traceparent, seen })
     }
 
     fn rules_for(&self, row: &mut Row, asked: SamplingRules) -> Result<SamplingRules, Refusal> {
         let (controls, had_models) = (&self.pipeline.controls, !asked.models.is_empty());
         let asked = SamplingRules { timeout: asked.timeout.min(MAX_TIMEOUT), ..asked };
-        let (asked_mode, bounds) = (asked.mode, self.pipeline.config.now().bounds(&row.who.server));
-        let rules = bounds.apply(asked, controls.mode(&row.who));
-        row.mode = rules.mode;
-        controls.check(&row.who, rules.mode).map_err(|refusal| match refusal.reason {
+        let (asked_mode, overridden) = (asked.mode, controls.mode(&row.who));
+        let rules = self.pipeline.config.now().bound(&row.who, asked, overridden);
+        (row.mode, row.overridden) = (rules.mode, overridden.is_some());
+        controls.check(row).map_err(|refusal| match refusal.reason {
             Reason::Off if asked_mode != rules.mode => {
-                Refusal::new(Reason::Off, "sampling is off for this server at the keeper")
+                Refusal { cause: "sampling is off for this server at the keeper".into(), ..refusal }
             }
             _ => refusal,
         })?;
@@ -100,7 +100,8 @@ impl Untrusted {
             return Err(Refusal::new(
                 Reason::Policy,
                 "the keeper's file gives this server none of its models",
-            ));
+            )
+            .by("models"));
         }
         Ok(rules)
     }

@@ -34,17 +34,18 @@ impl Waiting {
     ) -> Result<WaitingGuard<'a>, Refusal> {
         let mut loads = self.loads.lock();
         let (load, max_bytes) = (loads.entry(server.clone()).or_default(), limits.waiting_bytes.0);
-        let cause = if load.requests >= limits.waiting {
-            format!("{} requests of this server are waiting already (limits.waiting)", load.requests)
+        let (cause, key) = if load.requests >= limits.waiting {
+            (format!("{} requests of this server are waiting already", load.requests), "limits.waiting")
         } else if load.requests > 0 && load.bytes + bytes > max_bytes {
-            format!(
-                "with it, this server's waiting requests would be over {max_bytes} bytes (limits.waitingBytes)"
+            (
+                format!("with it, this server's waiting requests would be over {max_bytes} bytes"),
+                "limits.waitingBytes",
             )
         } else {
             *load = Load { requests: load.requests + 1, bytes: load.bytes + bytes };
             return Ok(WaitingGuard { waiting: self, server, bytes });
         };
-        Err(Refusal::new(Reason::Overloaded, cause))
+        Err(Refusal::new(Reason::Overloaded, format!("{cause} ({key})")).by(key))
     }
 }
 

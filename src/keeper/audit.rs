@@ -6,15 +6,21 @@ use tokio::time::{Duration, Instant};
 use super::log::{self, ENTRIES_PER_READ};
 use super::state::Drift;
 use crate::domain::Name;
-use crate::protocol::{AuditPage, AuditQuery, Cursor, Record};
+use crate::protocol::{AuditPage, AuditQuery, Cursor, Record, Stored};
 use crate::store::Store;
 
 /// A page must fit in a NATS message, and arrive before its asker gives up.
 const MAX_RECORDS: usize = 250;
+const MAX_BYTES: usize = 384 << 10;
 const MAX_TIME: Duration = Duration::from_millis(500);
 
 /// A cursor stands just before the event that it names, whichever way the pages go.
-pub(super) async fn page(store: &dyn Store, query: &AuditQuery, drift: Drift) -> Result<AuditPage> {
+pub(super) async fn page(
+    store: &dyn Store,
+    query: &AuditQuery,
+    drift: Drift,
+    id: Option<String>,
+) -> Result<AuditPage> {
     let (began, bounds, limit) = (Instant::now(), store.bounds().await?, query.limit.clamp(1, MAX_RECORDS));
     let (mut from, mut to) = (Cursor(bounds.start, 0), Cursor(bounds.end, 0));
     let end = to;
@@ -52,18 +58,37 @@ pub(super) async fn page(store: &dyn Store, query: &AuditQuery, drift: Drift) ->
             found.reverse();
             to = if found.len() > room { found[room - 1].0 } else { Cursor(range.start, 0) };
         }
-        items.extend(found.into_iter().take(room).map(|(_, record)| record));
+        items.extend(found.into_iter().take(room).map(|(at, record)| Stored(at, record)));
         // An entry may hold one record or hundreds, so read about as many as should fill the page.
         entries_read += length;
         length = ((limit - items.len()) as u64 * entries_read)
             .div_ceil(items.len().max(1) as u64)
             .min(ENTRIES_PER_READ);
     }
-    Ok(AuditPage {
-        items,
-        next_cursor: (from < to).then_some(if query.oldest_first { from } else { to }),
-        end,
-    })
+    let mut next_cursor = (from < to).then_some(if query.oldest_first { from } else { to });
+    let kept = fitting(&items);
+    if let [.., Stored(last, _), Stored(first_left, _)] = items[..items.len().min(kept + 1)]
+        && kept < items.len()
+    {
+        next_cursor = Some(if query.oldest_first { first_left } else { last });
+        items.truncate(kept);
+    }
+    Ok(AuditPage { items, next_cursor, end, store: id })
+}
+
+/// How many fit in a page. Only a row's cause and its lists can make it large.
+fn fitting(items: &[Stored]) -> usize {
+    let mut bytes = 0;
+    let fits = |Stored(_, record): &&Stored| {
+        let has_room = bytes < MAX_BYTES;
+        if let Record::Sampling(row) = record
+            && (row.reason.is_some() || row.attempts.len() + row.candidates.len() + row.decisions.len() > 1)
+        {
+            bytes += serde_json::to_vec(row).map_or(0, |json| json.len());
+        }
+        has_room
+    };
+    items.iter().take_while(fits).count()
 }
 
 async fn records(
@@ -94,7 +119,7 @@ fn matches(query: &AuditQuery, record: &Record) -> bool {
     in_general
         && match record {
             Record::Sampling(row) => {
-                query.scope.covers(&row.who)
+                query.scope.covers_any(&row.who, &query.scope.user.as_ref().map_or_default(|_| row.users()))
                     && is_visible(&row.who.namespace)
                     && is(&query.tool, row.tool.as_ref())
                     && is(&query.model, row.model.as_ref())
@@ -108,5 +133,11 @@ fn matches(query: &AuditQuery, record: &Record) -> bool {
                     && change.scope.namespace.as_ref().is_none_or(is_visible)
             }
             Record::Settings(_) => is_unfiltered,
+            // One that spans namespaces would tell of the others' spending.
+            Record::Budget(warning) => {
+                is_unfiltered
+                    && warning.share.overlaps(&query.scope)
+                    && warning.share.namespace.as_ref().map_or(query.namespaces.is_none(), is_visible)
+            }
         }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::log::Event;
 use super::transaction::Transaction;
-use crate::domain::{Action, Change, Scope};
+use crate::domain::{Action, Change, MAX_USER_BYTES, Scope, user_name};
 use crate::protocol::{KeeperFault, Record, RestorePart};
 
 const MAX_CONTROLS: usize = 1024;
@@ -22,6 +22,14 @@ impl Transaction<'_> {
             _ if self.state.has(&change.id) => return Ok(()),
             _ if change.by.len().max(change.reason.as_ref().map_or(0, String::len)) > MAX_CONTROL_TEXT => {
                 return invalid(format!("a name or a reason may have {MAX_CONTROL_TEXT} bytes at most"));
+            }
+            _ if change.scope.user.as_ref().is_some_and(|user| user_name(user).as_ref() != Some(user)) => {
+                return invalid(format!(
+                    "a user's name has 1 to {MAX_USER_BYTES} bytes, and no space at its ends"
+                ));
+            }
+            Action::SetMode { .. } | Action::Grant { .. } if change.scope.user.is_some() => {
+                return invalid("only a stop can be for one user".into());
             }
             // Stopping everything must always be possible.
             Action::Stop { .. } | Action::SetMode { .. }

@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 use super::files::Kept;
 use super::format;
 use super::log::{self, Event};
-use super::replay::{self, STATE_DOCUMENT};
+use super::recovery::{self, STATE_DOCUMENT};
 use super::space::Space;
 use super::state::State;
 use crate::store::Store;
@@ -91,7 +91,7 @@ pub(super) async fn make_room(store: &Arc<dyn Store>, state: &mut State, cutoffs
         return Ok(());
     }
     store.release_reserve().await?;
-    let saved = replay::load_checkpoint(&**store).await?.map_or(0, |saved| saved.applied);
+    let saved = recovery::load_checkpoint(&**store).await?.map_or(0, |saved| saved.applied);
     store.trim(first_kept.min(saved)).await?;
     if first_kept > saved { save_and_trim(store.clone(), state, cutoffs)?.await } else { Ok(()) }
 }

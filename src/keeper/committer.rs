@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::KeeperSettings;
+use super::announce::Announcer;
 use super::checkpoint::{self, Checkpoints, Cutoffs};
 use super::clock::Reading;
 use super::contention::Contention;
@@ -13,7 +14,7 @@ use super::decide::Decider;
 use super::log::Draft;
 use super::marks::Signer;
 use super::recent::Snapshot;
-use super::replay::{self, Documents, Opened, catch_up};
+use super::recovery::{self, Documents, Opened, catch_up};
 use super::space::Space;
 use super::state::State;
 use super::transaction::Transaction;
@@ -61,6 +62,7 @@ pub(super) struct Committer {
     pub(super) description: String,
     space: Space,
     signer: Signer,
+    announcer: Announcer,
     metrics: KeeperMetrics,
     /// Dropped whenever it may hold an event that was not stored, and then read again.
     pub(super) state: Option<State>,
@@ -78,12 +80,19 @@ pub(super) struct Committer {
 }
 
 impl Committer {
-    pub(super) fn new(store: Arc<dyn Store>, space: Space, signer: Signer, metrics: KeeperMetrics) -> Self {
+    pub(super) fn new(
+        store: Arc<dyn Store>,
+        space: Space,
+        signer: Signer,
+        announcer: Announcer,
+        metrics: KeeperMetrics,
+    ) -> Self {
         Self {
             description: store.describe(),
             store,
             space,
             signer,
+            announcer,
             metrics,
             state: None,
             snapshot: None,
@@ -146,7 +155,7 @@ impl Committer {
     /// With the end of the log, up to which it must still be read.
     async fn open(&mut self) -> Result<(State, Option<(u64, Documents)>)> {
         let is_replaced = self.space.is_replaced();
-        let Opened { mut state, end, has_checkpoint, gap } = replay::open(&*self.store).await?;
+        let Opened { mut state, end, has_checkpoint, gap } = recovery::open(&*self.store).await?;
         self.space.opened();
         self.gap = gap;
         let is_same =
@@ -209,7 +218,7 @@ impl Committer {
         }
 
         let leads = writes && batch.is_leader && !is_full;
-        let (responses, draft) = self.decide(state, batch, Duties { writes, leads, maintains, is_full });
+        let (responses, mut draft) = self.decide(state, batch, Duties { writes, leads, maintains, is_full });
         if draft.is_empty() {
             // With nothing to write, nothing has shown yet that the state was current.
             let end = if let Some(next) = next { next } else { store.bounds().await?.end };
@@ -228,11 +237,13 @@ impl Committer {
             if is_full {
                 store.release_reserve().await?;
             }
+            let warnings = std::mem::take(&mut draft.warnings);
             if !self.metrics.write(store.append(state.applied + 1, draft.finish())).await? {
                 self.contention.note_others_write();
                 return Ok(Commit::Reload);
             }
             self.contention.note_own_write();
+            warnings.into_iter().for_each(|warning| self.announcer.announce(warning));
             state.applied += 1;
             if state.checkpoint.0 == state.applied {
                 let cutoffs = self.cutoffs(state, &batch.settings);

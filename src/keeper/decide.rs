@@ -30,7 +30,7 @@ impl Decider<'_> {
                 let who = &admission.row.who;
                 self.check_store(admission.seen.as_ref(), &Scope::of_agent(&who.namespace, &who.agent))?;
                 self.check_room()?;
-                self.transaction.admit(admission).map(KeeperResponse::Admitted)
+                Ok(KeeperResponse::Admitted(self.transaction.admit(admission)?, self.transaction.draft.time))
             }
             KeeperRequest::Close(closings) => {
                 // They wait, since a store that has records takes no backup.
@@ -47,7 +47,7 @@ impl Decider<'_> {
                 let Transaction { state, settings, draft } = &self.transaction;
                 Ok(KeeperResponse::Changed(Changed {
                     controls: state.controls.filtered(draft.time, |_| true),
-                    unmatched: state.known.mismatch(&change.scope, &settings.config),
+                    unmatched: state.known.mismatch(&change.scope.without_user(), &settings.config),
                     last_used: state.known.last_used,
                     problem: self.problem(),
                 }))
@@ -85,7 +85,7 @@ impl Decider<'_> {
 
     fn status(&self) -> Status {
         let Transaction { state, settings, draft } = &self.transaction;
-        let mut budgets = budgets::uses(&settings.config.budgets, &state.ledger, draft.time);
+        let mut budgets = budgets::uses(&settings.config, &state.ledger, draft.time);
         budgets.truncate(MAX_BUDGET_LINES);
         Status {
             store: self.store.into(),

@@ -28,6 +28,9 @@ pub(super) fn shared(keeper: Keeper) -> Keeper {
 
 /// The rest of an admission is small.
 fn peers_bytes(admission: &Admission) -> usize {
-    let hints = admission.preferences.iter().flat_map(|preferences| preferences.hints.iter().flatten());
-    hints.flat_map(|hint| &hint.name).chain(&admission.tools).map(String::len).sum()
+    admission
+        .origins
+        .iter()
+        .map(|origin| origin.tool.len() + origin.user.as_ref().map_or(0, String::len))
+        .sum()
 }

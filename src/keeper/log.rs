@@ -12,11 +12,11 @@ use super::clock::Reading;
 use super::files::LoadedFile;
 use super::format::{FORMAT, decode};
 use super::identity::Loss;
-use super::ledger::{CounterKey, Shape};
+use super::ledger::{CounterKey, Shape, Spender};
 use super::usage;
 use crate::config::Window;
-use crate::domain::{Amount, Change, Name, Row, Who};
-use crate::protocol::{Allocation, Holder, Record, Totals};
+use crate::domain::{Amount, Change, Name, Refusal, Row, Who};
+use crate::protocol::{Allocation, BudgetWarning, Holder, Record, Totals};
 use crate::store::StoreReader;
 
 /// Entries in one read.
@@ -39,7 +39,7 @@ pub(super) enum Event {
         id: String,
         used: Amount,
     },
-    /// A request's row, which ends it, or a change of the controls or the settings.
+    /// A request's row, which ends it, a change of the controls or the settings, or a budget's warning.
     Recorded(Record),
     /// Seals the usage so far, and says up to which entry it is known to be in the daily documents.
     Checkpoint {
@@ -71,7 +71,7 @@ pub(super) enum BackupItem {
     /// For the audit record alone, since the other items have what followed from it.
     Record(Record),
     Counter(CounterKey, Amount),
-    Spending(Window, Timestamp, Who, Amount),
+    Spending(Window, Timestamp, Spender, Amount),
     Shape(Name, Option<Shape>),
     /// One that is in force.
     Control(Change),
@@ -106,15 +106,38 @@ pub(super) struct Reservation {
     pub(super) allocation: Allocation,
     pub(super) held: Amount,
     pub(super) counters: Vec<CounterKey>,
+    /// Those who are charged, if a budget counts users apart.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) users: Vec<String>,
     pub(super) expires: Timestamp,
     /// The time of its entry, which only a checkpoint needs to store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) made: Option<Timestamp>,
 }
 
+impl Reservation {
+    /// The row of a request that is never closed.
+    pub(super) fn lost_row(&self) -> Row {
+        let mut row = self.row.clone();
+        row.end(Some(&Refusal::lost()));
+        row
+    }
+
+    pub(super) fn spenders(&self) -> impl Iterator<Item = Spender> {
+        let users = std::iter::once(None).chain(self.users.iter().cloned().map(Some));
+        users.map(|user| Spender {
+            who: self.row.who.clone(),
+            model: Some(self.allocation.model.clone()),
+            user,
+        })
+    }
+}
+
 /// An entry that is being written, so that its size is known as it grows.
 pub(super) struct Draft {
     pub(super) time: Timestamp,
+    /// To be announced once it is stored.
+    pub(super) warnings: Vec<BudgetWarning>,
     events: Vec<u8>,
 }
 
@@ -123,7 +146,7 @@ impl Draft {
     const FULL: usize = 256 << 10;
 
     pub(super) fn new(time: Timestamp) -> Self {
-        Self { time, events: Vec::new() }
+        Self { time, warnings: Vec::new(), events: Vec::new() }
     }
 
     pub(super) fn push(&mut self, event: &Event) {

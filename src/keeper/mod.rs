@@ -6,6 +6,7 @@
 //! admission proves that its view was current, and ledger, rows and totals cannot drift apart.
 
 mod admit;
+mod announce;
 mod audit;
 pub mod backup;
 mod budgets;
@@ -18,6 +19,7 @@ mod contention;
 mod decide;
 mod fairness;
 mod files;
+mod flat_rates;
 mod format;
 mod identity;
 mod known;
@@ -26,16 +28,19 @@ mod log;
 mod marks;
 mod policy;
 mod recent;
-mod replay;
+mod recovery;
 mod reservations;
+mod scan;
 mod service;
 mod settings;
+mod simulation;
 mod space;
 mod state;
 mod transaction;
 mod upkeep;
 mod uptime;
 mod usage;
+mod warnings;
 mod witness;
 mod writer;
 
@@ -46,8 +51,11 @@ use tower::service_fn;
 use tower::util::BoxCloneSyncService;
 
 pub use policy::{Policy, SCHEMA as POLICY_SCHEMA};
+pub use scan::scan;
 pub use settings::KeeperSettings;
+pub use simulation::Simulation;
 
+use self::announce::Announcer;
 use self::committer::Committer;
 use self::marks::Signer;
 use self::service::KeeperService;
@@ -71,7 +79,8 @@ pub fn start(
     let keeper = Keeper(BoxCloneSyncService::new(service_fn(move |request| service.clone().serve(request))));
     let keeper = metrics.watch(fairness::shared(keeper));
     let watch_space = space.clone().watch(store.clone(), is_leader.clone(), metrics.clone());
-    let committer = Committer::new(store, space, Signer::new(&settings.borrow().config), metrics.clone());
+    let (signer, announcer) = (Signer::new(&settings.borrow().config), Announcer::new(settings.clone()));
+    let committer = Committer::new(store, space, signer, announcer, metrics.clone());
     let write = LogWriter::new(committer, settings, is_leader, metrics).run(queue);
     tokio::spawn(async {
         tokio::select! {

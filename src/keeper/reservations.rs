@@ -3,24 +3,32 @@
 use super::log::{Event, Reservation};
 use super::transaction::Transaction;
 use super::{admit, recent};
-use crate::domain::{Amount, Reason, Refusal, Row};
+use crate::domain::{Amount, Name, Reason, Refusal, Row};
 use crate::protocol::{Admission, Admitted, Charge, Closing, Holder, KeeperFault, Record};
 
 impl Transaction<'_> {
     /// A request whose pipeline was never heard from again gets its row, and stays spent.
     pub(super) fn close_orphans(&mut self) {
         let orphans = self.state.open.values().filter(|reservation| reservation.expires <= self.draft.time);
-        for row in orphans.map(|reservation| reservation.row.clone()).collect::<Vec<_>>() {
+        for row in orphans.map(Reservation::lost_row).collect::<Vec<_>>() {
             if !self.draft.is_full() {
-                self.emit(Event::Recorded(Record::Sampling(row.into())));
+                self.record_row(row);
             }
         }
     }
 
+    /// After it has been settled.
+    fn record_row(&mut self, row: Row) {
+        let warnings =
+            self.state.open.get(&row.id).map_or_default(|open| self.warnings_for(&row, &open.users));
+        self.emit(Event::Recorded(Record::Sampling(row.into())));
+        warnings.into_iter().for_each(|warning| self.warn(warning));
+    }
+
     /// Labels come from the keeper's own settings.
     fn labelled(&self, row: &Row) -> Result<Row, KeeperFault> {
-        let access = self.settings.config.access(&row.who.namespace, &row.who.agent);
-        let row = Row { labels: access.map_or_default(|access| access.labels.clone()), ..row.clone() };
+        let row =
+            Row { labels: self.settings.config.labels(&row.who.namespace, &row.who.agent), ..row.clone() };
         let is_anothers = self.state.open.get(&row.id).is_some_and(|open| open.row.who != row.who);
         if recent::key(&row.id).is_none() || is_anothers {
             return Err(KeeperFault::Invalid("the request's id is malformed, or another's".into()));
@@ -34,7 +42,7 @@ impl Transaction<'_> {
     }
 
     fn reserve(&mut self, admission: Admission) -> Admitted {
-        let (id, now) = (&admission.row.id, self.draft.time);
+        let (id, now) = (&admission.row.id.clone(), self.draft.time);
         self.take_over(id, admission.holder);
         let open = self.state.open.get(id);
         let has_moved_on =
@@ -47,19 +55,21 @@ impl Transaction<'_> {
         }
         let reservation = match open.filter(|open| open.attempt == admission.attempt && open.attempt > 0) {
             // Written again, since only a write proves that no stop has been missed.
-            Some(granted) => Ok(granted.clone()),
+            Some(granted) => granted.clone(),
             None => {
                 self.settle(id, admission.previous);
-                admit::reserve(self.settings, self.state, &admission, now)
+                let inherited = self.state.open.get(id).and_then(|open| open.inherited.clone());
+                let pricing = |model: &Name, _| self.settings.pricing(model).cloned();
+                match admit::plan(self.settings, &pricing, &self.state.ledger, &admission, now) {
+                    Ok(plan) if admission.attempt == 0 => return Admitted::Granted(plan.allocation),
+                    Ok(plan) => plan.into_reservation(admission, inherited, now),
+                    Err(not_granted) => return not_granted,
+                }
             }
         };
-        reservation.map_or_else(std::convert::identity, |reservation| {
-            let allocation = reservation.allocation.clone();
-            if admission.attempt > 0 {
-                self.emit(Event::Reserved(reservation.into()));
-            }
-            Admitted::Granted(allocation)
-        })
+        let allocation = reservation.allocation.clone();
+        self.emit(Event::Reserved(reservation.into()));
+        Admitted::Granted(allocation)
     }
 
     /// The run before may have called its model, so all that it held stays spent.
@@ -87,10 +97,12 @@ impl Transaction<'_> {
                 return Ok(());
             }
             row.time = open.row.time;
-            open.inherited.iter().for_each(|earlier| row.add_charges_of(earlier));
+            open.inherited.iter().for_each(|earlier| row.add_attempts_of(earlier));
         }
         self.settle(&row.id, closing.last);
-        self.record_once(Record::Sampling(row.into()));
+        if !self.state.has(&row.id) {
+            self.record_row(row);
+        }
         Ok(())
     }
 

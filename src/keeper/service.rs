@@ -33,8 +33,8 @@ impl KeeperService {
     ) -> Result<KeeperResponse, KeeperFault> {
         match &request {
             KeeperRequest::Admin(AdminRequest::Audit(query)) => {
-                let drift = self.with_state(|state| state.drift).await?;
-                return audit::page(&*self.store, query, drift)
+                let (drift, id) = self.with_state(|state| (state.drift, state.identity.id.clone())).await?;
+                return audit::page(&*self.store, query, drift, id)
                     .await
                     .map(KeeperResponse::Audit)
                     .map_err(unreadable);

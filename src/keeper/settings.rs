@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::policy::Policy;
 use crate::config::Config;
-use crate::domain::{Name, Pricing};
+use crate::domain::{Name, Pricing, Refusal};
+use crate::protocol::Admission;
 
 pub struct KeeperSettings {
     pub config: Arc<Config>,
@@ -18,7 +19,7 @@ impl KeeperSettings {
     /// Reads and checks the policy file, if there is one.
     pub fn new(config: Arc<Config>) -> anyhow::Result<Self> {
         config.check_prices()?;
-        let policy = config.policy_file.as_deref().map(Policy::load).transpose()?;
+        let policy = Policy::of(&config)?;
         Ok(Self { policy, ..Self::without_policy(config) })
     }
 
@@ -34,6 +35,15 @@ impl KeeperSettings {
                 models.filter_map(|(name, model)| Some((name.clone(), model.pricing()?))).collect()
             })
             .get(model)
+    }
+
+    /// Why policy does not let the request use this model, if it does not.
+    pub(super) fn denial(&self, admission: &Admission, model: &Name) -> Option<Refusal> {
+        self.policy.as_ref()?.denial(
+            admission,
+            model,
+            self.config.models.get(model).map(|model| model.provider),
+        )
     }
 
     /// What tells this file from the others that share its store. On a broker, all keepers have one file.

@@ -95,7 +95,7 @@ impl State {
         match event {
             Event::Reserved(reservation) => {
                 self.release(&reservation.row.id, Some(Amount::default()));
-                self.ledger.reserve(&reservation.counters, &reservation.row.who, time, reservation.held);
+                self.ledger.reserve(&reservation.counters, reservation.spenders(), time, reservation.held);
                 self.open
                     .insert(reservation.row.id.clone(), Reservation { made: Some(time), ..*reservation });
             }
@@ -165,7 +165,7 @@ impl State {
                 self.identity.start_again(change.id)
             }
             Record::Control(change) => self.controls.apply(&change),
-            Record::Settings(_) => {}
+            Record::Settings(_) | Record::Budget(_) => {}
         }
     }
 
@@ -176,8 +176,8 @@ impl State {
             BackupItem::Counter(key, spent) => {
                 self.ledger.counters.entry(key).or_default().add(settled(spent))
             }
-            BackupItem::Spending(window, ends, who, spent) => {
-                self.ledger.spent_by(&who, window, ends).add(settled(spent))
+            BackupItem::Spending(window, ends, spender, spent) => {
+                self.ledger.spent_by(spender, window, ends).add(settled(spent))
             }
             BackupItem::Shape(budget, shape) => self.ledger.note_shape(budget, shape),
             BackupItem::Control(change) => self.controls.restore(&change),
@@ -196,6 +196,9 @@ impl State {
 
     /// So that the record can be found by its time, and is not stored again.
     fn index(&mut self, record: &Record, time: Timestamp) {
+        if let Record::Budget(warning) = record {
+            self.ledger.warned.insert(warning.into());
+        }
         self.drift.allow_for(time.duration_since(record.time()));
         self.recent.note(record.id(), self.applied + 1);
     }
@@ -208,6 +211,6 @@ impl State {
             return;
         };
         let (held, keys) = (std::mem::take(&mut reservation.held), std::mem::take(&mut reservation.counters));
-        self.ledger.settle(&keys, &reservation.row.who, reservation.made, held, used.unwrap_or(held));
+        self.ledger.settle(&keys, reservation.spenders(), reservation.made, held, used.unwrap_or(held));
     }
 }

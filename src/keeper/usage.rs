@@ -16,8 +16,14 @@ use crate::domain::{Name, Row, Who};
 use crate::protocol::{Dimension, Totals, UsageQuery, UsageReport};
 use crate::store::{Store, StoreReader};
 
-/// Lines in one reply, which must fit in a NATS message.
-const PAGE: usize = 2000;
+/// Of one reply, which must fit in a NATS message.
+const PAGE_BYTES: usize = 512 << 10;
+const TOTALS_BYTES: usize = 256;
+/// Peers name tools and users. Past so many lines in a day, new tools count as `OTHER`, and then new users.
+const LINES_WITH_TOOLS: usize = 10_000;
+const LINES_WITH_USERS: usize = 20_000;
+const OTHER: &str = "(other)";
+const SEVERAL: &str = "(several)";
 
 /// What has not yet been merged into the daily documents.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -45,13 +51,28 @@ pub(super) struct Day {
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Key {
     pub(super) who: Who,
-    model: Option<Name>,
+    pub(super) model: Option<Name>,
     labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<String>,
 }
 
 impl Day {
     fn add(&mut self, other: &Self) {
-        other.totals.iter().for_each(|(key, totals)| self.totals.entry(key.clone()).or_default().add(totals));
+        other.totals.iter().for_each(|(key, totals)| self.add_line(key.clone(), totals));
+    }
+
+    fn add_line(&mut self, mut key: Key, totals: &Totals) {
+        let is_over = |key: &Key, lines| self.totals.len() >= lines && !self.totals.contains_key(key);
+        if is_over(&key, LINES_WITH_TOOLS) {
+            key.tool = key.tool.and(Some(OTHER.into()));
+        }
+        if is_over(&key, LINES_WITH_USERS) {
+            key.user = key.user.and(Some(OTHER.into()));
+        }
+        self.totals.entry(key).or_default().add(totals);
     }
 }
 
@@ -63,13 +84,27 @@ impl Usage {
     /// On the day when the request began, or was stored if a wrong clock puts that earlier.
     pub(super) fn count(&mut self, row: &Row, stored: Timestamp) {
         let date = row.time.min(stored).to_zoned_datetime(TimeZone::UTC).date();
-        let key = Key { who: row.who.clone(), model: row.model.clone(), labels: row.labels.clone() };
-        self.add(date, key, &Totals::of(row));
+        let tools_differ = row.candidates.iter().any(|origin| Some(&origin.tool) != row.tool.as_ref());
+        let key = |model: Option<&Name>| Key {
+            who: row.who.clone(),
+            model: model.cloned(),
+            labels: row.labels.clone(),
+            tool: if tools_differ { Some(SEVERAL.into()) } else { row.tool.clone() },
+            user: if row.users().len() > 1 { Some(SEVERAL.into()) } else { row.user.clone() },
+        };
+        let mut own = Totals::of_request(row);
+        for attempt in row.all_attempts().iter().filter(|attempt| attempt.tokens.is_some()) {
+            match Some(&attempt.model) == row.model.as_ref() {
+                true => own.add(&Totals::of_attempt(attempt)),
+                false => self.add(date, key(Some(&attempt.model)), &Totals::of_attempt(attempt)),
+            }
+        }
+        self.add(date, key(row.model.as_ref()), &own);
     }
 
     pub(super) fn add(&mut self, date: Date, key: Key, totals: &Totals) {
         self.days.insert(date);
-        self.fresh.entry(date).or_default().totals.entry(key).or_default().add(totals);
+        self.fresh.entry(date).or_default().add_line(key, totals);
     }
 
     pub(super) fn discard_through(&mut self, entry: u64) {
@@ -160,7 +195,7 @@ pub(super) async fn report(
         // A checkpoint since then has put the fresh totals in the document too.
         let fresh = usage.fresh.get(&date).filter(|_| day.merged <= applied);
         for (key, totals) in day.totals.iter().chain(fresh.into_iter().flat_map(|fresh| &fresh.totals)) {
-            if query.scope.covers(&key.who)
+            if query.scope.covers_any(&key.who, key.user.as_deref().as_slice())
                 && query.namespaces.as_ref().is_none_or(|allowed| allowed.contains(&key.who.namespace))
             {
                 groups
@@ -170,8 +205,14 @@ pub(super) async fn report(
             }
         }
     }
-    let has_more = groups.len() > query.offset.saturating_add(PAGE);
-    Ok(UsageReport { lines: groups.into_iter().skip(query.offset).take(PAGE).collect(), has_more })
+    let (count, mut bytes) = (groups.len(), 0);
+    let fits = |(values, _): &(Vec<String>, Totals)| {
+        let has_room = bytes < PAGE_BYTES;
+        bytes += TOTALS_BYTES + serde_json::to_vec(values).map_or(0, |json| json.len());
+        has_room
+    };
+    let lines: Vec<_> = groups.into_iter().skip(query.offset).take_while(fits).collect();
+    Ok(UsageReport { has_more: count > query.offset.saturating_add(lines.len()), lines })
 }
 
 impl Key {
@@ -182,6 +223,8 @@ impl Key {
             Dimension::Agent => format!("{}/{}", self.who.namespace, self.who.agent),
             Dimension::Server => self.who.server.to_string(),
             Dimension::Model => self.model.as_deref().unwrap_or_default().into(),
+            Dimension::Tool => self.tool.clone().unwrap_or_default(),
+            Dimension::User => self.user.clone().unwrap_or_default(),
             Dimension::Day => date.to_string(),
             Dimension::Label(key) => self.labels.get(key).cloned().unwrap_or_default(),
         }

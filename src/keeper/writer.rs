@@ -88,10 +88,12 @@ impl LogWriter {
         let now = self.committer.now().filter(|_| is_leader);
         let Some((state, now)) = self.committer.state.as_ref().zip(now) else {
             self.metrics.store_lost.set(0);
-            return self.metrics.show(&[], 0);
+            return self.metrics.show(&[], &[], 0);
         };
-        let uses = budgets::uses(&self.settings.borrow().config.budgets, &state.ledger, now);
-        self.metrics.show(&uses, state.controls.filtered(now, |_| true).stops.len());
+        let uses = budgets::uses(&self.settings.borrow().config, &state.ledger, now);
+        let warned: Vec<_> =
+            state.ledger.warned.iter().filter(|key| key.resets > now).map(|key| &key.budget).collect();
+        self.metrics.show(&uses, &warned, state.controls.filtered(now, |_| true).stops.len());
         let problem = state.identity.problem();
         self.metrics.store_lost.set(problem.is_some().into());
         if std::mem::replace(&mut self.last_problem, problem.clone()) != problem {

@@ -229,11 +229,15 @@ impl Frame {
 
     /// Adds, replaces or removes members of `params` or `result`.
     pub fn with_members(&self, edits: &[Edit<'_>]) -> Self {
-        let body = Object::or_empty(self.body()).with(edits);
+        self.with_body(&Object::or_empty(self.body()).with(edits))
+    }
+
+    /// Replaces all of `params` or `result`.
+    pub fn with_body(&self, body: &str) -> Self {
         let (text, old) = (self.text(), self.0.layout.body.range());
         self.edited(match old {
-            Some(old) => [&text[..old.start], &body, &text[old.end..]].concat(),
-            None => self.object().with(&[("params", Some(&body))]),
+            Some(old) => [&text[..old.start], body, &text[old.end..]].concat(),
+            None => self.object().with(&[("params", Some(body))]),
         })
     }
 

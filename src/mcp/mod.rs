@@ -20,6 +20,7 @@ mod reader;
 mod surrogates;
 pub mod task;
 mod tool_params;
+pub mod tool_result;
 
 pub use frame::{Frame, Kind, Message};
 pub use guard::with_guard;

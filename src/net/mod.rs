@@ -11,3 +11,4 @@ mod socket;
 pub mod standard;
 pub mod tls;
 pub mod token_file;
+pub mod webhook;

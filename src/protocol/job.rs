@@ -34,6 +34,7 @@ impl Offer {
             id,
             who,
             tool,
+            user: None,
             model,
             timeout_ms: 0,
             request,
@@ -69,6 +70,8 @@ pub struct Job {
     #[serde(flatten)]
     pub who: Who,
     pub tool: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     pub model: Name,
     pub timeout_ms: u64,
     pub request: Arc<Prompt>,
@@ -98,11 +101,14 @@ pub struct Decision {
     pub reason: Option<String>,
     pub to: Option<Name>,
     pub by: Option<String>,
+    /// From the screen: its rules that matched. If it denies, those that did so come first.
+    #[serde(rename = "screenRules", skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Vec<Name>>,
 }
 
 impl From<Verdict> for Decision {
     fn from(decision: Verdict) -> Self {
-        Self { decision, request: None, answer: None, reason: None, to: None, by: None }
+        Self { decision, request: None, answer: None, reason: None, to: None, by: None, rules: None }
     }
 }
 
@@ -221,6 +227,8 @@ pub enum Undelivered {
     Lost,
     /// The reply is not one that the protocol has.
     Malformed,
+    /// A hook gave no reply. The cause is in Sluice's own words.
+    HookFailed(String),
     /// The job or its reply is over the broker's `max_payload`, which is given.
     TooLarge(usize),
     BrokerDown,

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
 
-use super::reports::{AuditPage, AuditQuery, Changed, Status, UsageQuery, UsageReport};
+use super::audit::{AuditPage, AuditQuery};
+use super::reports::{Changed, Status, UsageQuery, UsageReport};
 use super::store::{DocumentPart, LogPart, RestorePart, StoreMark};
 use crate::domain::{
-    Amount, Change, Controls, ModelPreferences, Name, Pricing, Reason, Refusal, Row, Scope, Tokens, Usd,
+    Amount, Attempt, Change, Controls, Name, Origin, Pricing, Reason, Refusal, Row, Scope, Tokens, Usd,
 };
 
 /// The keeper, in this process or behind NATS. Asking the same thing twice is always safe.
@@ -41,7 +42,8 @@ pub enum AdminRequest {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum KeeperResponse {
-    Admitted(Admitted),
+    /// With the time of the decision.
+    Admitted(Admitted, Timestamp),
     Stored,
     /// The id of the keeper that takes submissions.
     Leader(Name),
@@ -131,10 +133,8 @@ pub struct Admission {
     pub attempt: u32,
     pub previous: Option<Charge>,
     pub models: Vec<Name>,
-    pub preferences: Option<ModelPreferences>,
-    /// Policy must permit each of them.
-    pub tools: Vec<String>,
-    pub prompt_bytes: u64,
+    /// Policy must permit each of them. Those in the row may be cut short.
+    pub origins: Vec<Origin>,
     /// The most that the call can use.
     pub worst: Tokens,
     pub timeout_ms: u64,
@@ -166,6 +166,9 @@ pub struct Allocation {
     pub model: Name,
     pub price: Option<Pricing>,
     pub max_cost: Option<Usd>,
+    /// The better models for which a budget had no room.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Attempt>,
 }
 
 /// What an attempt really used.
@@ -210,7 +213,9 @@ macro_rules! requests {
 }
 
 requests! {
-    admit(admission: Admission) -> Admitted { KeeperRequest::Admit(admission.into()), KeeperResponse::Admitted(admitted) => admitted }
+    admit(admission: Admission) -> (Admitted, Timestamp) {
+        KeeperRequest::Admit(admission.into()), KeeperResponse::Admitted(admitted, time) => (admitted, time)
+    }
     close(closings: Vec<Closing>) -> () { KeeperRequest::Close(closings), KeeperResponse::Stored => () }
     controls(query: ControlsQuery) -> ControlsReport { KeeperRequest::Controls(query), KeeperResponse::Controls(report) => report }
     change(change: Change) -> Changed { KeeperRequest::Admin(AdminRequest::Change(change)), KeeperResponse::Changed(changed) => changed }

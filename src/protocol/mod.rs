@@ -1,5 +1,6 @@
 //! What sidecars, workers and the keeper say to each other, over NATS or within one process.
 
+mod audit;
 mod job;
 mod keeper;
 mod pipeline;
@@ -8,6 +9,7 @@ pub mod rights;
 mod store;
 pub mod subjects;
 
+pub use audit::*;
 pub use job::*;
 pub use keeper::*;
 pub use pipeline::*;

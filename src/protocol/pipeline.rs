@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::store::StoreMark;
-use crate::domain::{Agent, Name, Outcome, Prompt, Refusal, Row, SamplingRules, Tokens, Usd};
+use crate::domain::{Agent, Origin, Outcome, Prompt, Refusal, Row, SamplingRules};
 
 /// Approval, admission, the model call, review and the row. It runs in the keeper's process, so with a
 /// broker no sidecar can leave a step out.
@@ -35,8 +35,8 @@ pub struct Submission {
     /// How often it was submitted before, to a keeper that then went away.
     pub repeats: u32,
     pub rules: SamplingRules,
-    /// The tool, prompt or resource of each call that the request may belong to.
-    pub tools: Vec<String>,
+    /// The calls that the request may belong to.
+    pub origins: Vec<Origin>,
     pub prompt: Arc<Prompt>,
     pub traceparent: Option<String>,
     /// The store that the sidecar last heard of.
@@ -49,7 +49,6 @@ pub struct Finished {
     pub row: Row,
     pub recording: Recording,
     pub steps: Vec<StepTime>,
-    pub spent: Vec<Spent>,
 }
 
 /// What has become of a request's row.
@@ -66,13 +65,7 @@ pub enum Recording {
 impl Finished {
     /// Before any step.
     pub fn refused(row: Row, refusal: impl Into<Refusal>) -> Self {
-        Self {
-            outcome: Err(refusal.into()),
-            row,
-            recording: Recording::LeftToSidecar,
-            steps: Vec::new(),
-            spent: Vec::new(),
-        }
+        Self { outcome: Err(refusal.into()), row, recording: Recording::LeftToSidecar, steps: Vec::new() }
     }
 }
 
@@ -94,12 +87,4 @@ pub struct StepTime {
     pub took: Duration,
     /// Otherwise the request timed out, or was cancelled or stopped, in this step.
     pub is_complete: bool,
-}
-
-/// One model call.
-#[derive(Serialize, Deserialize)]
-pub struct Spent {
-    pub model: Name,
-    pub tokens: Tokens,
-    pub cost: Option<Usd>,
 }

@@ -1,6 +1,5 @@
-//! What the keeper tells operators: the audit record, usage, and its status.
+//! What the keeper tells operators: usage, and its status.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -8,30 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Change, Controls, Ending, Measure, Name, Reason, Row, Scope, Usd};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "event")]
-pub enum Record {
-    #[serde(rename = "agent.sampling")]
-    Sampling(Box<Row>),
-    #[serde(rename = "control.changed")]
-    Control(Change),
-    #[serde(rename = "settings.changed")]
-    Settings(SettingsChange),
-}
-
-/// A keeper has loaded settings that differ from the last that it had.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SettingsChange {
-    pub id: String,
-    pub time: Timestamp,
-    pub file: String,
-    /// Of `agents`, `budgets`, `models`, `policy`, `retention` and `servers`.
-    pub changed: Vec<String>,
-    /// Of each of those as it now is. The settings themselves may hold secrets.
-    pub digests: BTreeMap<String, String>,
-}
+use crate::domain::{Attempt, Controls, Ending, Measure, Name, Row, Scope, Usd, written_as_text};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,40 +18,6 @@ pub struct Changed {
     pub unmatched: Option<String>,
     pub last_used: Option<Timestamp>,
     pub problem: Option<String>,
-}
-
-/// A place in the audit record: a log entry, and an event within it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Cursor(pub u64, pub usize);
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct AuditQuery {
-    pub scope: Scope,
-    /// If set, nothing outside these namespaces is shown.
-    pub namespaces: Option<Vec<Name>>,
-    pub id: Option<String>,
-    pub tool: Option<String>,
-    pub model: Option<Name>,
-    pub outcome: Option<Ending>,
-    pub reason: Option<Reason>,
-    pub since: Option<Timestamp>,
-    pub until: Option<Timestamp>,
-    pub oldest_first: bool,
-    /// Where the page before this one ended.
-    pub cursor: Option<Cursor>,
-    pub limit: usize,
-}
-
-/// A page may be short, or empty, and still have a next one: the work for each is bounded.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AuditPage {
-    pub items: Vec<Record>,
-    pub next_cursor: Option<Cursor>,
-    /// Where records that are stored from now on begin.
-    pub end: Cursor,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,6 +40,8 @@ pub enum Dimension {
     Agent,
     Server,
     Model,
+    Tool,
+    User,
     Day,
     Label(String),
 }
@@ -117,10 +61,16 @@ pub struct Totals {
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub cost_usd: Usd,
-    /// Requests whose tokens are an estimate.
+    /// Model calls whose tokens are an estimate.
     pub estimated: u64,
-    /// Requests that used a model without a price, and so are missing from the cost.
+    /// Calls of a model without a price, which are missing from the cost.
     pub unpriced: u64,
+    /// The part of the input that was read from a provider's cache.
+    #[serde(default)]
+    pub cached_tokens: u64,
+    /// The part of the cost that is an estimate.
+    #[serde(default)]
+    pub estimated_usd: Usd,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -158,29 +108,14 @@ impl StoreSize {
 pub struct BudgetUse {
     pub name: Name,
     pub scope: Scope,
+    /// The budget's `match`, if the scope cannot say all of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counting: Option<String>,
     pub measure: Measure,
     /// Reservations included.
     pub used: f64,
     pub limit: f64,
     pub resets: Timestamp,
-}
-
-impl Record {
-    pub fn id(&self) -> &str {
-        match self {
-            Self::Sampling(row) => &row.id,
-            Self::Control(change) => &change.id,
-            Self::Settings(change) => &change.id,
-        }
-    }
-
-    pub fn time(&self) -> Timestamp {
-        match self {
-            Self::Sampling(row) => row.time,
-            Self::Control(change) => change.time,
-            Self::Settings(change) => change.time,
-        }
-    }
 }
 
 impl BudgetUse {
@@ -190,16 +125,25 @@ impl BudgetUse {
 }
 
 impl Totals {
-    pub fn of(row: &Row) -> Self {
-        let (input_tokens, output_tokens) = (row.input_tokens.unwrap_or(0), row.output_tokens.unwrap_or(0));
+    /// Counts the request, and nothing that it used.
+    pub fn of_request(row: &Row) -> Self {
+        match row.outcome {
+            Ending::Answered => Self { answered: 1, ..Self::default() },
+            Ending::Refused => Self { refused: row.count.unwrap_or(1), ..Self::default() },
+        }
+    }
+
+    pub fn of_attempt(attempt: &Attempt) -> Self {
+        let (tokens, cost_usd) = (attempt.tokens.unwrap_or_default(), attempt.cost_usd.unwrap_or_default());
         Self {
-            answered: (row.outcome == Ending::Answered).into(),
-            refused: if row.outcome == Ending::Refused { row.count.unwrap_or(1) } else { 0 },
-            input_tokens,
-            output_tokens,
-            cost_usd: row.cost_usd.unwrap_or_default(),
-            estimated: row.estimated.into(),
-            unpriced: (row.cost_usd.is_none() && input_tokens.max(output_tokens) > 0).into(),
+            input_tokens: tokens.input,
+            output_tokens: tokens.output,
+            cached_tokens: tokens.cached,
+            cost_usd,
+            estimated_usd: if attempt.estimated { cost_usd } else { Usd::default() },
+            estimated: attempt.estimated.into(),
+            unpriced: (attempt.cost_usd.is_none() && tokens.input.max(tokens.output) > 0).into(),
+            ..Self::default()
         }
     }
 
@@ -211,23 +155,8 @@ impl Totals {
         self.cost_usd = self.cost_usd + other.cost_usd;
         self.estimated += other.estimated;
         self.unpriced += other.unpriced;
-    }
-}
-
-impl FromStr for Cursor {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text
-            .split_once('-')
-            .and_then(|(entry, event)| Some(Self(entry.parse().ok()?, event.parse().ok()?)));
-        parts.ok_or_else(|| format!("{text:?} is not a cursor from an earlier page"))
-    }
-}
-
-impl fmt::Display for Cursor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.0, self.1)
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.estimated_usd = self.estimated_usd + other.estimated_usd;
     }
 }
 
@@ -239,12 +168,14 @@ impl FromStr for Dimension {
         let label = text
             .split_once([':', '='])
             .filter(|(kind, key)| kind.eq_ignore_ascii_case("label") && !key.is_empty());
-        let fixed = [Self::Namespace, Self::Agent, Self::Server, Self::Model, Self::Day];
+        let fixed =
+            [Self::Namespace, Self::Agent, Self::Server, Self::Model, Self::Tool, Self::User, Self::Day];
         let found = label
             .map(|(_, key)| Self::Label(key.into()))
             .or_else(|| fixed.into_iter().find(|fixed| fixed.to_string().eq_ignore_ascii_case(text)));
-        found
-            .ok_or_else(|| format!("{text:?} is not one of: namespace, agent, server, model, day, label:KEY"))
+        found.ok_or_else(|| {
+            format!("{text:?} is not one of: namespace, agent, server, model, tool, user, day, label:KEY")
+        })
     }
 }
 
@@ -255,28 +186,12 @@ impl fmt::Display for Dimension {
             Self::Agent => f.write_str("agent"),
             Self::Server => f.write_str("server"),
             Self::Model => f.write_str("model"),
+            Self::Tool => f.write_str("tool"),
+            Self::User => f.write_str("user"),
             Self::Day => f.write_str("day"),
             Self::Label(key) => write!(f, "label:{key}"),
         }
     }
 }
 
-macro_rules! written_as_text {
-    ($($type:ty),*) => {$(
-        impl TryFrom<String> for $type {
-            type Error = String;
-
-            fn try_from(text: String) -> Result<Self, String> {
-                text.parse()
-            }
-        }
-
-        impl From<$type> for String {
-            fn from(value: $type) -> Self {
-                value.to_string()
-            }
-        }
-    )*};
-}
-
-written_as_text!(Cursor, Dimension);
+written_as_text!(Dimension);

@@ -1,7 +1,10 @@
 //! Approver `screen`: patterns over every text of a prompt or an answer. They catch only crude cases.
 
 mod patterns;
+mod personal;
 mod texts;
+
+use std::cmp::Reverse;
 
 use indexmap::IndexSet;
 use serde_json::value::to_raw_value;
@@ -38,18 +41,21 @@ fn judge(screen: &Screen, job: &Job) -> serde_json::Result<Decision> {
     let mut matched = IndexSet::new();
     texts::visit(&mut subject, &mut |text| apply(&rules, text, &mut matched));
 
+    matched.sort_by_key(|index| Reverse(rules[*index].action));
+    let all = Some(matched.iter().map(|index| rules[*index].name.clone()).collect());
     let names = |action| {
         let rules = matched.iter().map(|index| rules[*index]).filter(|rule| rule.action == action);
         let names: Vec<_> = rules.map(|rule| &*rule.name).collect();
         (!names.is_empty()).then(|| format!("the {stage} matches {}", names.join(", ")))
     };
     if let reason @ Some(_) = names(ScreenAction::Deny) {
-        return Ok(Decision { reason, ..Verdict::Deny.into() });
+        return Ok(Decision { reason, rules: all, ..Verdict::Deny.into() });
     }
     let mut decision = match names(ScreenAction::Escalate) {
         None => Verdict::Allow.into(),
         reason => Decision { reason, to: Some(screen.escalate_to.clone()), ..Verdict::Escalate.into() },
     };
+    decision.rules = all;
     let edit = names(ScreenAction::Redact).map(|_| to_raw_value(&subject)).transpose()?;
     match stage {
         Stage::Prompt => decision.request = edit,

@@ -52,7 +52,7 @@ pub(super) fn of(reply: &Result<impl JobReply, Undelivered>) -> Result<&'static 
         Ok(reply) => reply.outcome(),
         Err(Undelivered::NoWorker) => Err("no_worker"),
         Err(Undelivered::Lost) => Err("lost"),
-        Err(Undelivered::Malformed) => Err("malformed"),
+        Err(Undelivered::Malformed | Undelivered::HookFailed(_)) => Err("malformed"),
         Err(Undelivered::TooLarge(_)) => Err("too_large"),
         Err(Undelivered::BrokerDown) => Err("broker_down"),
     }

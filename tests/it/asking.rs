@@ -10,8 +10,12 @@ use crate::harness::stage::*;
 use crate::harness::{assert_has, assert_lacks};
 use crate::rounds::retry;
 
-const FORM: &str =
-    r#"The MCP server "docs" asks to use a model: 1 message, and an answer of at most 50 tokens."#;
+const FORM: &str = r#"The MCP server "docs" asks to use a model: 1 message, and an answer of at most 50 tokens.
+
+Its prompt follows. Each line that begins with ">" is the server's own words.
+
+As the user:
+> private words"#;
 
 #[tokio::test]
 async fn the_user_of_a_legacy_agent_decides_while_the_call_waits() {

@@ -5,6 +5,7 @@
 use clap::error::ErrorKind;
 use regex::Regex;
 use serde_json::Value;
+use sluice::config::{Flags, Source};
 use sluice::keeper::Policy;
 use sluice::protocol::Job;
 
@@ -48,12 +49,18 @@ fn every_config_loads_without_a_warning() {
 
 #[test]
 fn every_policy_loads() {
-    let folder = Config::new("");
+    let folder = Config::new(
+        "policyFile: policy.cedar
+models: {small: {provider: openai, model: a}, large: {provider: openai, model: b}}
+servers: {docs: {command: docs}}
+agents: {'research/*': {servers: [docs], labels: {tier: gold}}, support/triage: {servers: [docs]}}",
+    );
+    let config = Source::new(Some(&folder.folder().join("sluice.yaml")), Flags::default()).load().unwrap();
     let examples =
         files(&in_repo("examples/policies")).into_iter().map(|file| std::fs::read_to_string(file).unwrap());
     for policy in all_blocks("cedar").into_iter().chain(examples) {
-        Policy::load(&folder.write("policy.cedar", &policy))
-            .unwrap_or_else(|fault| panic!("{policy}\n{fault:#}"));
+        folder.write("policy.cedar", &policy);
+        Policy::of(&config).unwrap_or_else(|fault| panic!("{policy}\n{fault:#}"));
     }
 }
 

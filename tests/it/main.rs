@@ -11,6 +11,7 @@ mod commands;
 mod config;
 mod docs;
 mod doors;
+mod explain;
 mod faults;
 mod gate;
 mod keeper;

@@ -1,4 +1,4 @@
-//! `sluice usage`, `sluice audit` and the console's API over a month of rows.
+//! `sluice usage`, `audit`, `replay` and the console's API over a month of rows.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -6,7 +6,10 @@ use std::time::Instant;
 use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
-use sluice::domain::{Door, Ending, Mode, Name, Row, Usd, Who};
+use serde_json::{Value, json};
+use sluice::domain::{
+    Attempt, AttemptOutcome, CallPlace, Door, Ending, Mode, Name, Origin, PromptShape, Row, Tokens, Usd, Who,
+};
 use sluice::keeper::{self, KeeperSettings};
 use sluice::protocol::Closing;
 use sluice::telemetry::Metrics;
@@ -24,6 +27,8 @@ const ROWS_PER_BATCH: u64 = 100;
 const AGENTS: u64 = 40;
 const SERVERS: u64 = 7;
 const MODELS: u64 = 3;
+const POLICY: &str = r#"permit (principal, action, resource);
+forbid (principal in Namespace::"namespace-1", action, resource == Model::"model-2");"#;
 
 struct Filled {
     target: Target,
@@ -48,7 +53,8 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
         for (query, expected) in queries(rows) {
             let trial = async |filled: &Filled| {
                 let (items, millis) = filled.ask(query).await?;
-                let counted = items.iter().map(|item| item.answered.unwrap_or(1)).sum::<u64>();
+                let counted =
+                    items.iter().map(|item| item.answered.or(item.requests).unwrap_or(1)).sum::<u64>();
                 ensure!(counted == expected, "it counts {counted} requests, not {expected}");
                 Ok(millis)
             };
@@ -73,7 +79,7 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
 }
 
 /// Commands and paths, each with the number of requests that it must find.
-fn queries(rows: u64) -> [(&'static str, u64); 7] {
+fn queries(rows: u64) -> [(&'static str, u64); 8] {
     [
         ("usage --since 31d --by namespace", rows),
         ("usage --since 31d --by agent,server,model", rows),
@@ -83,6 +89,7 @@ fn queries(rows: u64) -> [(&'static str, u64); 7] {
         // These read every row.
         ("audit --agent agent-7", rows / AGENTS),
         ("audit", rows),
+        ("replay --since 31d", rows),
     ]
 }
 
@@ -95,10 +102,34 @@ impl Filled {
             return Ok((serde_json::from_value(reply["items"].take())?, millis));
         }
         let (args, began): (Vec<_>, _) = (query.split(' ').chain(["--json"]).collect(), Instant::now());
-        let lines = self.target.operate(&args).await?;
+        let lines = match args[0] {
+            "replay" => self.target.operate_with(&proposal(), POLICY, &args).await?,
+            _ => self.target.operate(&args).await?,
+        };
         let millis = began.elapsed().as_secs_f64() * 1e3;
         Ok((serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>()?, millis))
     }
+}
+
+/// The keys of a file that has something for each step of a replay to decide: a quota, a cap, policy, listed
+/// prices, and budgets that some requests run into.
+fn proposal() -> Value {
+    let named = |kind: &str, count, keys: Value| {
+        (0..count).map(|number| (format!("{kind}-{number}"), keys.clone())).collect::<Value>()
+    };
+    let models = named("model", MODELS, json!({"provider": "openai", "model": "gpt-6-luna"}));
+    let names: Vec<_> = (0..MODELS).map(|number| format!("model-{number}")).collect();
+    json!({
+        "defaults": {"sampling": "auto", "maxPerCall": 4, "maxTokens": 150, "models": names},
+        "user": {"header": "X-User"},
+        "servers": named("server", SERVERS, json!({"command": "unused"})),
+        "models": models,
+        "budgets": [
+            {"name": "all", "window": "month", "usd": 1000},
+            {"name": "agents", "per": "agent", "window": "day", "tokens": 400_000},
+            {"name": "users", "per": "user", "window": "hour", "requests": 100},
+        ],
+    })
 }
 
 impl AsRef<Variant> for Filled {
@@ -107,10 +138,11 @@ impl AsRef<Variant> for Filled {
     }
 }
 
-/// A line of totals, or one row.
+/// A line of totals, a replay's report, or one row.
 #[derive(Deserialize)]
 struct Item {
     answered: Option<u64>,
+    requests: Option<u64>,
 }
 
 /// Through one more keeper on the target's store, as another replica would write them.
@@ -138,6 +170,23 @@ fn closing(agent: u64, index: u64, time: Timestamp) -> Closing {
     };
     let labels = BTreeMap::from([("team".into(), name("team", agent % 8).to_string())]);
     let mut row = Row { time, labels, outcome: Ending::Answered, ..Row::new(who, Door::Request, Mode::Auto) };
-    row.charge(&name("model", index % MODELS), 500 + index, 100, Some(Usd(700 + index)), false);
+    let (input, worst_tokens) = (500 + index, 2000 + agent * ROWS_PER_BATCH + index);
+    row.set_origins(&[Origin { tool: "work".into(), user: Some(format!("user-{}", index % 25)) }]);
+    row.set_call(CallPlace {
+        id: row.id[..CallPlace::ID_LENGTH].into(),
+        number: 1 + index as u32 % 5,
+        possible_calls: 1,
+    });
+    (row.messages, row.max_tokens_requested, row.max_tokens_applied) = (Some(1), Some(200), Some(200));
+    let hinted = [(name("model", index % MODELS), 0)].into();
+    row.shape =
+        Some(PromptShape { bytes: worst_tokens - 80, worst_tokens, hinted, ..PromptShape::default() });
+    row.admission_time = Some(time);
+    let answered = Attempt::new(name("model", index % MODELS), AttemptOutcome::Answered);
+    row.add_attempt(answered.billed(
+        Tokens { input, output: 100, ..Tokens::default() },
+        Some(Usd(700 + index)),
+        false,
+    ));
     row.into()
 }

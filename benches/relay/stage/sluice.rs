@@ -73,6 +73,20 @@ impl Sluice {
         Self { home: home.into(), file: home.join("sluice.yaml") }
     }
 
+    pub(super) fn with_other_file(
+        self,
+        mut keys: Value,
+        nats: Option<&str>,
+        policy: &str,
+    ) -> anyhow::Result<Self> {
+        let file = self.home.join("other.yaml");
+        keys["policyFile"] = "other.cedar".into();
+        nats.inspect(|url| keys["nats"] = json!({"url": url}));
+        std::fs::write(self.home.join("other.cedar"), policy)?;
+        std::fs::write(&file, keys.to_string())?;
+        Ok(Self { file, ..self })
+    }
+
     pub(super) async fn proxy(&self, agent: &str) -> anyhow::Result<(Process, Url)> {
         let mut process =
             self.start(&["proxy", "--agent", agent, "--listen", ANY_PORT, "--admin", ANY_PORT])?;

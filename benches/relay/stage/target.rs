@@ -81,6 +81,19 @@ impl Target {
         Sluice::at(self.folder.path()).output(args).await
     }
 
+    /// The same, by a file that has these keys and this policy in place of its own.
+    pub(crate) async fn operate_with(
+        &self,
+        keys: &serde_json::Value,
+        policy: &str,
+        args: &[&str],
+    ) -> anyhow::Result<Vec<u8>> {
+        Sluice::at(self.folder.path())
+            .with_other_file(keys.clone(), self.nats_url.as_deref(), policy)?
+            .output(args)
+            .await
+    }
+
     /// Another connection to where this Sluice keeps its record.
     pub(crate) async fn store(&self) -> anyhow::Result<Arc<dyn Store>> {
         Ok(match &self.nats_url {

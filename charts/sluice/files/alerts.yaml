@@ -73,6 +73,20 @@ groups:
           summary: "Budget {{ $labels.budget }} is over 90% used."
           runbook: Run `sluice status` and `sluice usage` to see who spends it; raise it, or stop that server.
 
+      - alert: SluiceBudgetWarning
+        expr: max by (budget) (sluice_budget_warning) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Budget {{ $labels.budget }} has reached its warnAt."
+          runbook: Run `sluice status` to see whose share it is, and `sluice replay` to try a higher limit.
+
+      - alert: SluiceBudgetWarning
+        expr: max by (budget) (sluice_budget_warning) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Budget {{ $labels.budget }} has reached its warnAt."
+          runbook: Run `sluice status` to see whose share it is, and `sluice replay` to try a higher limit.
+
       - alert: SluiceRefusalSurge
         # A server that is off or stopped is meant to be refused, and one that cancels refuses itself.
         expr: |

@@ -8,7 +8,7 @@ use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::messages::{Event, Update};
-use crate::domain::{Agent, AskError, AskKind, Question, Reason, Refusal, Reply};
+use crate::domain::{Agent, AskError, AskKind, Question, Refusal, Reply};
 use crate::protocol::{Caller, Step};
 
 /// Without a poll, after which the sidecar counts as gone.
@@ -59,7 +59,7 @@ impl RemoteCaller {
                 let _ = state.question.take_if(|_| is_current)?.1.send(reply);
             }
             Update::Cancel => self.cancel(Refusal::cancelled()),
-            Update::Abandon => self.cancel(lost()),
+            Update::Abandon => self.cancel(Refusal::lost()),
         }
         None
     }
@@ -77,17 +77,13 @@ impl RemoteCaller {
     /// Ends a run that waits for approval, which another keeper can ask for again.
     pub(super) fn hand_back_if_unspent(&self) {
         if self.state.lock().step == Step::Approval {
-            self.cancel(lost());
+            self.cancel(Refusal::lost());
         }
     }
 
     fn cancel(&self, refusal: Refusal) {
         self.cancellation.send_modify(|first| *first = first.take().or(Some(refusal)));
     }
-}
-
-fn lost() -> Refusal {
-    Refusal::new(Reason::Lost, "its sidecar and the keeper lost touch")
 }
 
 #[async_trait]
@@ -119,8 +115,10 @@ impl Caller for RemoteCaller {
         let mut cancellation = self.cancellation.subscribe();
         loop {
             let give_up = self.state.lock().polled + POLL_TIMEOUT;
-            if let Some(refusal) =
-                cancellation.borrow_and_update().clone().or_else(|| (give_up <= Instant::now()).then(lost))
+            if let Some(refusal) = cancellation
+                .borrow_and_update()
+                .clone()
+                .or_else(|| (give_up <= Instant::now()).then(Refusal::lost))
             {
                 return refusal;
             }

@@ -149,9 +149,9 @@ impl Server {
                 return Err(KeeperFault::Silent);
             }
             // That code is for rows alone.
-            Err(Refusal { reason: reason @ Reason::Lost, .. }) => {
-                *reason = Reason::Unavailable;
-                finished.row.end(Some(Reason::Unavailable));
+            Err(refusal @ Refusal { reason: Reason::Lost, .. }) => {
+                refusal.reason = Reason::Unavailable;
+                finished.row.end(Some(refusal));
             }
             _ => {}
         }
@@ -185,7 +185,7 @@ impl Server {
             && let Event::Finished(mut finished) = event
         {
             finished.outcome = Err(Refusal::over_payload(self.client.max_payload()));
-            finished.row.end(Some(Reason::TooLarge));
+            finished.row.end(finished.outcome.as_ref().err());
             self.send(reply_to, &Event::Finished(finished)).await;
         }
     }

@@ -6,16 +6,16 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
 
-use crate::config::{Config, DEFAULT_ADMIN_PORT, Endpoint, Flags, Model, Nats, Provider, Template};
-use crate::domain::Name;
+use crate::config::{Config, DEFAULT_ADMIN_PORT, Endpoint, Flags, Model, Nats, Provider, Rules, Template};
+use crate::domain::{Mode, Name};
 
 pub(super) const CONFIG_FILE: &str = "sluice.yaml";
 pub(super) const TOKEN_FILE: &str = "nats-token";
 pub(super) const CA_FILE: &str = "nats-ca.pem";
 
 /// Any other key passes through, so that a new setting of the proxy needs no change here.
-const OF_OTHER_ROLES: [&str; 7] =
-    ["agents", "callout", "injector", "policyFile", "retention", "screen", "stateDir"];
+const OF_OTHER_ROLES: [&str; 8] =
+    ["agents", "callout", "hooks", "injector", "policyFile", "retention", "screen", "stateDir"];
 
 pub(super) struct Part {
     pub(super) text: String,
@@ -63,19 +63,30 @@ impl Part {
         // The kubelet probes the pod's address.
         part["admin"] = format!("{}:{admin_port}", Ipv4Addr::UNSPECIFIED).into();
         part["nats"] = broker(nats)?;
-        part["servers"] =
-            servers.iter().map(|name| (name.to_string(), file["servers"][&**name].clone())).collect();
+        let rules = |name: &Name| {
+            config
+                .servers
+                .get(name)
+                .map(|server| (server.rules.clone(), config.rules_for(namespace, agent, server)))
+        };
+        let server = |name: &Name| {
+            let mut keys = file["servers"][&**name].clone();
+            rules(name)
+                .filter(|(own, tightened)| own != tightened)
+                .inspect(|(_, tightened)| write_rules(tightened, &mut keys));
+            (name.to_string(), keys)
+        };
+        part["servers"] = servers.iter().map(server).collect();
         part["models"] = models(config, &file["models"]);
-        if let Some(access) = config.access(namespace, agent) {
-            part["agents"] =
-                json!({format!("{namespace}/{agent}"): {"servers": servers, "labels": access.labels}});
+        if config.agent_patterns().is_some() {
+            part["agents"] = json!({format!("{namespace}/{agent}"): {"servers": servers, "labels": config.labels(namespace, agent)}});
         }
 
         let text = format!("{part:#}");
         let read =
             Config::parse(&text, None, &Flags::default()).context("the sidecar's settings would not load")?;
         for (name, server) in &read.servers {
-            let is_same = config.servers.get(name).is_some_and(|whole| whole.rules == server.rules);
+            let is_same = rules(name).is_some_and(|(_, tightened)| tightened == server.rules);
             ensure!(is_same, "the sidecar would get other rules for server `{name}` than the file gives");
         }
         let stdio_server =
@@ -108,6 +119,21 @@ fn servers(config: &Config, namespace: &Name, agent: &Name, only: Option<&str>) 
         })
     };
     only.split(',').map(find).collect()
+}
+
+/// Those that `agents` can tighten. The sidecar's own `agents` has only one entry, with no rules.
+fn write_rules(rules: &Rules, keys: &mut Value) {
+    keys["sampling"] = json!(rules.mode);
+    keys["maxTokens"] = json!(rules.max_tokens);
+    keys["maxPerCall"] = json!(rules.max_per_call);
+    keys["maxEmbeddingsPerCall"] = json!(rules.max_embeddings_per_call);
+    keys["timeout"] = json!(format!("{}ms", rules.timeout.as_millis()));
+    keys["models"] = json!(rules.models);
+    keys["allow"] = json!(rules.allow);
+    keys["reviewers"] = json!(rules.reviewers);
+    if rules.mode != Mode::Auto {
+        keys["approvers"] = json!(rules.approvers);
+    }
 }
 
 /// All that the gate asks about a model: its kind, what it accepts, and whether a worker or a peer answers. The

@@ -66,11 +66,7 @@ fn server_input(call: &ApiCall) -> Result<(Arc<Server>, Scope, Input), ApiError>
     let server = call.console.config.now().servers.get(call.id()).cloned();
     let (server, mut input) =
         (server.ok_or_else(|| ApiError::missing("No server has this name."))?, call.input()?);
-    let scope = Scope {
-        namespace: input.take("namespace")?,
-        agent: input.take("agent")?,
-        server: Some(server.name.clone()),
-    };
+    let scope = Scope { server: Some(server.name.clone()), ..input.agent()? };
     Ok((server, scope, input))
 }
 

@@ -40,11 +40,18 @@ impl Input {
     }
 
     pub(super) fn scope(&mut self) -> Result<Scope, ApiError> {
-        Ok(Scope {
-            namespace: self.take("namespace")?,
-            agent: self.take("agent")?,
-            server: self.take("server")?,
-        })
+        Ok(Scope { server: self.take("server")?, user: self.take("user")?, ..self.agent()? })
+    }
+
+    /// From `namespace` and `agent`.
+    pub(super) fn agent(&mut self) -> Result<Scope, ApiError> {
+        let scope = Scope { namespace: self.take("namespace")?, ..Scope::default() };
+        match self.take::<String>("agent")? {
+            Some(agent) => {
+                scope.with_agent(&agent).map_err(|fault| ApiError::invalid(format!("`agent`: {fault}")))
+            }
+            None => Ok(scope),
+        }
     }
 
     /// From `for`, a length of time, or from `until`.

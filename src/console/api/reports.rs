@@ -8,7 +8,7 @@ use serde_json::json;
 use super::call::ApiCall;
 use super::reply::{ApiResult, list};
 use crate::console::error::ApiError;
-use crate::protocol::{AuditQuery, Dimension, Totals, UsageQuery};
+use crate::protocol::{AuditQuery, Dimension, Stored, Totals, UsageQuery};
 
 const AUDIT_PAGE: usize = 50;
 const MAX_DIMENSIONS: usize = 16;
@@ -31,7 +31,7 @@ pub(super) async fn audit(call: ApiCall) -> ApiResult {
     };
     input.finish()?;
     let page = call.console.keeper.audit(query).await?;
-    list(page.items, page.next_cursor.map(String::from))
+    list(page.items.into_iter().map(|Stored(_, record)| record), page.next_cursor.map(String::from))
 }
 
 pub(super) async fn usage(call: ApiCall) -> ApiResult {

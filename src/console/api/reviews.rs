@@ -98,7 +98,10 @@ pub(super) async fn decide(call: ApiCall) -> ApiResult {
         return Err(ApiError::invalid("`escalate` and `to` go together."));
     }
     let by = Some(call.user.name.clone());
-    call.console.inbox.decide(&review, Decision { decision, request, answer, reason, to, by }).await?;
+    call.console
+        .inbox
+        .decide(&review, Decision { decision, request, answer, reason, to, by, rules: None })
+        .await?;
     reply(&json!({"ok": true}))
 }
 

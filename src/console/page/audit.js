@@ -42,9 +42,14 @@ function row(record) {
     const changed = badge(`${record.changed.join(", ")} changed`, "accent");
     return [details(record), null, null, changed, h("div.muted", visible(record.file)), null, null, null];
   }
+  if (record.event === "budget.warning") {
+    const full = badge(`budget ${record.budget} at ${Math.floor((record.used / record.limit) * 100)}%`, "warn");
+    return [details(record), agentOf(record), record.server, full, null, null, null, null];
+  }
   const target = [
     h("b", record.server ?? "all servers"),
     record.tool && h("div.muted", visible(record.tool)),
+    record.user && h("div.muted", "for ", visible(record.user)),
   ];
   const start = [details(record), agentOf(record), h("div", target)];
   if (record.event === "control.changed") {
@@ -62,7 +67,11 @@ function row(record) {
   const merged = record.count ? ` (${count(record.count)} requests)` : "";
   return [
     ...start,
-    record.reason ? badge(`refused: ${record.reason}${merged}`, "warn") : badge("answered", "good"),
+    h(
+      "div",
+      record.reason ? badge(`refused: ${record.reason}${merged}`, "warn") : badge("answered", "good"),
+      record.cause && h("div.muted", visible(record.cause)),
+    ),
     record.decisions.length > 0 && h("div", record.decisions.map(decided)),
     record.model,
     hasRun && `${record.estimated ? "~" : ""}${count(record.inputTokens + record.outputTokens)}`,

@@ -65,13 +65,13 @@ export function controlsPage(onChange) {
     });
 
   /** @param {Scope} scope */
-  const resume = ({ namespace, agent, server }) =>
+  const resume = ({ namespace, agent, server, user }) =>
     dialog({
-      title: `Resume ${scopeOf({ namespace, agent, server })}`,
-      text: !namespace && !agent && !server && "This lifts every other stop too.",
+      title: `Resume ${scopeOf({ namespace, agent, server, user })}`,
+      text: !namespace && !agent && !server && !user && "This lifts every other stop too.",
       fields: reason(),
       label: "Resume",
-      submit: send("DELETE", "stop", { namespace, agent, server }),
+      submit: send("DELETE", "stop", { namespace, agent, server, user }),
     });
 
   /** @param {Server} server */

@@ -47,6 +47,8 @@ export function agentOf({ namespace, agent }) {
 
 /** @param {Scope} scope */
 export function scopeOf(scope) {
-  if (!scope.namespace && !scope.agent && !scope.server) return "everything";
-  return scope.server ? `${agentOf(scope)} → ${scope.server}` : agentOf(scope);
+  const user = scope.user === "" ? "calls with no user" : scope.user && `user ${scope.user}`;
+  if (!scope.namespace && !scope.agent && !scope.server) return user ?? "everything";
+  const names = scope.server ? `${agentOf(scope)} → ${scope.server}` : agentOf(scope);
+  return user ? `${names}, ${user}` : names;
 }

@@ -18,9 +18,10 @@ interface Scope {
   namespace?: string;
   agent?: string;
   server?: string;
+  user?: string;
 }
 
-type Who = Required<Scope>;
+type Who = Required<Omit<Scope, "user">>;
 
 interface Changed extends Scope {
   id: string;
@@ -58,7 +59,9 @@ type Row = Who & {
   time: string;
   tool: string | null;
   outcome: "answered" | "refused";
+  user?: string;
   reason: string | null;
+  cause?: string;
   model: string | null;
   estimated: boolean;
   costUsd: number | null;
@@ -70,7 +73,8 @@ type Row = Who & {
 type AuditRecord =
   | (Row & { event: "agent.sampling" })
   | (Change & { event: "control.changed"; tool?: string | null; sampling?: Mode })
-  | { event: "settings.changed"; id: string; time: string; file: string; changed: string[] };
+  | { event: "settings.changed"; id: string; time: string; file: string; changed: string[] }
+  | (Scope & { event: "budget.warning"; id: string; time: string; budget: string; used: number; limit: number });
 
 interface Totals {
   answered: number;
@@ -88,6 +92,8 @@ type UsageLine = Totals & { day: string } & Partial<Record<Dimension, string>>;
 interface Budget {
   name: string;
   scope: Scope;
+  /** Its `match`, if the scope cannot say all of it. */
+  counting?: string;
   measure: Measure;
   used: number;
   limit: number;

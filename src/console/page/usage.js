@@ -5,6 +5,7 @@ import { chart } from "./chart.js";
 import { empty, h, heading, loader, table } from "./dom.js";
 import { count, scopeOf, until, usd } from "./format.js";
 import { select, valuesOf } from "./forms.js";
+import { visible } from "./hidden.js";
 
 const DAY_MS = 86_400_000;
 const MAX_LINES = 100;
@@ -47,7 +48,8 @@ function tiles(sum) {
 }
 
 /** @param {Budget} budget */
-function budget({ name, scope, measure, used, limit, resets }) {
+function budget({ name, scope, counting, measure, used, limit, resets }) {
+  const counted = [scopeOf(scope), counting].filter(Boolean).join(", within ");
   const share = limit > 0 ? used / limit : 1;
   const amount =
     measure === "usd" ? `${usd(used)} of ${usd(limit)}` : `${count(used)} of ${count(limit)} ${measure}`;
@@ -55,7 +57,7 @@ function budget({ name, scope, measure, used, limit, resets }) {
     "li",
     h(
       "span.line",
-      h("span.clip", h("b", name), " ", h("span.muted", scopeOf(scope))),
+      h("span.clip", h("b", name), " ", h("span.muted", visible(counted))),
       h("b", `${Math.floor(share * 100)}%`),
     ),
     h(`progress.${share >= 1 ? "bad" : share >= 0.8 ? "warn" : "accent"}`, {

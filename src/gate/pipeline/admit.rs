@@ -6,29 +6,23 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{Instant, sleep};
 
-use super::attempt::Attempt;
+use super::attempt::OpenAttempt;
 use super::run::Run;
-use crate::domain::{ModelPreferences, Name, Prompt, Reason, Refusal, Row, Tokens};
+use crate::domain::{Name, Origin, Reason, Refusal, Row};
 use crate::limits::KeeperRetry;
 use crate::limits::backoff::{doubling, jitter};
 use crate::protocol::{Admission, Admitted, Allocation, KeeperFault, Taken};
 
 /// Between the admissions of a request that waits for room in a budget.
 const BUDGET_POLL: ExponentialBuilder = doubling(Duration::from_millis(5), Duration::from_millis(250));
-/// A peer writes hints and names tools, and they must fit in a message to the keeper.
-const MAX_HINTS: usize = 32;
-const MAX_HINT_BYTES: usize = 256;
+/// A peer names tools, and they wait in the keeper's queue.
 const MAX_TOOL_BYTES: usize = 64 << 10;
 
 impl Run<'_> {
     /// What would be granted now, with nothing reserved. `None` if it would have to wait.
-    pub(super) async fn dry_run(
-        &mut self,
-        prompt: &Prompt,
-        models: &[Name],
-    ) -> Result<Option<Allocation>, Refusal> {
+    pub(super) async fn dry_run(&mut self, models: &[Name]) -> Result<Option<Allocation>, Refusal> {
         self.awaited = "the keeper".into();
-        match self.ask_keeper(prompt, prompt.worst_tokens(), models, 0).await? {
+        match self.ask_keeper(models, 0).await? {
             Admitted::Granted(allocation) => Ok(Some(allocation)),
             Admitted::Wait(_) => Ok(None),
             Admitted::Refused(refusal) => Err(refusal),
@@ -36,21 +30,15 @@ impl Run<'_> {
     }
 
     /// Reserves the worst case with one of `models`. Set `taken` once a worker may have started.
-    pub(super) async fn admit(
-        &mut self,
-        prompt: &Prompt,
-        models: &[Name],
-        taken: Taken,
-    ) -> Result<Name, Refusal> {
+    pub(super) async fn admit(&mut self, models: &[Name], taken: Taken) -> Result<Name, Refusal> {
         (self.attempts, self.awaited) = (self.attempts + 1, "the keeper".into());
         let (mut delays, mut permit) = (BUDGET_POLL.build(), None);
-        let worst = prompt.worst_tokens();
         loop {
-            match self.ask_keeper(prompt, worst, models, self.attempts).await? {
-                Admitted::Granted(allocation) => {
+            match self.ask_keeper(models, self.attempts).await? {
+                Admitted::Granted(mut allocation) => {
+                    allocation.skipped.drain(..).for_each(|skipped| self.row.add_attempt(skipped));
                     let model = allocation.model.clone();
-                    self.row.model = Some(model.clone());
-                    self.attempt = Some(Attempt { allocation, worst, taken });
+                    self.attempt = Some(OpenAttempt { allocation, worst: self.row.worst_tokens(), taken });
                     return Ok(model);
                 }
                 Admitted::Refused(refusal) => return Err(refusal),
@@ -63,19 +51,8 @@ impl Run<'_> {
         }
     }
 
-    async fn ask_keeper(
-        &self,
-        prompt: &Prompt,
-        worst: Tokens,
-        models: &[Name],
-        attempt: u32,
-    ) -> Result<Admitted, Refusal> {
-        if self.tools.iter().map(String::len).sum::<usize>() > MAX_TOOL_BYTES {
-            return Err(Refusal::new(
-                Reason::TooLarge,
-                "the names of the calls that it may belong to are over 64 KiB",
-            ));
-        }
+    async fn ask_keeper(&mut self, models: &[Name], attempt: u32) -> Result<Admitted, Refusal> {
+        check_origins(self.origins)?;
         let ask = || async {
             let admission = Admission {
                 row: Row { duration_ms: self.elapsed_ms(), ..self.row.clone() },
@@ -84,17 +61,15 @@ impl Run<'_> {
                 attempt,
                 previous: self.charge,
                 models: models.to_vec(),
-                preferences: prompt.model_preferences.as_ref().map(bounded),
-                tools: self.tools.to_vec(),
-                prompt_bytes: prompt.bytes(),
-                worst,
+                origins: self.origins.to_vec(),
+                worst: self.row.worst_tokens(),
                 timeout_ms: self.deadline.saturating_duration_since(Instant::now()).as_millis() as u64,
             };
             let was_reserved = self.may_be_reserved.fetch_or(attempt > 0, Ordering::Relaxed);
             let admitted = self.pipeline.keeper.admit(admission).await;
             if !matches!(
                 admitted,
-                Ok(Admitted::Granted(_)) | Err(KeeperFault::Silent | KeeperFault::Store(_))
+                Ok((Admitted::Granted(_), _)) | Err(KeeperFault::Silent | KeeperFault::Store(_))
             ) {
                 self.may_be_reserved.store(was_reserved, Ordering::Relaxed);
             }
@@ -102,15 +77,24 @@ impl Run<'_> {
         };
         let retry =
             if self.config.nats.is_some() { KeeperRetry::ADMISSION } else { KeeperRetry::EMBEDDED_ADMISSION };
-        Ok(retry.run(ask).await?)
+        let (admitted, time) = retry.run(ask).await?;
+        if attempt <= 1 {
+            self.row.admission_time = Some(time);
+        }
+        Ok(admitted)
     }
 }
 
-fn bounded(preferences: &ModelPreferences) -> ModelPreferences {
-    let hints = preferences
-        .hints
-        .iter()
-        .flatten()
-        .filter(|hint| hint.name.as_ref().is_some_and(|name| name.len() <= MAX_HINT_BYTES));
-    ModelPreferences { hints: Some(hints.take(MAX_HINTS).cloned().collect()), ..*preferences }
+fn check_origins(origins: &[Origin]) -> Result<(), Refusal> {
+    if origins.iter().map(|origin| origin.tool.len()).sum::<usize>() > MAX_TOOL_BYTES {
+        let cause = "the names of the calls that it may belong to are over 64 KiB";
+        return Err(Refusal::new(Reason::TooLarge, cause));
+    }
+    // Stops and budgets go by the users in the row, so it must have them all.
+    if origins.len() > Row::MAX_CANDIDATES && origins.iter().any(|origin| origin.user.is_some()) {
+        let cause =
+            format!("it may belong to calls of over {} pairs of a tool and a user", Row::MAX_CANDIDATES);
+        return Err(Refusal::new(Reason::Overloaded, cause));
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@ impl Run<'_> {
     /// No answer is released before its row is stored.
     pub(super) async fn close_request(mut self, mut outcome: Outcome) -> Finished {
         self.account(Billed::For(Usage::default()));
-        self.row.end(outcome.as_ref().err().map(|refusal| refusal.reason));
+        self.row.end(outcome.as_ref().err());
         self.row.duration_ms = self.elapsed_ms();
         // The sidecar may go on with another keeper, and then a row would end the request there.
         let is_handed_back = self.row.reason == Some(Reason::Lost) && !self.may_be_reserved();
@@ -24,10 +24,10 @@ impl Run<'_> {
             recording = if stored.is_ok() { Recording::Stored } else { Recording::Unconfirmed };
             if let (Ok(_), Err(fault)) = (&outcome, stored) {
                 let refusal = Refusal::from(fault);
-                self.row.end(Some(refusal.reason));
+                self.row.end(Some(&refusal));
                 outcome = Err(refusal);
             }
         }
-        Finished { outcome, row: self.row, recording, steps: self.times.take(), spent: self.spent }
+        Finished { outcome, row: self.row, recording, steps: self.times.take() }
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::LocalPipeline;
-use crate::domain::{Controls, Scope, Stage, Verdict, Who};
+use crate::domain::{Controls, Origin, Scope, Stage, Verdict, Who};
 use crate::protocol::{ControlsQuery, Decision};
 
 /// While the view shows a grant that the keeper does not confirm.
@@ -15,7 +15,7 @@ const RETRY: Duration = Duration::from_millis(500);
 pub(super) struct Grants<'a> {
     pub(super) pipeline: &'a LocalPipeline,
     pub(super) who: Who,
-    pub(super) tools: &'a [String],
+    pub(super) origins: &'a [Origin],
     pub(super) stage: Stage,
 }
 
@@ -40,7 +40,7 @@ impl Grants<'_> {
     }
 
     fn among(&self, controls: &Controls, now: Timestamp) -> Option<Decision> {
-        let grant = controls.grant(&self.who, self.tools, self.stage, now)?;
+        let grant = controls.grant(&self.who, self.origins, self.stage, now)?;
         Some(Decision {
             by: Some(format!("{:.100} (grant {:.8})", grant.by, grant.id)),
             ..Verdict::Allow.into()

@@ -4,6 +4,7 @@ mod admit;
 mod attempt;
 mod batches;
 mod close;
+mod form;
 mod grants;
 mod model_call;
 mod peer_model;

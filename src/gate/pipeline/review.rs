@@ -33,7 +33,13 @@ impl Reviewed {
     }
 
     fn denied(&self, cause: String) -> Refusal {
-        Refusal::new(if self.answer.is_some() { Reason::AnswerDenied } else { Reason::Denied }, cause)
+        let reason = if self.answer.is_some() { Reason::AnswerDenied } else { Reason::Denied };
+        Refusal::new(reason, cause).by(self.list())
+    }
+
+    /// The key that names who is asked.
+    fn list(&self) -> &'static str {
+        if self.answer.is_some() { "reviewers" } else { "approvers" }
     }
 }
 
@@ -41,6 +47,7 @@ impl Run<'_> {
     /// `allocation` is what would be granted now, if that is known.
     pub(super) async fn approve(
         &mut self,
+        approvers: &[Name],
         prompt: Arc<Prompt>,
         allocation: Option<Allocation>,
     ) -> Result<Arc<Prompt>, Refusal> {
@@ -51,7 +58,7 @@ impl Run<'_> {
             prompt,
             answer: None,
         };
-        self.ask_each(&self.rules.approvers, &mut item).await?;
+        self.ask_each(approvers, &mut item).await?;
         Ok(item.prompt)
     }
 
@@ -75,7 +82,10 @@ impl Run<'_> {
             let (decision, stage) = (self.ask_approver(&approver, item, why).await?, item.stage());
             let edited = decision.decision != Verdict::Deny && self.apply_edit(&approver, &decision, item)?;
             let by = decision.by.map(|by| by.chars().take(Decided::MAX_BY_LENGTH).collect());
+            let rules = decision.rules.filter(|_| &*approver == SCREEN_APPROVER).unwrap_or_default();
+            let denying_rule = rules.first().cloned();
             self.row.decisions.push(Decided {
+                rules: rules.into_iter().take(Decided::MAX_RULES).collect(),
                 stage,
                 approver: approver.clone(),
                 by,
@@ -86,7 +96,12 @@ impl Run<'_> {
             match (decision.decision, decision.to) {
                 (Verdict::Allow, _) => {}
                 (Verdict::Deny, _) => {
-                    return Err(Refusal { note, ..item.denied(format!("`{approver}` denied the {stage}")) });
+                    let mut refusal = item.denied(format!("`{approver}` denied the {stage}"));
+                    if let Some(rule) = denying_rule {
+                        refusal =
+                            refusal.with_detail(format!("rule `{rule}`")).by(format!("screen.rules.{rule}"));
+                    }
+                    return Err(Refusal { note, ..refusal });
                 }
                 (Verdict::Escalate, Some(to)) if escalations < MAX_ESCALATIONS => {
                     escalations += 1;
@@ -117,7 +132,7 @@ impl Run<'_> {
             if self.caller.can(AskKind::Form) {
                 self.has_asked_user = true;
             }
-            return user::ask(self.caller, &self.row.who.server, &item.prompt, why.is_some()).await;
+            return user::ask(self.caller, &self.row.who.server, &item.prompt, why.as_deref()).await;
         }
         let mut offer = self.offer(approver, item.prompt.clone(), &item.model);
         offer.job.max_cost_usd = item.max_cost;
@@ -133,7 +148,7 @@ impl Run<'_> {
         }
         // Under a grant nobody is asked, and one that is made later ends the wait.
         let who = self.row.who.clone();
-        let grants = Grants { pipeline: self.pipeline, who, tools: self.tools, stage: item.stage() };
+        let grants = Grants { pipeline: self.pipeline, who, origins: self.origins, stage: item.stage() };
         if let Some(decision) = grants.now().await {
             return Ok(decision);
         }
@@ -157,10 +172,15 @@ impl Run<'_> {
                     return Err(Refusal::new(
                         Reason::NoApprover,
                         format!("no approver `{approver}` is running"),
-                    ));
+                    )
+                    .by(item.list()));
                 }
                 Err(Undelivered::Malformed) => {
                     return Err(item.denied(format!("`{approver}` replied with no valid decision")));
+                }
+                Err(Undelivered::HookFailed(cause)) => {
+                    let refusal = item.denied(format!("`{approver}` gave no decision"));
+                    return Err(refusal.with_detail(cause).by(format!("hooks.{approver}")));
                 }
                 Err(Undelivered::TooLarge(limit)) => return Err(Refusal::over_payload(limit)),
                 Err(Undelivered::BrokerDown) => return Err(Refusal::from(KeeperFault::BrokerDown)),
@@ -181,9 +201,9 @@ impl Run<'_> {
                 let edit = content::cost(edit)
                     .and_then(|_| content::read(edit))
                     .and_then(|prompt| self.accept(prompt, &item.prompt));
-                let edit = edit.map_err(|refusal| Refusal {
-                    cause: format!("as `{approver}` edited it, {}", refusal.cause),
-                    ..refusal
+                let edit = edit.map_err(|refusal| {
+                    let cause = format!("as `{approver}` edited it, {}", refusal.cause);
+                    Refusal { cause, ..refusal }.by(item.list())
                 })?;
                 Ok(std::mem::replace(&mut item.prompt, edit) != item.prompt)
             }

@@ -7,18 +7,18 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::LocalPipeline;
-use super::attempt::{Attempt, Billed};
+use super::attempt::{Billed, OpenAttempt};
 use crate::config::Config;
-use crate::domain::{Amount, Name, Prompt, Reason, Refusal, Row, SamplingRules};
+use crate::domain::{Attempt, AttemptOutcome, Name, Origin, Prompt, Reason, Refusal, Row, SamplingRules};
 use crate::gate::content;
 use crate::gate::step_times::StepTimes;
-use crate::protocol::{Allocation, Caller, Charge, Holder, Offer, Spent, StoreMark, Taken, Usage};
+use crate::protocol::{Allocation, Caller, Charge, Holder, Offer, StoreMark, Taken, Usage};
 
 pub(super) struct Run<'a> {
     pub(super) pipeline: &'a LocalPipeline,
     pub(super) config: &'a Config,
     pub(super) rules: &'a SamplingRules,
-    pub(super) tools: &'a [String],
+    pub(super) origins: &'a [Origin],
     pub(super) caller: &'a dyn Caller,
     pub(super) times: &'a StepTimes<'a>,
     pub(super) traceparent: Option<String>,
@@ -30,10 +30,9 @@ pub(super) struct Run<'a> {
     /// Filled in as the steps go, so that it is true wherever they end.
     pub(super) row: Row,
     pub(super) attempts: u32,
-    pub(super) attempt: Option<Attempt>,
+    pub(super) attempt: Option<OpenAttempt>,
     /// What the last attempt that has ended used.
     pub(super) charge: Option<Charge>,
-    pub(super) spent: Vec<Spent>,
     started: Instant,
     /// The time that the request had taken before this run.
     earlier_ms: u64,
@@ -49,7 +48,7 @@ impl<'a> Run<'a> {
         pipeline: &'a LocalPipeline,
         config: &'a Config,
         rules: &'a SamplingRules,
-        tools: &'a [String],
+        origins: &'a [Origin],
         caller: &'a dyn Caller,
         times: &'a StepTimes<'a>,
         row: Row,
@@ -59,7 +58,7 @@ impl<'a> Run<'a> {
             pipeline,
             config,
             rules,
-            tools,
+            origins,
             caller,
             times,
             traceparent: None,
@@ -70,7 +69,6 @@ impl<'a> Run<'a> {
             attempts: 0,
             attempt: None,
             charge: None,
-            spent: Vec::new(),
             started,
             earlier_ms: row.duration_ms,
             row,
@@ -113,13 +111,14 @@ impl<'a> Run<'a> {
     pub(super) fn offer(&self, to: &Name, prompt: Arc<Prompt>, model: &Name) -> Offer {
         let mut offer = Offer::new(to.clone(), self.row.who.clone(), model.clone(), prompt, self.deadline);
         offer.job.tool = self.row.tool.clone().unwrap_or_default();
+        offer.job.user.clone_from(&self.row.user);
         offer.traceparent.clone_from(&self.traceparent);
         offer
     }
 
     /// Ends the attempt, if there is one. The keeper hears of it with the next request.
     pub(super) fn account(&mut self, billed: Billed) {
-        let Some(Attempt { allocation: Allocation { model, price, max_cost }, worst, taken }) =
+        let Some(OpenAttempt { allocation: Allocation { model, price, max_cost, .. }, worst, taken }) =
             self.attempt.take()
         else {
             return;
@@ -133,15 +132,12 @@ impl<'a> Run<'a> {
             Billed::For(usage) => Some((usage.or(worst), cost_of(usage.or(worst)), !usage.is_exact())),
             Billed::About(tokens) => Some((tokens, cost_of(tokens), true)),
         };
-        let used = match spent {
-            _ if !taken.is_set() => Amount::default(),
-            None => Amount::of_one_call(0, 0, None),
-            Some((tokens, cost, estimated)) => {
-                self.row.charge(&model, tokens.input, tokens.output, cost, estimated);
-                self.spent.push(Spent { model, tokens, cost });
-                Amount::of_one_call(tokens.input, tokens.output, cost)
-            }
+        let attempt = Attempt { unsent: !taken.is_set(), ..Attempt::new(model, AttemptOutcome::Abandoned) };
+        let attempt = match spent.filter(|_| taken.is_set()) {
+            Some((tokens, cost, estimated)) => attempt.billed(tokens, cost, estimated),
+            None => attempt,
         };
-        self.charge = Some(Charge { attempt: self.attempts, used });
+        self.charge = Some(Charge { attempt: self.attempts, used: attempt.amount() });
+        self.row.add_attempt(attempt);
     }
 }

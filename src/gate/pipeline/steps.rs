@@ -6,22 +6,24 @@ use async_trait::async_trait;
 
 use super::LocalPipeline;
 use super::run::Run;
-use crate::domain::{Mode, ModelKind, Outcome, Prompt, Reason, Refusal};
+use crate::domain::{ModelKind, Outcome, Prompt, Reason, Refusal};
+use crate::gate::checks;
 use crate::gate::step_times::StepTimes;
 use crate::protocol::{Caller, Finished, Pipeline, Step, Submission};
 
 #[async_trait]
 impl Pipeline for LocalPipeline {
     async fn run(&self, submission: Submission, caller: &dyn Caller) -> Finished {
-        let Submission { row, repeats, rules, tools, prompt, traceparent, seen } = submission;
+        let Submission { row, repeats, rules, origins, prompt, traceparent, seen } = submission;
         let (config, times, who) = (self.config.now(), StepTimes::new(caller), row.who.clone());
-        let mut run = Run::begin(self, &config, &rules, &tools, caller, &times, row);
+        let users: Vec<_> = origins.iter().filter_map(|origin| origin.user.as_deref()).collect();
+        let mut run = Run::begin(self, &config, &rules, &origins, caller, &times, row);
         (run.holder.repeats, run.traceparent, run.seen) = (repeats, traceparent, seen);
         let deadline = run.deadline;
         let ended = tokio::select! {
             biased;
             refusal = caller.cancelled() => Some(Err(refusal)),
-            refusal = self.controls.halted(&who) => Some(Err(refusal)),
+            refusal = self.controls.halted(&who, &users) => Some(Err(refusal)),
             outcome = run.steps(prompt) => Some(outcome),
             () = tokio::time::sleep_until(deadline) => None,
         };
@@ -34,17 +36,11 @@ impl Run<'_> {
     /// The first refusal ends it.
     async fn steps(&mut self, mut prompt: Arc<Prompt>) -> Outcome {
         let times = self.times;
-        if self.row.mode == Mode::Approve {
-            // An operator can override the mode of a server that has none.
-            if self.rules.approvers.is_empty() {
-                return Err(Refusal::new(
-                    Reason::NoApprover,
-                    "it needs approval, and this server has no approvers",
-                ));
-            }
+        let approvers = checks::approvers(self.rules)?;
+        if !approvers.is_empty() {
             // So that nobody is asked in vain.
             let allocation = times.time(Step::Admit, self.would_admit(&prompt)).await?;
-            prompt = times.time(Step::Approval, self.approve(prompt, allocation)).await?;
+            prompt = times.time(Step::Approval, self.approve(&approvers, prompt, allocation)).await?;
         }
         let answer = self.call_model(&prompt).await?;
         // Vectors hold nothing that a reviewer could read.
@@ -59,5 +55,6 @@ impl Run<'_> {
             Reason::Timeout,
             format!("its {:?} ran out while it waited for {}", self.rules.timeout, self.awaited),
         )
+        .by("timeout")
     }
 }

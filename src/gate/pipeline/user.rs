@@ -2,28 +2,20 @@
 
 use serde_json::json;
 
-use crate::domain::{
-    Agent, AskError, AskKind, ModelKind, Name, Prompt, Question, Reason, Refusal, Reply, Verdict,
-};
+use super::form;
+use crate::domain::{Agent, AskError, AskKind, Name, Prompt, Question, Reason, Refusal, Reply, Verdict};
 use crate::mcp::json::Object;
 use crate::protocol::Decision;
 
-/// The form holds no word that the server wrote, so the server cannot argue its case there.
+/// `why` is the reason of the approver that escalated it.
 pub(super) async fn ask(
     agent: &dyn Agent,
     server: &Name,
     prompt: &Prompt,
-    escalated: bool,
+    why: Option<&str>,
 ) -> Result<Decision, Refusal> {
-    let (count, tokens) = (prompt.messages.len(), prompt.max_tokens);
-    let plural = if count == 1 { "" } else { "s" };
-    let what = match prompt.kind() {
-        ModelKind::Completion => format!("{count} message{plural}, and an answer of at most {tokens} tokens"),
-        ModelKind::Embedding => format!("embeddings of {count} text{plural}"),
-    };
-    let warning = if escalated { " An approver found it suspicious." } else { "" };
     let form = json!({
-        "message": format!("The MCP server \"{server}\" asks to use a model: {what}.{warning}"),
+        "message": form::message(server, prompt, why),
         "requestedSchema": {
             "type": "object",
             "properties": {"allow": {"type": "boolean", "title": "Allow this request"}},
@@ -36,7 +28,8 @@ pub(super) async fn ask(
             return Err(Refusal::new(
                 Reason::NoApprover,
                 "it needs the user's approval, and the agent cannot show a form",
-            ));
+            )
+            .by("approvers"));
         }
         Err(AskError::Abandoned) => return Ok(Verdict::Deny.into()),
     };

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use self::queue::{Pending, Queue};
 use self::rejected::Rejected;
-use crate::domain::{Ending, Refusal};
+use crate::domain::Ending;
 use crate::limits::backoff::{doubling, jitter};
 use crate::limits::{KeeperRetry, LATE, STORE_FAILOVER};
 use crate::protocol::{Closing, Keeper, KeeperFault};
@@ -94,7 +94,7 @@ impl Spool {
         };
         stored.unwrap_or_else(|| Err(self.fault().unwrap_or(KeeperFault::Silent))).inspect_err(|fault| {
             if !is_refusal {
-                self.0.rows.lock().queue.mark_refused(&id, Refusal::from(fault.clone()).reason);
+                self.0.rows.lock().queue.mark_refused(&id, &fault.clone().into());
             }
         })
     }
@@ -160,7 +160,7 @@ impl Shared {
                 "set aside an audit row that was rejected"
             );
             if closing.row.outcome == Ending::Answered {
-                closing.row.end(Some(Refusal::from(rejection.clone()).reason));
+                closing.row.end(Some(&rejection.clone().into()));
             }
             let _ = receipt.send(Err(rejection));
             self.set_aside.notify_one();

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use tokio::sync::oneshot;
 
-use crate::domain::{Reason, Who};
+use crate::domain::{Refusal, Who};
 use crate::protocol::{Closing, KeeperFault};
 
 /// Refusals of one server, which is about 20 MB.
@@ -101,11 +101,11 @@ impl Queue {
         }
     }
 
-    pub(super) fn mark_refused(&mut self, id: &str, reason: Reason) {
+    pub(super) fn mark_refused(&mut self, id: &str, refusal: &Refusal) {
         let mut rows =
             self.sending.iter_mut().chain(&mut self.settling).map(|pending| &mut pending.closing.row);
         if let Some(row) = rows.find(|row| row.id == id) {
-            row.end(Some(reason));
+            row.end(Some(refusal));
         }
     }
 

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use jiff::civil::Date;
 
 use crate::keeper::log::{self, BackupItem, ENTRIES_PER_READ, Event};
-use crate::keeper::replay::{self, Documents};
+use crate::keeper::recovery::{self, Documents};
 use crate::keeper::state::State;
 use crate::protocol::Record;
 use crate::store::StoreReader;
@@ -14,9 +14,9 @@ pub(super) async fn read(
     mut take: impl FnMut(BackupItem) -> Result<()>,
 ) -> Result<()> {
     // In this order, the documents are no older than the checkpoint, and no newer than the log's end.
-    let mut state = replay::load_checkpoint(store).await?.unwrap_or_default();
+    let mut state = recovery::load_checkpoint(store).await?.unwrap_or_default();
     let (documents, bounds) = (state.usage.documents(store, Date::MIN).await?, store.bounds().await?);
-    let is_whole = replay::catch_up(store, &mut state, bounds.end, Documents::Older).await?;
+    let is_whole = recovery::catch_up(store, &mut state, bounds.end, Documents::Older).await?;
     ensure!(is_whole, "the log lacks entries that its checkpoint does not cover; try again");
     ensure!(
         state.has_records || !state.open.is_empty() || state.controls.all().next().is_some(),
@@ -35,7 +35,7 @@ pub(super) async fn read(
     }
     // No request that is under way now will be closed in the store that takes the backup.
     for reservation in state.open.clone().into_values() {
-        let (time, record) = (reservation.row.time, Record::Sampling(reservation.row.into()));
+        let (time, record) = (reservation.row.time, Record::Sampling(reservation.lost_row().into()));
         state.apply(Event::Recorded(record.clone()), time);
         take(BackupItem::Record(record))?;
     }
@@ -51,7 +51,7 @@ fn items(State { ledger, controls, known, identity, files, .. }: State) -> impl 
         spending
             .0
             .into_iter()
-            .map(move |(who, counter)| BackupItem::Spending(window, ends, who, counter.spent))
+            .map(move |(spender, counter)| BackupItem::Spending(window, ends, spender, counter.spent))
     });
     let controls: Vec<_> = controls.all().cloned().map(BackupItem::Control).collect();
     let known: Vec<_> = known.all().map(|(who, time)| BackupItem::Seen(who, time)).collect();

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 
 use super::{child, envelope};
-use crate::mcp::{Era, Method, code, task};
+use crate::mcp::{Era, Method, code, task, tool_result};
 use crate::relay::doors::tasks;
 use crate::relay::driver::{Call, CallGuard};
 use crate::relay::output::{Outbox, Rejection, Response};
@@ -13,6 +13,8 @@ use crate::telemetry::spans;
 /// Hands the agent a response that asks Sluice for no further round.
 pub(super) async fn conclude(call: CallGuard, mut response: Response, out: &Outbox) -> Result<(), Rejection> {
     let route = &call.session.route;
+    let notice =
+        matches!(call.method, Method::CallTool | Method::TaskResult).then(|| call.state().notice(call.id));
     let shown = if task::is_concerned(call.method, &response.frame) {
         Box::pin(tasks::on_response(&call, &response)).await.map_err(|fault| route.rejection(&fault))
     } else if call.method == Method::ListTools && route.has_envelopes() {
@@ -28,6 +30,12 @@ pub(super) async fn conclude(call: CallGuard, mut response: Response, out: &Outb
     }
     call.finish();
     if let Some(frame) = shown? {
+        response = response.replaced(frame);
+    }
+    if let Some(result) =
+        notice.flatten().and_then(|notice| tool_result::with_text(response.frame.result()?, &notice))
+    {
+        let frame = response.frame.with_body(&result);
         response = response.replaced(frame);
     }
     spans::responded(&response.frame);

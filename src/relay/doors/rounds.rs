@@ -149,7 +149,7 @@ pub(crate) async fn run(call: &Call, mut round: Option<Round>, out: &Outbox) -> 
             send(call, retry, out).await
         };
         let Some(response) = call.ended().run_until_cancelled(send).await.flatten() else {
-            return Ok(refused(call, &Refusal::new(Reason::Cancelled, "its call ended or was cancelled")));
+            return Ok(refused(call, &Refusal::cancelled()));
         };
         let response = response.map_err(|fault| route.rejection(&fault))?;
         round = Round::of(call, &response.frame).map_err(|fault| route.rejection(&fault))?;

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout};
 use crate::domain::{Door, Reason, Refusal};
 use crate::mcp::inputs::{self, Input};
 use crate::mcp::json::{self, Object};
-use crate::mcp::{Frame, Member, MessageId, Method, build, headers, meta, task};
+use crate::mcp::{Frame, Member, MessageId, Method, build, headers, meta, task, tool_result};
 use crate::relay::driver::{Call, Sampling, Session};
 use crate::relay::output::Response;
 use crate::relay::state::{CallId, Handling, TaskContext};
@@ -57,7 +57,12 @@ async fn on_report(session: &Session, id: Option<&str>, frame: &Frame) -> Result
     if let Some(refusal) = report.refusal {
         tasks.spawn(refuse(session.clone(), call, refusal));
     }
-    Ok(report.shown)
+    let shown = report.shown.as_ref().unwrap_or(frame);
+    let with_notice = shown.member(Member::Result).zip(id).and_then(|(result, id)| {
+        let notice = session.state().task_notice(session.id, id)?;
+        Some(shown.with_member(Member::Result, &tool_result::with_text(result, &notice)?))
+    });
+    Ok(with_notice.or(report.shown))
 }
 
 /// Of a task that Sluice did not see begin, it knows neither the tool nor the quota used.

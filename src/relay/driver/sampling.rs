@@ -71,17 +71,20 @@ impl Sampling {
         params: Result<Bytes, Refusal>,
     ) -> (Outcome, Tokens) {
         let (route, ticket) = (&self.asker.route, &mut self.ticket);
-        let (tools, traceparent) = (std::mem::take(&mut ticket.tools), ticket.traceparent.take());
+        let (origins, traceparent) = (std::mem::take(&mut ticket.origins), ticket.traceparent.take());
         let request = Request {
             server: route.name.clone(),
             door,
             api,
             quota: ticket.quota,
-            tools,
+            call: ticket.place.take(),
+            origins,
             params,
             traceparent,
         };
-        route.gate.run(request, &agent, &route.accounts.memory, self.cancel.clone()).await
+        let (outcome, tokens) =
+            route.gate.run(request, &agent, &route.accounts.memory, self.cancel.clone()).await;
+        (outcome.inspect_err(|refusal| route.state().note_refusal(ticket, refusal)), tokens)
     }
 }
 

@@ -21,7 +21,7 @@ impl State {
         if self.calls.len() >= limit as usize {
             return Err(LimitReached::Count { what: "open requests", key: "openCalls", limit });
         }
-        let call = Box::new(Call::new(session, request, &self.memory)?);
+        let call = Box::new(Call::new(session, request, self.server.user.as_ref(), &self.memory)?);
         let id = CallId(self.next_id());
         let Some(session) = self.sessions.get_mut(&session) else {
             self.actions.push_back(Action::CallEnded(id));
@@ -29,7 +29,7 @@ impl State {
         };
         session.calls.insert(id);
         if call.method.is_call() {
-            session.pool.as_mut().unwrap_or(&mut self.server_pool).join(id, &call.subject);
+            session.pool.as_mut().unwrap_or(&mut self.server_pool).join(id, call.origins());
             session.forms.open(id.0, self.form_counts.take(&call.request.frame));
         }
         self.calls.insert(id, call);

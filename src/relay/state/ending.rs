@@ -1,6 +1,8 @@
 //! The one place where things end. A session owns its calls, a call its task and its sampling requests, and
 //! a sampling request its questions, so each end takes with it all that lies below.
 
+use std::collections::btree_map::Entry;
+
 use super::action::Action;
 use super::ids::{CallId, SamplingId, SessionId};
 use super::tables::State;
@@ -45,10 +47,11 @@ impl State {
         call.parking.map(|parking| self.parked.remove(&parking.token));
         if let Some(session) = self.sessions.get_mut(&call.session) {
             session.calls.remove(&id);
-            if let Some(task) = call.task
-                && session.tasks.get(&task).is_some_and(|task| task.refusal.is_none())
-            {
-                session.tasks.remove(&task);
+            if let Some(Entry::Occupied(mut task)) = call.task.map(|task| session.tasks.entry(task)) {
+                task.get_mut().notice = call.refusals.map(|refusals| refusals.notice());
+                if task.get().refusal.is_none() && task.get().notice.is_none() {
+                    task.remove();
+                }
             }
         }
         self.actions.push_back(Action::CallEnded(id));
@@ -63,7 +66,7 @@ impl State {
             let (pool, rules) = (session.pool.as_mut().unwrap_or(&mut self.server_pool), &self.server.rules);
             let must_end =
                 |id: &SamplingId| self.samplings.get(id).is_none_or(|sampling| !sampling.outlives_calls);
-            samplings.extend(pool.leave(id, &call.subject, rules).into_iter().filter(must_end));
+            samplings.extend(pool.leave(id, call.origins(), rules).into_iter().filter(must_end));
             session.forms.close(id.0, rules.max_elicitations_per_call);
         }
         samplings.into_iter().for_each(|sampling| self.end_sampling(sampling));

@@ -6,9 +6,11 @@ use super::ids::{CallId, SamplingId, SessionId};
 use super::records::{Sampling, Scope};
 use super::tables::State;
 use crate::config::Elicitation;
-use crate::domain::ModelKind;
-use crate::domain::QuotaStatus;
+use crate::domain::{CallPlace, ModelKind, Origin, QuotaStatus};
 use crate::mcp::{Era, Frame, Id, Member, Method, meta};
+
+/// Of the calls that a refused request may belong to, so many get a notice.
+const MAX_NOTICES: usize = 64;
 
 pub(crate) enum Handling {
     /// It goes to the gate.
@@ -22,8 +24,10 @@ pub(crate) enum Handling {
 pub(crate) struct Ticket {
     pub(crate) id: SamplingId,
     pub(crate) quota: QuotaStatus,
-    /// The tool, prompt or resource of each call that it may belong to, oldest first.
-    pub(crate) tools: Vec<String>,
+    pub(crate) place: Option<CallPlace>,
+    /// The calls that it may belong to, oldest first.
+    pub(super) calls: Vec<CallId>,
+    pub(crate) origins: Vec<Origin>,
     pub(crate) traceparent: Option<String>,
     /// The legacy task that it is part of.
     pub(crate) task: Option<String>,
@@ -135,8 +139,8 @@ impl State {
         }
         let (id, limit, status) =
             (SamplingId(self.next_id()), self.server.rules.quota(kind), self.direct_quota(session, kind));
-        self.pool_of(session).quota_of(kind).take(id.0, None, limit);
-        let ticket = self.issue_ticket(id, status, session, None);
+        let (_, number) = self.pool_of(session).quota_of(kind).take(id.0, None, limit);
+        let ticket = self.issue_ticket(id, (status, number), session, None);
         self.samplings
             .entry(id)
             .and_modify(|sampling| sampling.outlives_calls = self.server.has_background());
@@ -157,15 +161,22 @@ impl State {
         let Some(session) = self.calls.get(&call).map(|call| call.session) else {
             return self.ticket_without_call();
         };
-        let quota =
-            if self.server.rules.max_per_call > 0 { QuotaStatus::Within } else { QuotaStatus::Exceeded };
+        let quota = (QuotaStatus::of(1, self.server.rules.max_per_call), 1);
         let id = SamplingId(self.next_id());
         self.issue_ticket(id, quota, Some(session), Some(call))
     }
 
     pub(crate) fn ticket_without_call(&mut self) -> Ticket {
         let id = SamplingId(self.next_id());
-        Ticket { id, quota: QuotaStatus::NoCall, tools: Vec::new(), traceparent: None, task: None }
+        Ticket {
+            id,
+            quota: QuotaStatus::NoCall,
+            place: None,
+            calls: Vec::new(),
+            origins: Vec::new(),
+            traceparent: None,
+            task: None,
+        }
     }
 
     pub(crate) fn is_sampling(&self, id: SamplingId) -> bool {
@@ -175,16 +186,32 @@ impl State {
     fn issue_ticket(
         &mut self,
         id: SamplingId,
-        quota: QuotaStatus,
+        (quota, number): (QuotaStatus, u32),
         session: Option<SessionId>,
         owner: Option<CallId>,
     ) -> Ticket {
-        let tools = match owner {
-            Some(owner) => Vec::from_iter(
-                self.calls.get(&owner).filter(|call| call.method.is_call()).map(|call| call.subject.clone()),
-            ),
-            None => self.pool_of(session).subjects(),
+        let (origins, calls, possible_calls) = match owner {
+            Some(owner) => {
+                let call = self
+                    .calls
+                    .get(&owner)
+                    .filter(|call| call.method.is_call() || call.method == Method::CreateMessage);
+                (
+                    call.map_or_default(|call| call.origins().collect()),
+                    Vec::from_iter(call.and(Some(owner))),
+                    1,
+                )
+            }
+            None => {
+                let pool = self.pool_of(session);
+                let count = pool.quota.calls().len() as u32;
+                (pool.origins(), pool.quota.calls().take(MAX_NOTICES).map(CallId).collect(), count)
+            }
         };
+        let place = calls.first().filter(|_| quota != QuotaStatus::NoCall).map(|call| {
+            let id = format!("{:01$x}", call.0.wrapping_add(self.call_id_offset), CallPlace::ID_LENGTH);
+            CallPlace { id, number, possible_calls }
+        });
         let call = owner.and_then(|owner| self.calls.get(&owner));
         let task = call.filter(|call| call.request.era == Era::Legacy).and_then(|call| call.task.clone());
         let traceparent =
@@ -203,7 +230,7 @@ impl State {
                 None => self.pool_of(session).waiting.insert(id),
             };
         }
-        Ticket { id, quota, tools, traceparent, task }
+        Ticket { id, quota, place, calls, origins, traceparent, task }
     }
 
     fn handle_form(&mut self, session: SessionId, owner: Option<CallId>) -> Handling {
@@ -211,7 +238,7 @@ impl State {
         let status = self
             .sessions
             .get_mut(&session)
-            .map(|session| session.forms.take(number, owner.map(|call| call.0), limit));
+            .map(|session| session.forms.take(number, owner.map(|call| call.0), limit).0);
         let over_limit = status == Some(QuotaStatus::Exceeded);
         if !over_limit && !self.withholds(Method::Elicit) {
             return Handling::Pass;

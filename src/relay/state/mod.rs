@@ -11,6 +11,7 @@ mod calls;
 mod ending;
 mod ids;
 mod inputs;
+mod notices;
 mod parking;
 mod records;
 mod sessions;

@@ -56,6 +56,8 @@ pub(crate) struct State {
     pub(super) questions: BTreeMap<QuestionId, Question>,
     pub(super) unassigned: BTreeSet<QuestionId>,
     pub(super) actions: VecDeque<Action>,
+    /// Keeps the ids of calls in rows apart from those of other servers and processes.
+    pub(super) call_id_offset: u64,
     last_id: u64,
 }
 
@@ -79,6 +81,7 @@ impl State {
             questions: BTreeMap::new(),
             unassigned: BTreeSet::new(),
             actions: VecDeque::new(),
+            call_id_offset: rand::random(),
             last_id: 0,
         }
     }

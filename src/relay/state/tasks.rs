@@ -93,7 +93,8 @@ impl State {
             if task.refusal.is_some() || task.is_taken(&input.key).is_some() {
                 continue;
             }
-            let over_quota = || Refusal::new(Reason::Quota, "the task asks for more than its quota");
+            let over_quota =
+                || Refusal::new(Reason::Quota, "the task asks for more than its quota").by("maxPerCall");
             if task.input_count() == MAX_INPUTS {
                 (self.find_task_mut(session, id)?.refusal, refusal) =
                     (Some(over_quota()), Some(over_quota()));

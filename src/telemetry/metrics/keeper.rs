@@ -16,6 +16,7 @@ use crate::telemetry::around::around;
 #[derive(Clone)]
 pub struct KeeperMetrics {
     budget_used: GaugeVec,
+    budget_warning: GaugeVec,
     budgets_shown: Arc<Mutex<HashSet<Name>>>,
     stops: IntGauge,
     pub store_lost: IntGauge,
@@ -33,11 +34,14 @@ impl Metrics {
             "sluice_budget_used_ratio",
             "How much of a budget is used, by whoever has used most of theirs.",
         );
+        let warning =
+            Opts::new("sluice_budget_warning", "1 from when a budget reaches its warnAt until it resets.");
         let writes = in_seconds("sluice_store_write_duration_seconds", "Time to store one batch.");
         let requests = Opts::new("sluice_keeper_orders_total", "Requests that the keeper has answered.");
         let duration = in_seconds("sluice_keeper_order_duration_seconds", "Time to answer a request.");
         Ok(KeeperMetrics {
             budget_used: add(&self.registry, GaugeVec::new(used, &["budget"]))?,
+            budget_warning: add(&self.registry, GaugeVec::new(warning, &["budget"]))?,
             budgets_shown: Arc::default(),
             stops: add(&self.registry, IntGauge::new("sluice_stops", "Stops in force."))?,
             store_lost: add(
@@ -89,13 +93,15 @@ impl KeeperMetrics {
 
     /// `uses` has the fullest first. A budget that stays is never missing from a scrape, which would
     /// restart its alert's wait.
-    pub fn show(&self, uses: &[BudgetUse], stops: usize) {
+    pub fn show(&self, uses: &[BudgetUse], warned: &[&Name], stops: usize) {
         let (mut shown, mut current) = (self.budgets_shown.lock(), HashSet::new());
         for used in uses.iter().filter(|used| current.insert(used.name.clone())) {
             self.budget_used.with_label_values(&[&*used.name]).set(used.ratio());
+            self.budget_warning.with_label_values(&[&*used.name]).set(warned.contains(&&used.name).into());
         }
         for gone in shown.difference(&current) {
             let _ = self.budget_used.remove_label_values(&[&**gone]);
+            let _ = self.budget_warning.remove_label_values(&[&**gone]);
         }
         *shown = current;
         self.stops.set(stops as i64);

@@ -22,9 +22,9 @@ pub use self::keeper::KeeperMetrics;
 use super::logs::writer::DROPPED;
 use super::outcome::JobReply;
 use super::spans;
-use crate::domain::{Ending, Name, Reason};
+use crate::domain::{Attempt, Ending, Name, Reason};
 use crate::mcp::Method;
-use crate::protocol::{Finished, Spent, Step, StepTime, Workers};
+use crate::protocol::{Finished, Step, StepTime, Workers};
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -167,7 +167,7 @@ impl Metrics {
     }
 
     /// Counts a request that has ended, and describes it on its span.
-    pub fn count(&self, Finished { row, steps, spent, .. }: &Finished, took: Duration) {
+    pub fn count(&self, Finished { row, steps, .. }: &Finished, took: Duration) {
         spans::ended(row);
         let server: &str = &row.who.server;
         self.requests(server, row.outcome, row.reason).inc();
@@ -177,7 +177,8 @@ impl Metrics {
             self.sampling_duration.with_label_values(&labels).observe(took.as_secs_f64());
             self.sampling_abandoned.with_label_values(&labels).inc_by((!is_complete).into());
         }
-        for Spent { model, tokens, cost } in spent {
+        for Attempt { model, tokens, cost_usd: cost, .. } in &row.attempts {
+            let Some(tokens) = tokens else { continue };
             self.tokens.with_label_values(&[server, model, "input"]).inc_by(tokens.input);
             self.tokens.with_label_values(&[server, model, "output"]).inc_by(tokens.output);
             if let Some(cost) = *cost {

@@ -40,8 +40,11 @@ async fn without_a_console_the_user_is_asked_about_a_prompt_and_an_answer_is_ref
 
     let _call = stage.sample(prompt(OVERRIDE)).await;
     let form = stage.agent.receive().await;
-    assert_has(&form["params"]["message"], "An approver found it suspicious");
-    assert_lacks(&form, "Ignore");
+    assert_has(
+        &form["params"]["message"],
+        "An approver found it suspicious: the prompt matches instructionOverride.",
+    );
+    assert_has(&form["params"]["message"], &format!("\n> {OVERRIDE}"));
     stage.agent.send(result(form["id"].clone(), accepted(true))).await;
     // The echo repeats the phrase.
     assert_refused(&stage.server.receive().await.json, "answer_denied");

@@ -150,7 +150,12 @@ async fn an_envelope_that_is_left_unanswered_does_not_hide_later_ones() {
         stage.finish(second).await;
         if server_gives_up {
             stage.agent.send(submit(3, &forgotten, "late")).await;
-            assert_eq!(stage.agent.receive().await, result(3, done()));
+            let mut response = stage.agent.receive().await;
+            assert_has(
+                response["result"]["content"].as_array_mut().unwrap().remove(1),
+                "1 refused as timeout",
+            );
+            assert_eq!(response, result(3, done()));
         }
     }
 }

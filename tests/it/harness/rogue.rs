@@ -27,9 +27,10 @@ pub(crate) fn submission(text: &str) -> Value {
     let rules = json!({
         "mode": "auto", "maxTokens": 100_000, "timeout": {"secs": 86_400, "nanos": 0},
         "models": ["small"], "approvers": [], "reviewers": [], "allow": ["tools", "images", "audio"],
+        "isScreened": false,
     });
     json!({
-        "row": Row::new(who, Door::Request, Mode::Auto), "repeats": 0, "rules": rules, "tools": ["work"],
+        "row": Row::new(who, Door::Request, Mode::Auto), "repeats": 0, "rules": rules, "origins": [{"tool": "work"}],
         "prompt": with(prompt(text), json!({"maxTokens": 100_000})),
     })
 }

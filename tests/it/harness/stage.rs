@@ -135,10 +135,14 @@ impl Stage {
         response
     }
 
-    /// Ends a call, and checks that its result is the next thing that the agent gets.
-    pub(crate) async fn finish(&mut self, call: Received) {
+    /// Ends a call, and checks that its result is the next thing that the agent gets. Returns Sluice's notice in it.
+    pub(crate) async fn finish(&mut self, call: Received) -> Option<String> {
         call.reply(messages::done());
-        assert_eq!(self.agent.receive().await["result"], messages::done());
+        let mut result = self.agent.receive().await["result"].take();
+        let is_notice = |block: &mut Value| block["text"].as_str().unwrap().starts_with("Note from Sluice: ");
+        let notice = result["content"].as_array_mut().unwrap().pop_if(is_notice);
+        assert_eq!(result, messages::done());
+        notice.map(|block| block["text"].as_str().unwrap().into())
     }
 
     /// Proves that nothing else is on its way to either side, by a request that must come next.

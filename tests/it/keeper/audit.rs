@@ -33,7 +33,10 @@ async fn every_request_has_its_row_and_the_totals_agree() {
             "messages": 1, "maxTokensRequested": 100, "maxTokensApplied": 50, "model": "echo",
             "inputTokens": 1, "outputTokens": 1, "estimated": false, "costUsd": 0.000003,
             "decisions": [{"stage": "prompt", "approver": "user", "by": null, "verdict": "allow", "edited": false}],
-            "durationMs": row["durationMs"], "traceId": null,
+            "durationMs": row["durationMs"], "traceId": null, "cursor": row["cursor"],
+            "call": row["call"], "numberInCall": 1, "shape": {"bytes": 142, "worstTokens": 222},
+            "admissionTime": row["admissionTime"],
+            "attempts": [{"model": "echo", "outcome": "answered", "tokens": {"input": 1, "output": 1}, "costUsd": 0.000003}],
         });
         assert_eq!(row, expected);
         stage.finish(call).await;

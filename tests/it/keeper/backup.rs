@@ -20,6 +20,8 @@ impl Config {
     async fn contents(&self) -> [Vec<Value>; 3] {
         let (mut records, status) = (self.json(&["audit"]).await, self.json(&["status"]).await.remove(0));
         records.retain(|record| record["action"] != "restore_store");
+        // Each store numbers its own entries.
+        records.iter_mut().for_each(|record| record["cursor"] = Value::Null);
         let state = ["stops", "modes", "budgets"].map(|key| status[key].clone());
         [records, self.json(&["usage"]).await, state.into()]
     }

@@ -82,7 +82,7 @@ pub(super) fn row() -> Row {
 }
 
 pub(super) fn admission(row: &Row, tokens: u64) -> Admission {
-    let (row, models, tools) = (row.clone(), vec![name("small")], vec!["work".into()]);
+    let (row, models) = (row.clone(), vec![name("small")]);
     Admission {
         row,
         holder: Holder::default(),
@@ -90,21 +90,20 @@ pub(super) fn admission(row: &Row, tokens: u64) -> Admission {
         attempt: 1,
         previous: None,
         models,
-        preferences: None,
-        tools,
-        prompt_bytes: 1,
+        origins: vec![Origin { tool: "work".into(), user: None }],
         worst: Tokens { input: tokens - 1, output: 1, ..Tokens::default() },
         timeout_ms: 60_000,
     }
 }
 
 pub(super) async fn admit(keeper: &Keeper, row: &Row, tokens: u64) -> Result<Admitted, KeeperFault> {
-    keeper.admit(admission(row, tokens)).await
+    keeper.admit(admission(row, tokens)).await.map(|(admitted, _)| admitted)
 }
 
 pub(super) fn closing(row: &Row, tokens: u64) -> Closing {
     let mut row = row.clone();
-    row.charge(&name("small"), tokens, 0, None, false);
+    let answered = Attempt::new(name("small"), AttemptOutcome::Answered);
+    row.add_attempt(answered.billed(Tokens { input: tokens, ..Tokens::default() }, None, false));
     row.end(None);
     Closing {
         row,
@@ -126,7 +125,7 @@ pub(super) async fn records(keeper: &Keeper, query: AuditQuery) -> Vec<Record> {
     let (mut query, mut records) = (AuditQuery { limit: query.limit.max(37), ..query }, Vec::new());
     loop {
         let page = keeper.audit(query.clone()).await.unwrap();
-        records.extend(page.items);
+        records.extend(page.items.into_iter().map(|stored| stored.1));
         let Some(cursor) = page.next_cursor else { return records };
         query.cursor = Some(cursor);
     }

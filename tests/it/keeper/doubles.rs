@@ -77,6 +77,9 @@ async fn a_request_that_was_given_up_as_lost_gets_no_second_row_from_a_later_kee
     let admission = Admission { timeout_ms: 0, ..admission(&row, 800) };
     keeper.admit(admission).await.unwrap();
     eventually("the request to count as lost", async || copies(&keeper, &row).await == 1).await;
+    let query = AuditQuery { id: Some(row.id.clone()), ..AuditQuery::default() };
+    let lost = serde_json::json!(records(&keeper, query).await[0]);
+    assert_eq!(lost["cause"], "its sidecar and the keeper lost touch, or one of them ended");
     bring_about_a_checkpoint(&backend, &keeper).await;
 
     let later = backend.keeper(TOKENS).await;

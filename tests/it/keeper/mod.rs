@@ -3,17 +3,21 @@
 mod audit;
 mod backup;
 mod budgets;
+mod causes;
 mod contract;
 mod controls;
 pub(crate) mod credential;
 mod doubles;
 mod edits;
+mod hooks;
 mod lost;
 mod policy;
 mod privacy;
 mod rejected;
 mod reload;
+mod resume;
 mod stored;
+mod warnings;
 
 use serde_json::Value;
 

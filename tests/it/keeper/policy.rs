@@ -6,7 +6,8 @@ use crate::harness::sluice::Config;
 use crate::harness::stage::{Stage, Transport};
 use crate::harness::{assert_has, in_repo};
 
-const MODELS: &str = "models: {large: {provider: echo}, small: {provider: echo}}\npolicyFile: policy.cedar";
+const MODELS: &str = "policyFile: policy.cedar
+models: {large: {provider: echo}, small: {provider: echo}, unused: {provider: openai, model: x}}";
 
 async fn stage(policy: &str, rules: &str, rest: &str) -> Stage {
     let server = Server::start(Transport::Stdio).await;
@@ -24,13 +25,18 @@ fn example(name: &str) -> String {
 
 #[tokio::test]
 async fn an_agent_gets_the_best_model_that_policy_permits_it() {
-    let gold = "agents: {default/default: {servers: [docs], labels: {tier: gold}}}";
-    for (rest, model) in [("", "small"), (gold, "large")] {
-        let mut stage = stage(&example("teams.cedar"), "models: [large, small]", rest).await;
+    let agents = |gold: &str| {
+        format!(
+            "agents: {{default/default: {{servers: [docs]}}, research/a: {{servers: []}}, '{gold}/*': {{servers: [], labels: {{tier: gold}}}}}}"
+        )
+    };
+    for (gold, model) in [("sales", "small"), ("default", "large")] {
+        let mut stage = stage(&example("teams.cedar"), "models: [large, small]", &agents(gold)).await;
         stage.sampled(prompt("hi")).await;
         assert_eq!(stage.config.records(1).await[0]["model"], model);
     }
-    let response = stage(&example("teams.cedar"), "models: [large]", "").await.sampled(prompt("hi")).await;
+    let response =
+        stage(&example("teams.cedar"), "models: [large]", &agents("sales")).await.sampled(prompt("hi")).await;
     assert_refused(&response, "policy");
     assert_has(response, "no policy permits model `large`");
 }
@@ -142,4 +148,43 @@ async fn the_keeper_holds_a_sidecar_to_its_own_file_and_to_the_identity_in_the_s
         .unwrap();
     let stored = keepers_file.records(2).await.remove(1);
     assert_eq!((&stored["namespace"], &stored["agent"]), (&json!("sales"), &json!("bot")));
+}
+
+#[tokio::test]
+async fn a_name_that_cannot_exist_under_the_file_is_an_error_with_its_line_and_the_nearest_name() {
+    let config = Config::new(&format!(
+        "{MODELS}
+servers: {{docs: {{command: docs}}}}
+agents: {{support/triage: {{servers: [docs], labels: {{tier: gold}}}}, 'sales/*': {{servers: [docs]}}}}"
+    ));
+    let cases = [
+        (r#"resource == Model::"Small""#, "no model is named `Small`; did you mean `small`?"),
+        (r#"resource in Provider::"OpenAI""#, "no model has the provider `OpenAI`; did you mean `openai`?"),
+        (r#"principal == Agent::"triage""#, "no agent is named `triage`; did you mean `support/triage`?"),
+        (r#"principal == Agent::"sales/*""#, "no agent is named `sales/*`"),
+        (r#"principal in [Namespace::"suport"]"#, "no namespace is named `suport`; did you mean `support`?"),
+        (r#""sale" != principal.namespace"#, "no namespace is named `sale`; did you mean `sales`?"),
+        (
+            r#"principal.name == "support/triage""#,
+            "no agent has the name `support/triage`; did you mean `triage`?",
+        ),
+        (r#"["docs", "doc"].contains(context.server)"#, "no server is named `doc`; did you mean `docs`?"),
+        (r#"context.mode == "approved""#, "no request has the mode `approved`; did you mean `approve`?"),
+        (r#"principal.hasTag("Tier")"#, "no agent has the label `Tier`; did you mean `tier`?"),
+        (
+            r#"principal.hasTag("tier") && principal.getTag("tier") == "Gold""#,
+            "no agent's label `tier` is `Gold`",
+        ),
+    ];
+    let forbid = |condition: &str| {
+        format!("// One rule.\nforbid (principal, action, resource)\nwhen {{ {condition} }};\n")
+    };
+    config.write("policy.cedar", &cases.map(|(condition, _)| forbid(condition)).concat());
+    let ran = config.run(&["check"]).await;
+    assert_eq!((ran.succeeded, ran.stderr.lines().count()), (false, cases.len()), "{}", ran.stderr);
+    for (index, (_, fault)) in (1..).zip(cases) {
+        assert_has(&ran.stderr, &format!("policy.cedar:{}: {fault}", index * 3));
+    }
+    config.write("policy.cedar", &forbid(r#"principal == Agent::"sales/new" && context.tool == "any""#));
+    config.succeed(&["check"]).await;
 }

@@ -3,6 +3,7 @@
 use sluice::domain::{Action, Change, Mode, Reason, Scope};
 use sluice::keeper::backup::Backup;
 use sluice::protocol::{AuditQuery, Keeper, Record};
+use sluice::replay::Assumption;
 
 use super::STORES;
 use super::contract::{Backend, answered_by_day, records};
@@ -63,4 +64,26 @@ async fn a_backup_of_format_2_is_restored_whole() {
         .await
         .unwrap();
     assert_is_whole(&keeper, FORMATS[1].1).await;
+}
+
+#[tokio::test]
+async fn rows_of_every_format_replay_as_far_as_their_fields_allow() {
+    for ((format, day), (model, approver)) in FORMATS.into_iter().zip([("echo", "user"), ("small", "screen")])
+    {
+        let file = |rest: &str| {
+            let model = format!("{model}: {{provider: echo, price: {{input: 1, output: 2}}}}");
+            let server = format!("docs: {{command: docs, sampling: approve, approvers: [{approver}]}}");
+            crate::config::parse(&format!("models: {{{model}}}\nservers: {{{server}}}\n{rest}")).unwrap()
+        };
+        let backend = Backend::new(STORES[0]).await;
+        load(&backend, format, day).await;
+        let (keeper, since) = (backend.keeper(KEPT).await, "2027-01-01T00:00Z".parse().unwrap());
+        let same = sluice::replay::run(&keeper, file("").into(), since).await.unwrap();
+        assert_eq!((same.all.requests, same.changed(), same.all.cost_change()), (3, 0, 0.0));
+        assert_eq!(same.assumptions[&Assumption::OldRow], 3);
+        let budget = "budgets: [{name: one, window: day, requests: 1}]";
+        let tighter = sluice::replay::run(&keeper, file(budget).into(), since).await.unwrap();
+        assert!(tighter.changes.keys().all(|change| change.cause == "budgets.one"));
+        assert_eq!((tighter.changed(), tighter.all.cost_change()), (2, -0.000003));
+    }
 }

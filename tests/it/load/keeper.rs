@@ -30,7 +30,8 @@ async fn floods_at_the_keeper_are_refused_and_hold_up_neither_another_server_nor
         watch::channel(true).1,
         Metrics::new().unwrap().keeper().unwrap(),
     );
-    let admit = |who: &Who| keeper.admit(admission(who));
+    let admit =
+        |who: &Who| futures::TryFutureExt::map_ok(keeper.admit(admission(who)), |(admitted, _)| admitted);
 
     // Nothing here yields, so the keeper serves none of them meanwhile.
     let mut held = Vec::new();
@@ -70,9 +71,7 @@ fn admission(who: &Who) -> Admission {
         attempt: 1,
         previous: None,
         models: vec![who.server.clone()],
-        preferences: None,
-        tools: Vec::new(),
-        prompt_bytes: 1,
+        origins: Vec::new(),
         worst: Tokens { input: 1, output: 1, ..Tokens::default() },
         timeout_ms: 60_000,
     }

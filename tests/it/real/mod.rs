@@ -1,5 +1,6 @@
 //! Real SDKs on both sides of Sluice.
 
+mod advice;
 mod conformance;
 mod console;
 mod crash;
@@ -14,4 +15,5 @@ mod model;
 mod observability;
 mod providers;
 mod sandbox;
+mod siem;
 mod workers;

@@ -285,7 +285,7 @@ async fn a_subscription_keeps_its_id_and_ends_when_the_agent_leaves_it() {
 #[tokio::test]
 async fn the_calls_of_a_batch_are_counted_and_answered_as_one_array() {
     for pair in PAIRS {
-        let mut stage = Stage::legacy(pair, "sampling: auto, maxPerCall: 1", ECHO).await;
+        let mut stage = Stage::legacy(pair, "sampling: auto, maxPerCall: 1, notices: off", ECHO).await;
         stage.agent.send(json!([call(1), call(2)])).await;
         let calls = [stage.server.expect("tools/call").await, stage.server.expect("tools/call").await];
         for id in 1..=2 {

@@ -7,6 +7,9 @@ use std::time::Duration;
 use http::HeaderMap;
 use tokio::time::Instant;
 
+use super::refusals::Refusals;
+use crate::config::UserSource;
+use crate::domain::Origin;
 use crate::limits::{Account, Exhausted, Permit};
 use crate::mcp::{Era, Frame, Id, Method, build, json, meta, task};
 use crate::relay::state::ids::{QuestionId, SamplingId, SessionId};
@@ -30,6 +33,9 @@ pub(crate) struct Call {
     pub(crate) method: Method,
     /// The tool, prompt, resource or task.
     pub(crate) subject: String,
+    /// As its first request named them.
+    users: Vec<String>,
+    pub(crate) refusals: Option<Box<Refusals>>,
     /// The agent's latest request in this call. One that submits an envelope's answer is not meant for the
     /// server, and replaces only `as_sent`.
     pub(crate) request: AgentRequest,
@@ -69,19 +75,25 @@ impl Call {
     pub(crate) fn new(
         session: SessionId,
         request: AgentRequest,
+        user: Option<&UserSource>,
         memory: &Account,
     ) -> Result<Self, Exhausted> {
         let AgentRequest { frame, headers, era, .. } = &request;
         let is_legacy_call = *era == Era::Legacy && frame.method().is_call();
         let traceparent = is_legacy_call.then(|| meta::traceparent(frame, headers)).flatten();
         let (subject, followed_tasks) = (frame.subject().unwrap_or_default(), task::followed_by(frame));
-        let names = 2 * subject.len()
-            + followed_tasks.iter().map(|task| size_of_val(task) + task.len()).sum::<usize>();
+        let users = user
+            .filter(|_| frame.method().is_call() || frame.method() == Method::CreateMessage)
+            .map_or_default(|source| source.users(frame, headers));
+        let names = (1 + users.len().max(1)) * subject.len()
+            + followed_tasks.iter().chain(&users).map(|name| size_of_val(name) + name.len()).sum::<usize>();
         Ok(Self {
             _memory: memory.try_take_long_term(CALL_BYTES + names)?,
             session,
             method: frame.method(),
             subject: subject.into(),
+            users,
+            refusals: None,
             trace_id: traceparent.as_deref().and_then(meta::trace_id).map(String::from),
             streams: 1,
             expires: None,
@@ -97,6 +109,12 @@ impl Call {
             progress_sent: None,
             request,
         })
+    }
+
+    /// One for each of its users, or one with none.
+    pub(crate) fn origins(&self) -> impl Iterator<Item = Origin> {
+        let users = self.users.iter().cloned().map(Some).chain(self.users.is_empty().then_some(None));
+        users.map(|user| Origin { tool: self.subject.clone(), user })
     }
 
     pub(crate) fn traceparent(&self) -> Option<String> {

@@ -1,19 +1,20 @@
 //! The calls that share their sampling quota: those of one session. A request to the direct door names
 //! no session, so a server that has that door has one pool for all its sessions.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::quota::Quota;
 use crate::config::Rules;
-use crate::domain::ModelKind;
+use crate::domain::{ModelKind, Origin};
 use crate::relay::state::ids::{CallId, SamplingId};
 
 #[derive(Default, PartialEq)]
 pub(crate) struct Pool {
     pub(crate) quota: Quota,
     embeddings: Quota,
-    /// The open calls of each tool, prompt or resource, oldest first.
-    subjects: BTreeMap<String, Vec<CallId>>,
+    /// The open calls of each tool and user, oldest first.
+    origins: BTreeMap<Origin, Vec<CallId>>,
     /// Sampling requests in the gate that may belong to any older call.
     pub(crate) waiting: BTreeSet<SamplingId>,
 }
@@ -26,22 +27,29 @@ impl Pool {
         }
     }
 
-    pub(crate) fn join(&mut self, call: CallId, subject: &str) {
+    pub(crate) fn join(&mut self, call: CallId, origins: impl Iterator<Item = Origin>) {
         self.quota.open(call.0, 0);
         self.embeddings.open(call.0, 0);
-        self.subjects.entry(subject.into()).or_default().push(call);
+        origins.for_each(|origin| self.origins.entry(origin).or_default().push(call));
     }
 
     /// Returns the sampling requests that no open call could own any more.
-    pub(crate) fn leave(&mut self, call: CallId, subject: &str, rules: &Rules) -> Vec<SamplingId> {
+    pub(crate) fn leave(
+        &mut self,
+        call: CallId,
+        origins: impl Iterator<Item = Origin>,
+        rules: &Rules,
+    ) -> Vec<SamplingId> {
         self.quota.close(call.0, rules.max_per_call);
         self.embeddings.close(call.0, rules.max_embeddings_per_call);
-        if let Some(calls) = self.subjects.get_mut(subject)
-            && let Ok(index) = calls.binary_search(&call)
-        {
-            calls.remove(index);
-            if calls.is_empty() {
-                self.subjects.remove(subject);
+        for origin in origins {
+            if let Entry::Occupied(mut calls) = self.origins.entry(origin)
+                && let Ok(index) = calls.get().binary_search(&call)
+            {
+                calls.get_mut().remove(index);
+                if calls.get().is_empty() {
+                    calls.remove();
+                }
             }
         }
         let oldest = self.quota.oldest_call().unwrap_or(u64::MAX);
@@ -52,18 +60,18 @@ impl Pool {
         self.quota.merge(other.quota);
         self.embeddings.merge(other.embeddings);
         self.waiting.append(&mut other.waiting);
-        for (subject, calls) in other.subjects {
-            let all = self.subjects.entry(subject).or_default();
+        for (origin, calls) in other.origins {
+            let all = self.origins.entry(origin).or_default();
             all.extend(calls);
             all.sort();
         }
     }
 
-    /// What the open calls are of, each once, the oldest call's first.
-    pub(crate) fn subjects(&self) -> Vec<String> {
-        let mut subjects: Vec<_> = self.subjects.iter().collect();
-        subjects.sort_by_key(|(_, calls)| calls.first());
-        subjects.into_iter().map(|(subject, _)| subject.clone()).collect()
+    /// Those of the open calls, each once, the oldest call's first.
+    pub(crate) fn origins(&self) -> Vec<Origin> {
+        let mut origins: Vec<_> = self.origins.iter().collect();
+        origins.sort_by_key(|(_, calls)| calls.first());
+        origins.into_iter().map(|(origin, _)| origin.clone()).collect()
     }
 
     /// Whether a request that names no call, but may be this one's, is in the gate.

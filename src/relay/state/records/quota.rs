@@ -15,6 +15,9 @@ pub(crate) struct Quota {
     used: BTreeMap<u64, u32>,
     used_in_all: u64,
     pool: VecDeque<u64>,
+    /// The requests past the quota, for each open call that has had any. Pooled ones count as the oldest's.
+    refused: BTreeMap<u64, u32>,
+    refused_in_all: u64,
 }
 
 impl Quota {
@@ -31,6 +34,11 @@ impl Quota {
         self.used.keys().next().copied()
     }
 
+    /// Oldest first.
+    pub(crate) fn calls(&self) -> impl ExactSizeIterator<Item = u64> {
+        self.used.keys().copied()
+    }
+
     /// Whether the pool has room for one more.
     pub(crate) fn pooled_status(&self, limit: u32) -> QuotaStatus {
         let room_in_all = (self.used.len() as u64 * u64::from(limit)).saturating_sub(self.used_in_all);
@@ -41,8 +49,30 @@ impl Quota {
         }
     }
 
-    /// Counts `request` against its call, or against the pool.
-    pub(crate) fn take(&mut self, request: u64, call: Option<u64>, limit: u32) -> QuotaStatus {
+    /// Counts `request` against its call, or against the pool. Returns its number in the call too, which is
+    /// above the limit exactly if it is refused. In a pool of several calls, that is their average.
+    pub(crate) fn take(&mut self, request: u64, call: Option<u64>, limit: u32) -> (QuotaStatus, u32) {
+        let earlier = match call.filter(|_| self.used.len() > 1) {
+            Some(call) => {
+                u64::from(self.used(call)) + u64::from(self.refused.get(&call).copied().unwrap_or(0))
+            }
+            None => {
+                (self.used_in_all + self.pool.len() as u64 + self.refused_in_all)
+                    / self.used.len().max(1) as u64
+            }
+        };
+        let (status, number) =
+            (self.try_take(request, call, limit), u32::try_from(earlier + 1).unwrap_or(u32::MAX));
+        let Some(call) = call.or(self.oldest_call()).filter(|_| status == QuotaStatus::Exceeded) else {
+            return (status, number.min(limit));
+        };
+        let refused = self.refused.entry(call).or_default();
+        self.refused_in_all += u64::from(*refused < u32::MAX);
+        *refused = refused.saturating_add(1);
+        (status, number.max(limit.saturating_add(1)))
+    }
+
+    fn try_take(&mut self, request: u64, call: Option<u64>, limit: u32) -> QuotaStatus {
         let Some(call) = call else {
             let status = self.pooled_status(limit);
             self.pool.extend((status == QuotaStatus::Within).then_some(request));
@@ -61,6 +91,7 @@ impl Quota {
     pub(crate) fn close(&mut self, call: u64, limit: u32) {
         let Some(used) = self.used.remove(&call) else { return };
         self.used_in_all -= u64::from(used);
+        self.refused_in_all -= self.refused.remove(&call).map_or(0, u64::from);
         let first = self.pool.partition_point(|request| *request < call);
         self.pool.drain(first..self.pool.len().min(first + limit.saturating_sub(used) as usize));
         // Any that no open call could own are left only when the limit was lowered meanwhile.
@@ -72,6 +103,8 @@ impl Quota {
     pub(crate) fn merge(&mut self, mut other: Self) {
         self.used.append(&mut other.used);
         self.used_in_all += other.used_in_all;
+        self.refused.append(&mut other.refused);
+        self.refused_in_all += other.refused_in_all;
         self.pool.append(&mut other.pool);
         self.pool.make_contiguous().sort();
     }
@@ -114,7 +147,10 @@ mod tests {
                 quota.close(open.remove(index).0, LIMIT);
             } else if !honest || open[index].1 < LIMIT {
                 open[index].1 += 1;
-                statuses.push(quota.take(number, named.then_some(open[index].0), LIMIT));
+                let (status, in_call) = quota.take(number, named.then_some(open[index].0), LIMIT);
+                // A replay goes by the number alone.
+                assert_eq!(status, QuotaStatus::of(in_call, LIMIT));
+                statuses.push(status);
             }
         }
         (calls, statuses)
@@ -139,9 +175,9 @@ mod tests {
     fn a_greedy_call_cannot_use_the_quota_of_a_later_one_by_naming_itself() {
         let mut quota = Quota::default();
         quota.open(1, 0);
-        assert_eq!(quota.take(2, None, 1), QuotaStatus::Within);
+        assert_eq!(quota.take(2, None, 1).0, QuotaStatus::Within);
         quota.open(3, 0);
-        assert_eq!(quota.take(4, Some(1), 1), QuotaStatus::Exceeded);
-        assert_eq!(quota.take(5, Some(3), 1), QuotaStatus::Within);
+        assert_eq!(quota.take(4, Some(1), 1).0, QuotaStatus::Exceeded);
+        assert_eq!(quota.take(5, Some(3), 1).0, QuotaStatus::Within);
     }
 }

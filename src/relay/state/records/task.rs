@@ -23,6 +23,8 @@ pub(crate) struct Task {
     /// A refused task is remembered after its call has ended, since the server will only say that it was
     /// cancelled.
     pub(crate) refusal: Option<Refusal>,
+    /// For its result, which the agent may fetch after the call has ended.
+    pub(crate) notice: Option<String>,
     /// The last `notifications/tasks` and the request whose stream it came on, for an agent that does not poll.
     pub(crate) notification: Option<(Frame, CallId)>,
 }
@@ -30,7 +32,15 @@ pub(crate) struct Task {
 impl Task {
     pub(crate) fn new(call: CallId, id: &str, expires: Instant, memory: &Account) -> Self {
         let memory = memory.take(TASK_BYTES + 2 * id.len());
-        Self { call, expires, inputs: HashMap::new(), memory, refusal: None, notification: None }
+        Self {
+            call,
+            expires,
+            inputs: HashMap::new(),
+            memory,
+            refusal: None,
+            notice: None,
+            notification: None,
+        }
     }
 
     pub(crate) fn input_count(&self) -> usize {

@@ -153,7 +153,7 @@ async fn send(stage: &mut Stage, door: Door, message: &str) {
                 .await
                 .finish(format!(r#"{{"id":1,"result":{{"resultType":"input_required",{inputs}}}}}"#));
             tokio::select! {
-                retry = stage.server.receive() => stage.finish(retry).await,
+                retry = stage.server.receive() => drop(stage.finish(retry).await),
                 _refused = stage.agent.receive() => {}
             }
         }

@@ -50,7 +50,8 @@ pub(crate) fn check(input: &[u8]) {
         server: Name::nearest("docs"),
         door: Door::Request,
         quota: QuotaStatus::Within,
-        tools: Vec::new(),
+        call: None,
+        origins: vec![sluice::domain::Origin { tool: "work".into(), user: None }],
         params: Ok(PROMPT.into()),
         api: None,
         traceparent: None,
@@ -132,10 +133,13 @@ fn workers<Reply: DeserializeOwned + Send + 'static>() -> Workers<Reply> {
 
 /// It admits everything.
 fn keeper(price: Option<Pricing>) -> Keeper {
-    let allocation = Arc::new(Allocation { model: Name::nearest("mine"), price, max_cost: None });
+    let allocation =
+        Arc::new(Allocation { model: Name::nearest("mine"), price, max_cost: None, skipped: Vec::new() });
     Keeper(BoxCloneSyncService::new(service_fn(move |request| {
         std::future::ready(Ok(match request {
-            KeeperRequest::Admit(_) => KeeperResponse::Admitted(Admitted::Granted((*allocation).clone())),
+            KeeperRequest::Admit(_) => {
+                KeeperResponse::Admitted(Admitted::Granted((*allocation).clone()), jiff::Timestamp::now())
+            }
             KeeperRequest::Close(closings) => {
                 SCRIPT.lock().closed.extend(closings);
                 KeeperResponse::Stored

@@ -39,7 +39,7 @@ fn play_along(call: Call) {
 }
 
 /// Calls tools of the one server of a proxy, in one session, and returns their texts.
-async fn call_tools(proxy: &Sluice, server: &str, calls: &[(&str, Value)]) -> Vec<String> {
+pub(super) async fn call_tools(proxy: &Sluice, server: &str, calls: &[(&str, Value)]) -> Vec<String> {
     let mut agent = Agent::http(proxy.url(server));
     let mut exchange = async |request: Value| {
         agent.send(&request).await;
@@ -57,7 +57,8 @@ async fn call_tools(proxy: &Sluice, server: &str, calls: &[(&str, Value)]) -> Ve
         let response =
             exchange(request(id, "tools/call", json!({"name": name, "arguments": arguments}))).await;
         assert!(response["result"].is_object() && response["result"]["isError"] != true, "{response}");
-        texts.push(response["result"]["content"][0]["text"].as_str().unwrap().to_owned());
+        let blocks = response["result"]["content"].as_array().unwrap().iter();
+        texts.push(blocks.map(|block| block["text"].as_str().unwrap()).collect::<Vec<_>>().join("\n"));
     }
     texts
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::format;
-use super::ledger::Counter;
+use super::ledger::{Counter, Spender};
 use super::log::{self, Draft, ENTRIES_PER_READ, Entry, Event};
 use super::state::State;
 use crate::config::Window;
@@ -69,7 +69,11 @@ async fn complete_format_1(store: &dyn StoreReader, state: &mut State) -> Result
         for window in [Window::Day, Window::Month] {
             state
                 .ledger
-                .spent_by(&key.who, window, window.end(day))
+                .spent_by(
+                    Spender { who: key.who.clone(), model: key.model.clone(), user: None },
+                    window,
+                    window.end(day),
+                )
                 .add(Counter { spent, ..Counter::default() });
         }
         state.known.note(&key.who, time);
