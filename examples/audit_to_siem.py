@@ -1,9 +1,10 @@
-"""Posts Sluice's audit record to an HTTP collector, as lines of JSON, and goes on where it left off.
+"""Posts Sluice's audit record to an HTTP collector as lines of JSON, and resumes where it left off.
 
     python audit_to_siem.py URL CURSOR_FILE [flags of `sluice audit`]
 
-SIEM_AUTHORIZATION, if it is set, is sent as the Authorization header. A cursor is saved only once the collector has
-its record, so nothing is missed. A batch is sent twice only if this ends just then; its records keep their `id`.
+SIEM_AUTHORIZATION, if it is set, is sent as the Authorization header. A cursor is saved only once
+the collector has its record, so nothing is missed. A batch is sent twice only if the collector's
+reply is lost or this ends just then; its records keep their `id`.
 """
 
 import json

@@ -72,12 +72,13 @@ impl Gate {
         let rules = config.servers.get(&request.server).map_or(&removed, |server| &server.rules);
         let who = self.who(&request.server);
         let overridden = self.controls.mode(&who);
+        let mode = rules.mode_in_force(overridden);
         let mut row = Row {
             time: self.controls.checked_time(),
             api: request.api,
-            overridden: overridden.is_some(),
+            overridden: overridden == Some(mode),
             trace_id: request.traceparent.as_deref().and_then(meta::trace_id).map(String::from),
-            ..Row::new(who, request.door, rules.mode_in_force(overridden))
+            ..Row::new(who, request.door, mode)
         };
         row.set_origins(&request.origins);
         request.call.take().into_iter().for_each(|call| row.set_call(call));

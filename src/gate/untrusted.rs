@@ -89,7 +89,7 @@ impl Untrusted {
         let asked = SamplingRules { timeout: asked.timeout.min(MAX_TIMEOUT), ..asked };
         let (asked_mode, overridden) = (asked.mode, controls.mode(&row.who));
         let rules = self.pipeline.config.now().bound(&row.who, asked, overridden);
-        (row.mode, row.overridden) = (rules.mode, overridden.is_some());
+        (row.mode, row.overridden) = (rules.mode, overridden == Some(rules.mode));
         controls.check(row).map_err(|refusal| match refusal.reason {
             Reason::Off if asked_mode != rules.mode => {
                 Refusal { cause: "sampling is off for this server at the keeper".into(), ..refusal }

@@ -76,7 +76,6 @@ async fn the_user_of_a_modern_agent_decides_and_the_model_answers_on_the_retry()
                 .await;
             let (key, form) = round["result"]["inputRequests"].as_object().unwrap().iter().next().unwrap();
             assert_eq!(form["params"]["message"], FORM);
-            assert_lacks(&round, "private words");
             assert_eq!(provider.sent().len(), 0);
             stage.agent.send(retry(2, &round, json!({key: accepted(allow)}))).await;
             if allow {

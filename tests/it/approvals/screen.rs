@@ -44,7 +44,7 @@ async fn without_a_console_the_user_is_asked_about_a_prompt_and_an_answer_is_ref
         &form["params"]["message"],
         "An approver found it suspicious: the prompt matches instructionOverride.",
     );
-    assert_has(&form["params"]["message"], &format!("\n> {OVERRIDE}"));
+    assert_has(form["params"]["message"].as_str().unwrap(), &format!("\n> {OVERRIDE}"));
     stage.agent.send(result(form["id"].clone(), accepted(true))).await;
     // The echo repeats the phrase.
     assert_refused(&stage.server.receive().await.json, "answer_denied");

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
+use crate::doors::{TOKEN, chat};
 use crate::harness::messages::*;
 use crate::harness::stage::*;
-use crate::harness::{assert_has, assert_lacks};
+use crate::harness::{assert_has, assert_lacks, http};
 
 #[tokio::test]
 async fn a_notice_counts_each_cause_and_holds_no_word_of_the_servers() {
@@ -84,4 +85,22 @@ async fn a_legacy_tasks_result_has_it_even_after_the_task_was_seen_to_end() {
     );
     let fetched = stage.send(request(3, "tasks/result", json!({"taskId": "t1"}))).await;
     assert_has(stage.finish(fetched).await.unwrap(), "1 refused as quota");
+}
+
+#[tokio::test]
+async fn a_refusal_at_the_direct_door_names_its_row_and_reaches_a_modern_result_or_task() {
+    let rules = format!("sampling: auto, maxPerCall: 0, direct: {{token: {TOKEN}}}");
+    let mut stage = Stage::start(HTTP, &rules, ECHO).await;
+    let url = stage.sluice.url("docs").replace("/mcp/docs", "/v1/chat/completions");
+    let refused = async || http().post(&url).bearer_auth(TOKEN).json(&chat("hi")).send().await.unwrap();
+    let open = stage.send(modern(call(1))).await;
+    let response = refused().await;
+    assert_eq!(stage.config.rows(1).await[0]["id"], response.headers()["x-request-id"].to_str().unwrap());
+    assert_has(stage.finish(open).await.unwrap(), "1 refused as quota");
+
+    stage.exchange(modern(call(2)), json!({"resultType": "task", "taskId": "t1", "status": "working"})).await;
+    refused().await;
+    let ended = json!({"resultType": "complete", "taskId": "t1", "status": "completed", "result": done()});
+    let report = stage.exchange(modern(request(3, "tasks/get", json!({"taskId": "t1"}))), ended).await;
+    assert_has(&report["result"]["result"]["content"][1]["text"], "1 refused as quota");
 }

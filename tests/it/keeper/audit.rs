@@ -43,7 +43,7 @@ async fn every_request_has_its_row_and_the_totals_agree() {
         assert_refused(&stage.server.ask(sample(1, "hi")).await, "no_call");
         assert_eq!(stage.config.records(2).await[1]["reason"], "no_call");
 
-        let totals = json!({"answered": 1, "refused": 1, "inputTokens": 1, "outputTokens": 1, "costUsd": 0.000003, "estimated": 0, "unpriced": 0});
+        let totals = json!({"answered": 1, "refused": 1, "inputTokens": 1, "outputTokens": 1, "costUsd": 0.000003, "estimated": 0, "unpriced": 0, "cachedTokens": 0, "estimatedUsd": 0.0});
         let by_label = stage.config.json(&["usage", "--since", "1d", "--by", "label:costCenter,Agent"]).await;
         assert_eq!(by_label, [with(json!({"label:costCenter": "4410", "agent": "support/triage"}), totals)]);
         let csv = stage.config.succeed(&["usage", "--since", "1d", "--by", "server,model", "--csv"]).await;

@@ -53,7 +53,8 @@ async fn before_and_after(
 async fn the_council_swallows_refusals_and_under_the_advice_all_nine_speak() {
     let call = |_: &Config, _: &str| ("start_council_debate", json!({"prompt": "Which database?"}));
     let results = before_and_after("mcp_council_of_mine", call, 9).await;
-    assert_eq!(results.map(|result| result.matches("The model's own words").count()), [5, 9]);
+    // It prints each answer three times.
+    assert_eq!(results.map(|result| result.matches("The model's own words").count()), [3 * 5, 3 * 9]);
 }
 
 #[tokio::test]
@@ -70,6 +71,7 @@ async fn ai_doc_creator_documents_every_file_under_the_advice() {
             json!({"path": folder, "output_dir": folder.join("docs"), "diagrams": false}),
         )
     };
-    let [_, after] = before_and_after("ai-doc-creator-mcp", call, 8).await;
+    // One request for each file, and one for the overview.
+    let [_, after] = before_and_after("ai-doc-creator-mcp", call, 9).await;
     assert_lacks(after.to_lowercase(), "error");
 }

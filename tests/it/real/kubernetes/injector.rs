@@ -28,6 +28,9 @@ models:
 servers:
   docs: {url: 'https://docs/${SHELF:-main}', headers: {X-Key: '${DOCS_KEY}'}, caFile: docs-ca.pem, direct: {token: '${DOOR}'}}
   files: {command: files}
+user: {header: X-User}
+hooks: {dlp: {url: 'https://dlp/hunter2'}}
+agents: {support/*: {servers: {docs: {maxPerCall: 2, reviewers: [dlp]}, files: {}}, labels: {team: support}}}
 ";
 
 struct Webhook {
@@ -102,6 +105,9 @@ async fn a_sidecar_gets_its_own_servers_and_their_secrets_by_reference() {
     let (sidecar, annotations) = (&pod["spec"]["initContainers"][0], &pod["metadata"]["annotations"]);
     let part = crate::config::parse(text(&annotations["sluice.dev/config"])).unwrap();
     assert_eq!((part.servers.len(), part.servers["docs"].rules.max_tokens), (1, 77));
+    let docs = &part.servers["docs"];
+    assert_eq!((docs.rules.max_per_call, &*docs.rules.reviewers[0], docs.user.is_some()), (2, "dlp", true));
+    assert_eq!(part.labels("support", "triage")["team"], "support");
     assert_eq!(part.models["small"].accepts, [Allow::Images]);
     assert_eq!(
         ["own", "envelope"].map(|name| part.models[name].provider),
