@@ -7,13 +7,15 @@ use jiff::Timestamp;
 
 use super::calls::{Call, MOST_REQUESTS, Sorted, TIMES_THE_MEDIAN};
 use crate::config::Config;
-use crate::domain::{Allow, Name, Tokens, Usd};
+use crate::domain::{Allow, Name, Prompt, Tokens, Usd};
 
 /// A server that asks for more than this is held to what its answers need.
 const REASONABLE_TOKENS: u64 = 8192;
 const LEAST_CUT_TOKENS: u64 = 1024;
 /// A day with so many times the median day's use is a flood too.
 const BUSIEST_DAY: u64 = 10;
+/// What a budget refused may have been a runaway loop, so it counts only up to so many times the day's use.
+const PAST_A_BUDGET: u64 = 3;
 
 pub(super) struct Advice {
     pub(super) server: Name,
@@ -41,6 +43,13 @@ pub(super) fn advise(server: Name, sorted: Sorted, config: &Config) -> Advice {
     }
     if refused_as_off > 0 {
         notes.push(format!("{refused_as_off} requests were refused unread, since sampling was off."));
+    }
+    let tightened: Vec<_> = config.tightened_for(&server).iter().map(|entry| format!("`{entry}`")).collect();
+    if !tightened.is_empty() {
+        notes.push(format!(
+            "Its rules are tightened under `agents` for {}, which these keys do not change.",
+            tightened.join(", ")
+        ));
     }
     let max_tokens = max_tokens(&calls);
     let budget = budget(&calls, max_tokens.as_ref().map_or(0, |(tokens, _)| *tokens), config);
@@ -76,7 +85,7 @@ fn quota(key: &'static str, calls: &[Call], requests: fn(&Call) -> u32) -> Optio
         false => (most + most.div_ceil(4), "This is a quarter more."),
     };
     let evidence = format!(
-        "Of {} calls, {refused} went over a quota, and the busiest made {most} requests. {margin}",
+        "Of {} calls, {refused} went over a quota, and the busiest made up to {most} requests. {margin}",
         counted.len()
     );
     Some(Setting { key, value: value.to_string(), evidence })
@@ -90,11 +99,12 @@ fn max_tokens(calls: &[Call]) -> Option<(u64, String)> {
         _ if asked <= REASONABLE_TOKENS.max(needed) => (asked, "This is what it asks for."),
         _ => (needed, "This leaves room for an answer of twice that length."),
     };
+    let asked = if asked == Prompt::NO_LIMIT { "any number of".into() } else { format!("up to {asked}") };
     let cut = sum(calls, |call| call.cut_answers);
     Some((
         tokens,
         format!(
-            "It asked for up to {asked} tokens. {cut} answers were cut at the cap, and the longest had {longest}. {choice}"
+            "It asked for {asked} tokens. {cut} answers were cut at the cap, and the longest had {longest}. {choice}"
         ),
     ))
 }
@@ -131,12 +141,16 @@ fn budget(calls: &[Call], max_tokens: u64, config: &Config) -> Option<Setting> {
     };
     // A request that a rule refused would have used as much as the others.
     let average = sum(calls, used).checked_div(sum(calls, |call| call.billed))?;
-    let mut days = BTreeMap::<_, u64>::new();
+    let mut days = BTreeMap::<_, (u64, u64)>::new();
     for call in calls {
-        let wanted = used(call).saturating_add(average.saturating_mul(call.over_quota));
-        days.entry(call.day).and_modify(|day| *day = day.saturating_add(wanted)).or_insert(wanted);
+        let (wanted, over_budget) = days.entry(call.day).or_default();
+        *wanted = wanted.saturating_add(used(call)).saturating_add(average.saturating_mul(call.over_quota));
+        *over_budget = over_budget.saturating_add(average.saturating_mul(call.over_budget));
     }
-    let mut days: Vec<_> = days.into_values().filter(|used| *used > 0).collect();
+    let needed = |(wanted, over_budget): (u64, u64)| {
+        wanted.saturating_add(over_budget.min(wanted.saturating_mul(PAST_A_BUDGET)))
+    };
+    let mut days: Vec<_> = days.into_values().map(needed).filter(|used| *used > 0).collect();
     days.sort_unstable();
     let median = days.get(days.len().saturating_sub(1) / 2).copied().unwrap_or(0);
     let (ordinary, floods) =
@@ -147,8 +161,14 @@ fn budget(calls: &[Call], max_tokens: u64, config: &Config) -> Option<Setting> {
         0 => String::new(),
         count => format!(" {count} days with over {BUSIEST_DAY} times the median day's use are left out."),
     };
+    let refused = match sum(calls, |call| call.over_budget) {
+        0 => String::new(),
+        count => format!(
+            " Budgets refused {count} requests, which count up to {PAST_A_BUDGET} times their day's use."
+        ),
+    };
     let evidence = format!(
-        "On the busiest of {} days it needed {} {key}, counting what its quota refused. This is twice that, and twice the {} that its largest request reserves.{left_out}",
+        "On the busiest of {} days it needed {} {key}, counting what its quota refused. This is twice that, and twice the {} that its largest request reserves.{refused}{left_out}",
         ordinary.len(),
         text(busiest),
         text(reserved),

@@ -92,7 +92,7 @@ async fn execute(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
         }
         Command::Check { settings, connect } => check::run(&settings.into(), connect).await,
         Command::Status { settings, json } => controls::status(&reach(settings).await?, json).await,
-        Command::Audit { settings, audit } => audit.run(&reach(settings).await?.keeper).await,
+        Command::Audit { settings, audit } => audit.run(&reach(settings).await?).await,
         Command::Usage { settings, usage } => usage.run(&reach(settings).await?.keeper).await,
         Command::Replay { settings, period, json } => predict::replay(settings, period.since, json).await,
         Command::Advise { settings, period } => predict::advise(settings, period.since).await,

@@ -130,8 +130,8 @@ impl Conversation {
         Ok(())
     }
 
-    /// `model` is a hint among the server's models, and `max_tokens` is `cap` where the request has none.
-    pub(super) fn into_prompt(mut self, model: Option<String>, max_tokens: Option<i64>, cap: u32) -> Prompt {
+    /// `model` is a hint among the server's models.
+    pub(super) fn into_prompt(mut self, model: Option<String>, max_tokens: Option<i64>) -> Prompt {
         // An instruction after the assistant's last turn asks for a new answer, and not for more of that one.
         if self.messages.last().is_some_and(|last| last.role == Role::Assistant) {
             let late: Vec<_> =
@@ -149,7 +149,7 @@ impl Conversation {
         let mut prompt = Prompt {
             messages: self.messages,
             system_prompt,
-            max_tokens: max_tokens.map_or(cap.into(), |asked| asked.max(0).cast_unsigned()),
+            max_tokens: max_tokens.map_or(Prompt::NO_LIMIT, |asked| asked.max(0).cast_unsigned()),
             model_preferences: hints
                 .map(|hints| ModelPreferences { hints: Some(hints), ..ModelPreferences::default() }),
             tools: Some(self.tools).filter(|tools| !tools.is_empty()),

@@ -8,8 +8,7 @@ use serde_json::Value;
 use crate::domain::{Answer, Prompt, Refusal, Tokens};
 
 pub trait Served: Sync {
-    /// `cap` is for a request that names none.
-    fn decode_request(&self, request: Value, cap: u32) -> Result<(Prompt, Delivery), Refusal>;
+    fn decode_request(&self, request: Value) -> Result<(Prompt, Delivery), Refusal>;
 
     fn encode_answer(&self, answer: &Answer, tokens: Tokens, delivery: &Delivery) -> Value;
 

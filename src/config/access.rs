@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::tightening::Tightening;
-use super::{AgentPattern, Bounds, Budget, Config, Endpoint, Rules, Server};
+use super::{AgentPattern, Bounds, Budget, BudgetMatch, Config, Endpoint, Rules, Server};
 use crate::domain::{Mode, Name, SamplingRules, Who};
 
 /// One entry of `agents` with one of its servers, and the rules that hold between them.
@@ -68,6 +68,14 @@ impl Config {
         all.fold(server.rules.clone(), |rules, tightening| tightening.apply(rules))
     }
 
+    /// Rules that have only the quotas which `agents` sets for this agent. `None` if it tightens nothing.
+    pub fn agents_own_rules(&self, who: &Who) -> Option<Rules> {
+        let all = self.tightenings(&who.namespace, &who.agent, &who.server);
+        let unlimited =
+            || Rules { max_per_call: u32::MAX, max_embeddings_per_call: u32::MAX, ..Rules::default() };
+        (!all.is_empty()).then(|| all.iter().fold(unlimited(), |rules, tightening| tightening.apply(rules)))
+    }
+
     /// The same settings for a proxy, whose servers have the rules of the agent that it serves.
     pub fn for_own_agent(mut self) -> Self {
         let Some((namespace, agent)) = self.own_agent() else { return self };
@@ -120,7 +128,7 @@ impl Config {
     }
 
     /// Whether the budget counts some agent's use of the server.
-    pub(super) fn may_match(&self, Budget { matches, .. }: &Budget, server: &Server) -> bool {
+    pub(super) fn may_match(&self, matches: &BudgetMatch, server: &Server) -> bool {
         let by_a_listed_agent = self.agents.as_ref().map_or(!matches.needs_labels(), |agents| {
             agents.patterns().any(|pattern @ AgentPattern { namespace, agent }| {
                 agents.allows(namespace, agent, &server.name)
@@ -144,6 +152,26 @@ impl Config {
             })
         };
         each.rules.models.iter().filter(|model| each.rules.uses(model) && !is_counted(model)).collect()
+    }
+
+    /// The most specific key of `agents` that sets this rule for `who`.
+    pub fn tightening_entry(&self, who: &Who, rule: &str) -> Option<&AgentPattern> {
+        let agents = self.agents.as_ref()?;
+        let sets = |pattern: &AgentPattern| {
+            agents.own_tightenings(pattern, &who.server).any(|rules| rules.sets(rule))
+        };
+        agents
+            .patterns()
+            .filter(|pattern| pattern.matches(&who.namespace, &who.agent) && sets(pattern))
+            .last()
+    }
+
+    /// The keys of `agents` that tighten this server's rules for some agent.
+    pub fn tightened_for(&self, server: &Name) -> Vec<AgentPattern> {
+        let uses = self.server_uses().into_iter();
+        uses.filter(|each| each.server.name == *server && each.rules != each.server.rules)
+            .map(|each| each.agent)
+            .collect()
     }
 
     fn own_agent(&self) -> Option<(Name, Name)> {

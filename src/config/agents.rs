@@ -97,12 +97,18 @@ impl Agents {
 
     /// Those of every entry that matches, so that an agent's own entry lifts none of its team's rules.
     pub(super) fn tightenings(&self, namespace: &str, agent: &str, server: &Name) -> Vec<&Tightening> {
-        let all = self.matching(namespace, agent).flat_map(|access| {
-            let of_server =
-                if let Servers::WithRules(rules) = &access.servers { rules.get(server) } else { None };
-            std::iter::once(&access.rules).chain(of_server)
-        });
-        all.filter(|rules| **rules != Tightening::default()).collect()
+        self.matching(namespace, agent).flat_map(|access| access.tightenings(server)).collect()
+    }
+
+    pub(super) fn own_tightenings(
+        &self,
+        entry: &AgentPattern,
+        server: &Name,
+    ) -> impl Iterator<Item = &Tightening> {
+        self.0
+            .iter()
+            .filter(move |(pattern, _)| pattern == entry)
+            .flat_map(|(_, access)| access.tightenings(server))
     }
 
     fn matching(&self, namespace: &str, agent: &str) -> impl DoubleEndedIterator<Item = &Access> {
@@ -116,6 +122,11 @@ impl Access {
             Servers::Names(names) => Box::new(names.iter()),
             Servers::WithRules(rules) => Box::new(rules.keys()),
         }
+    }
+
+    fn tightenings(&self, server: &Name) -> impl Iterator<Item = &Tightening> {
+        let of_server = if let Servers::WithRules(rules) = &self.servers { rules.get(server) } else { None };
+        std::iter::once(&self.rules).chain(of_server).filter(|rules| **rules != Tightening::default())
     }
 
     fn check(&self, key: &str, servers: &[&str], declared: &Declared<'_>, faults: &mut FaultList) {

@@ -69,6 +69,20 @@ impl BudgetMatch {
         self.labels.iter().all(|(key, own)| labels.get(key).is_some_and(|value| own.0.contains(value)))
     }
 
+    /// The same, once for each value of each of its lists, with only that value there.
+    pub(super) fn alternatives(&self) -> Vec<Self> {
+        fn each<T: Clone + Ord>(key: &Option<AnyOf<T>>) -> impl Iterator<Item = Option<AnyOf<T>>> {
+            let list = key.iter().filter(|values| values.0.len() > 1);
+            list.flat_map(|values| &values.0).map(|value| Some(AnyOf([value.clone()].into())))
+        }
+        let namespaces = each(&self.namespace).map(|namespace| Self { namespace, ..self.clone() });
+        let agents = each(&self.agent).map(|agent| Self { agent, ..self.clone() });
+        namespaces
+            .chain(agents)
+            .chain(each(&self.server).map(|server| Self { server, ..self.clone() }))
+            .collect()
+    }
+
     /// Those of its keys that have one plain name.
     pub fn scope(&self) -> Scope {
         let (namespace, agent) = only(&self.agent).map_or_default(AgentPattern::names);

@@ -46,7 +46,7 @@ impl Config {
         flags.apply(&mut file, &mut faults);
         let mut config = file.resolve(path.and_then(Path::parent).unwrap_or(Path::new("")), &mut faults);
         for server in config.servers.values().filter(|server| server.has_background()) {
-            if !config.budgets.iter().any(|budget| config.may_match(budget, server))
+            if !config.budgets.iter().any(|budget| config.may_match(&budget.matches, server))
                 && !faults.has_under("budgets")
             {
                 faults.add(

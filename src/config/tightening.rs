@@ -66,6 +66,21 @@ impl Tightening {
         }
     }
 
+    pub(super) fn sets(&self, key: &str) -> bool {
+        match key {
+            "sampling" => self.sampling.is_some(),
+            "maxTokens" => self.max_tokens.is_some(),
+            "maxPerCall" => self.max_per_call.is_some(),
+            "maxEmbeddingsPerCall" => self.max_embeddings_per_call.is_some(),
+            "timeout" => self.timeout.is_some(),
+            "models" => self.models.is_some(),
+            "allow" => self.allow.is_some(),
+            "approvers" => self.approvers.is_some(),
+            "reviewers" => self.reviewers.is_some(),
+            _ => false,
+        }
+    }
+
     /// A limit of its own that is above the server's, and so has no effect.
     pub(super) fn looser_key(&self, rules: &Rules) -> Option<&'static str> {
         let limits = [

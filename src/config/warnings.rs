@@ -4,7 +4,9 @@
 
 use std::path::Path;
 
-use super::{Budget, Config, Endpoint, Model, Per, SCREEN_APPROVER, ScreenRule, Server, ServerUse};
+use super::{
+    Budget, BudgetMatch, Config, Endpoint, Model, Per, SCREEN_APPROVER, ScreenRule, Server, ServerUse,
+};
 use crate::domain::{Mode, Stage};
 
 impl Config {
@@ -72,13 +74,17 @@ impl Config {
 
     fn doubts_about(&self, budget: &Budget, is_priced: fn(&Model) -> bool) -> Vec<String> {
         let mut matched: Vec<_> =
-            self.servers.values().filter(|server| self.may_match(budget, server)).collect();
+            self.servers.values().filter(|server| self.may_match(&budget.matches, server)).collect();
         if matched.is_empty() && !self.servers.is_empty() {
             return vec![format!("it limits nothing, since nothing in this file is {}", budget.matches)];
         }
         matched.retain(|server| server.rules.mode != Mode::Off);
 
-        let mut doubts = Vec::new();
+        let is_in_vain = |part: &BudgetMatch| {
+            !self.servers.is_empty() && !self.servers.values().any(|server| self.may_match(part, server))
+        };
+        let in_vain = budget.matches.alternatives().into_iter().filter(is_in_vain);
+        let mut doubts: Vec<_> = in_vain.map(|part| format!("nothing in this file is {part}")).collect();
         if budget.per == Per::User && matched.iter().any(|server| server.user.is_none()) {
             doubts.push("it is for each user, but without `user` all calls share one allowance".into());
         }

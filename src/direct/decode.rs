@@ -17,13 +17,12 @@ pub enum Encoding {
     Vectors(Layout),
 }
 
-/// `model` is from the path, and `cap` is for a request that names none. What it takes meanwhile is counted
+/// `model` is from the path. What it takes meanwhile is counted
 /// against `memory`.
 pub fn decode(
     api: Api,
     body: &[u8],
     model: Option<String>,
-    cap: u32,
     memory: &Account,
 ) -> Result<(Prompt, Encoding), Refusal> {
     let invalid = |cause| Refusal::new(Reason::Invalid, cause);
@@ -49,7 +48,7 @@ pub fn decode(
         Api::Embeddings => return decode_openai(&text).map(vectors),
         Api::EmbedContent => return decode_gemini(tree()?, model.unwrap_or_default()).map(vectors),
     };
-    let (mut prompt, delivery) = format.decode_request(tree()?, cap)?;
+    let (mut prompt, delivery) = format.decode_request(tree()?)?;
     if model.is_some() {
         prompt.model_preferences =
             Some(ModelPreferences { hints: Some(vec![Hint { name: model }]), ..ModelPreferences::default() });

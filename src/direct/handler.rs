@@ -132,8 +132,7 @@ async fn read(
             BodyFault::Broken(_) => Refusal::new(Reason::Invalid, "its body did not arrive"),
         }
     })?;
-    let (prompt, encoding) =
-        decode(api, &text, target.model.clone(), caller.server().rules.max_tokens, memory)?;
+    let (prompt, encoding) = decode(api, &text, target.model.clone(), memory)?;
     Ok((prompt, encoding, text))
 }
 

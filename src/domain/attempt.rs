@@ -1,5 +1,6 @@
 //! One try at a model, as a row has it.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Amount, Name, Tokens, Usd, is_default};
@@ -22,6 +23,9 @@ pub struct Attempt {
     pub cost_usd: Option<Usd>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub estimated: bool,
+    /// When the keeper decided on the request's next attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_admission_time: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -42,7 +46,16 @@ pub enum AttemptOutcome {
 impl Attempt {
     /// One that is billed nothing.
     pub fn new(model: Name, outcome: AttemptOutcome) -> Self {
-        Self { model, outcome, cause: None, unsent: false, tokens: None, cost_usd: None, estimated: false }
+        Self {
+            model,
+            outcome,
+            cause: None,
+            unsent: false,
+            tokens: None,
+            cost_usd: None,
+            estimated: false,
+            next_admission_time: None,
+        }
     }
 
     pub fn billed(self, tokens: Tokens, cost_usd: Option<Usd>, estimated: bool) -> Self {

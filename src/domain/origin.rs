@@ -19,6 +19,8 @@ pub struct CallPlace {
     /// Counts from 1, refused requests included. Among several calls it is the average, rounded up.
     pub number: u32,
     pub possible_calls: u32,
+    /// The number of the last request of its round, if that has several.
+    pub last_in_round: Option<u32>,
 }
 
 impl CallPlace {

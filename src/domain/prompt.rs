@@ -34,6 +34,8 @@ pub struct Prompt {
 }
 
 impl Prompt {
+    /// The `max_tokens` of a request that names none, which the server's cap then sets.
+    pub const NO_LIMIT: u64 = u32::MAX as u64;
     /// Tokens that a chat template adds to each message, and to the whole.
     const PER_MESSAGE: u64 = 16;
     const PER_PROMPT: u64 = 64;

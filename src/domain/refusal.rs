@@ -90,6 +90,10 @@ impl Refusal {
         Self::new(Reason::Cancelled, "its call ended or was cancelled")
     }
 
+    pub fn round_over_quota() -> Self {
+        Self::new(Reason::Cancelled, "another request of its round was over the quota").by("maxPerCall")
+    }
+
     pub fn internal() -> Self {
         Self::new(Reason::Unavailable, "it failed inside Sluice")
     }

@@ -27,6 +27,8 @@ pub struct Row {
     pub call: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number_in_call: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_in_round: Option<u32>,
     /// How many calls it may belong to, if nothing said which.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub possible_calls: Option<u32>,
@@ -111,6 +113,7 @@ impl Row {
             user: None,
             call: None,
             number_in_call: None,
+            last_in_round: None,
             possible_calls: None,
             candidates: Vec::new(),
             overridden: false,
@@ -124,8 +127,8 @@ impl Row {
         }
     }
 
-    pub fn set_call(&mut self, CallPlace { id, number, possible_calls }: CallPlace) {
-        (self.call, self.number_in_call) = (Some(id), Some(number));
+    pub fn set_call(&mut self, CallPlace { id, number, possible_calls, last_in_round }: CallPlace) {
+        (self.call, self.number_in_call, self.last_in_round) = (Some(id), Some(number), last_in_round);
         self.possible_calls = (possible_calls > 1).then_some(possible_calls);
     }
 
@@ -192,24 +195,37 @@ impl Row {
         self.model = model.or(self.model.take());
     }
 
-    /// A row of format 1 has only the sum, which stands for one attempt.
+    /// For storing. Most rows have one attempt, of which their other fields say all.
+    pub fn without_implied_attempt(mut self) -> Self {
+        if self.attempts.len() == 1 && self.attempts.first() == self.implied_attempt().as_ref() {
+            self.attempts.clear();
+        }
+        self
+    }
+
     pub fn all_attempts(&self) -> Cow<'_, [Attempt]> {
-        let Some(model) = self.model.as_ref().filter(|_| self.attempts.is_empty()) else {
-            return Cow::Borrowed(&self.attempts);
-        };
+        match self.attempts.is_empty() {
+            true => Cow::Owned(Vec::from_iter(self.implied_attempt())),
+            false => Cow::Borrowed(&self.attempts),
+        }
+    }
+
+    /// In a row of format 1 it stands for the sum of all attempts.
+    fn implied_attempt(&self) -> Option<Attempt> {
         let outcome = match self.reason {
             None | Some(Reason::AnswerDenied) => AttemptOutcome::Answered,
             Some(Reason::ModelError | Reason::NoWorker) => AttemptOutcome::Failed,
+            Some(Reason::Lost) => AttemptOutcome::Lost,
             Some(_) => AttemptOutcome::Abandoned,
         };
-        let output = self.output_tokens.unwrap_or(0);
-        Cow::Owned(vec![Attempt {
+        let (output, cached) = (self.output_tokens.unwrap_or(0), self.cached_tokens);
+        Some(Attempt {
             unsent: self.reason == Some(Reason::NoWorker),
-            tokens: self.input_tokens.map(|input| Tokens { input, output, ..Tokens::default() }),
+            tokens: self.input_tokens.map(|input| Tokens { input, output, cached, ..Tokens::default() }),
             cost_usd: self.cost_usd,
             estimated: self.estimated,
-            ..Attempt::new(model.clone(), outcome)
-        }])
+            ..Attempt::new(self.model.clone()?, outcome)
+        })
     }
 
     pub fn end(&mut self, refusal: Option<&Refusal>) {

@@ -21,14 +21,25 @@ pub struct PromptShape {
     /// What it has besides text.
     #[serde(skip_serializing_if = "is_default")]
     pub needs: Vec<Allow>,
-    /// Those of the server's models that a hint fits, each with the place of the first such hint.
+    /// The digest of each hint, or of the embedding model's name. They let a replay try other models' names.
     #[serde(skip_serializing_if = "is_default")]
+    pub hints: Vec<u32>,
+    /// Those of the server's models that a hint fits, each with the place of the first such hint.
+    #[serde(skip)]
     pub hinted: BTreeMap<Name, usize>,
     #[serde(skip_serializing_if = "is_default")]
     pub priorities: Priorities,
     /// Those of the server's models that are a peer of the request, and cannot be asked.
     #[serde(skip_serializing_if = "is_default")]
     pub unreachable: Vec<Name>,
+}
+
+impl PromptShape {
+    /// Too short to hold a peer's words, and long enough to tell models apart.
+    pub fn digest(hint: &str) -> u32 {
+        let digest = ring::digest::digest(&ring::digest::SHA256, hint.as_bytes());
+        digest.as_ref().first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes))
+    }
 }
 
 /// Each from 0 to 1.

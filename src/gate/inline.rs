@@ -12,7 +12,8 @@ use super::step_times::StepTimes;
 use super::{Gate, checks, content, shape};
 use crate::config::{Config, Rules};
 use crate::domain::{
-    Agent, Api, Mode, Name, Origin, Outcome, Parameters, QuotaStatus, Reason, Refusal, Request, Row, Tokens,
+    Agent, Api, Mode, Name, Origin, Outcome, Parameters, Prompt, QuotaStatus, Reason, Refusal, Request, Row,
+    Tokens,
 };
 use crate::limits::{Account, Permit, Shortage};
 use crate::mcp::meta;
@@ -144,7 +145,8 @@ impl Gate {
         if api.is_none() {
             prompt.parameters = Parameters::default();
         }
-        (row.messages, row.max_tokens_requested) = (Some(prompt.messages.len()), Some(prompt.max_tokens));
+        row.messages = Some(prompt.messages.len());
+        row.max_tokens_requested = (prompt.max_tokens != Prompt::NO_LIMIT).then_some(prompt.max_tokens);
         if prompt.parameters.embedding.is_none()
             && let Err(refusal) = checks::check_allowed(&content::needs(&prompt), &rules)
         {

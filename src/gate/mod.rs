@@ -14,7 +14,7 @@ mod merged;
 mod pipeline;
 mod reported;
 mod services;
-mod shape;
+pub mod shape;
 mod spool;
 mod step_times;
 mod untrusted;

@@ -48,6 +48,7 @@ pub(super) fn description(row: &Row) -> Row {
         id: row.id.clone(),
         call: row.call.clone().filter(|id| is_hex(id, CallPlace::ID_LENGTH)),
         number_in_call: row.number_in_call,
+        last_in_round: row.last_in_round,
         possible_calls: row.possible_calls,
         api: row.api,
         overridden: row.overridden,
@@ -96,7 +97,7 @@ fn refusal(row: &Row, now: Timestamp) -> Row {
         ..decided.clone()
     };
     let is_small = |shape: &PromptShape| {
-        shape.needs.len() + shape.hinted.len() + shape.unreachable.len() <= MAX_SHAPE_NAMES
+        shape.needs.len() + shape.hints.len() + shape.unreachable.len() <= MAX_SHAPE_NAMES
     };
     let recent = |time: Timestamp| time.clamp(now - MAX_AGE, now);
     Row {

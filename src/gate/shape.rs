@@ -17,17 +17,12 @@ pub(super) fn of(
     agent: &dyn Agent,
 ) -> PromptShape {
     let (worst, preferences) = (prompt.worst_tokens(), prompt.model_preferences.as_ref());
-    let hints = preferences.map_or_default(hints);
-    let place = |name: &Name| {
-        let names = [Some(&**name), config.models.get(name).and_then(|model| model.model.as_deref())];
-        match &prompt.parameters.embedding {
-            Some(embedding) => {
-                names.iter().position(|name| name.is_some_and(|name| is_same_model(name, &embedding.model)))
-            }
-            None => hints
-                .iter()
-                .position(|hint| names.iter().flatten().any(|name| name.to_lowercase().contains(hint))),
-        }
+    let embedding = prompt.parameters.embedding.as_ref();
+    let hints =
+        embedding.map_or_else(|| preferences.map_or_default(hints), |asked| vec![bare(&asked.model).into()]);
+    let place = |name: &Name| match embedding {
+        Some(asked) => exact_names(config, name).position(|own| own == bare(&asked.model)),
+        None => hints.iter().position(|hint| hintable_names(config, name).any(|own| own.contains(hint))),
     };
     let is_unreachable = |name: &Name| {
         config
@@ -43,6 +38,7 @@ pub(super) fn of(
         audio_tokens: worst.audio,
         embedding: prompt.parameters.embedding.is_some(),
         needs: content::needs(prompt),
+        hints: hints.iter().map(|hint| PromptShape::digest(hint)).collect(),
         hinted: rules.models.iter().filter_map(|name| Some((name.clone(), place(name)?))).collect(),
         priorities: preferences.map_or_default(priorities),
         unreachable: rules.models.iter().cloned().chain(inverted).filter(is_unreachable).collect(),
@@ -67,7 +63,22 @@ fn priorities(preferences: &ModelPreferences) -> Priorities {
     }
 }
 
+/// A hint fits a model if it is part of one of these.
+pub fn hintable_names<'a>(config: &'a Config, model: &'a Name) -> impl Iterator<Item = String> {
+    names(config, model).map(str::to_lowercase)
+}
+
+/// A request for embeddings names its model by one of these, and the first wins.
+pub fn exact_names<'a>(config: &'a Config, model: &'a Name) -> impl Iterator<Item = &'a str> {
+    names(config, model).map(bare)
+}
+
+/// Sluice's, and then the provider's.
+fn names<'a>(config: &'a Config, model: &'a Name) -> impl Iterator<Item = &'a str> {
+    std::iter::once(&**model).chain(config.models.get(model).and_then(|model| model.model.as_deref()))
+}
+
 /// Gemini's names are written with and without a prefix.
-fn is_same_model(one: &str, other: &str) -> bool {
-    one.trim_start_matches("models/") == other.trim_start_matches("models/")
+fn bare(name: &str) -> &str {
+    name.trim_start_matches("models/")
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::allowance::{self, Allowances, MAX_SERVERS};
-use super::{LocalPipeline, content, reported};
-use crate::domain::{Name, Reason, Refusal, Row, SamplingRules};
+use super::{LocalPipeline, checks, content, reported};
+use crate::domain::{Name, QuotaStatus, Reason, Refusal, Row, SamplingRules};
 use crate::limits::KeyedSemaphore;
 use crate::mcp::meta;
 use crate::protocol::{Caller, Finished, Pipeline, Recording, Submission};
@@ -72,6 +72,12 @@ impl Untrusted {
             let cause =
                 format!("its agent has named over {MAX_SERVERS} servers that the keeper's file does not");
             return Err(Refusal::new(Reason::Overloaded, cause));
+        }
+        // The sidecar counts, but its file may have no `agents`.
+        if let Some((own, number)) =
+            self.pipeline.config.now().agents_own_rules(&row.who).zip(row.number_in_call)
+        {
+            checks::check_call(QuotaStatus::of(number, own.quota(prompt.kind())), prompt.kind(), &own)?;
         }
         let prompt = content::check(Arc::unwrap_or_clone(prompt), &rules)?;
 

@@ -136,6 +136,7 @@ impl Plan {
         let lost = Attempt::new(allocation.model.clone(), AttemptOutcome::Lost);
         row.add_attempt(lost.billed(worst, allocation.max_cost, true));
         inherited.iter().for_each(|earlier| row.add_attempts_of(earlier));
+        let row = row.without_implied_attempt();
         let expires = now.checked_add(Duration::from_millis(timeout_ms) + CLOSING_TIME).unwrap_or(now);
         Reservation {
             row,

@@ -95,7 +95,7 @@ pub(super) fn uses(config: &Config, ledger: &Ledger, now: Timestamp) -> Vec<Budg
     let mut uses = Vec::new();
     for budget in &config.budgets {
         let (resets, matched) = (budget.window.end(now), budget.matches.scope());
-        let counting = Some(budget.matches.to_string()).filter(|_| !budget.matches.is_only_scope());
+        let counting = (!budget.matches.is_only_scope()).then(|| budget.matches.to_string());
         let mut shares: Vec<_> = ledger
             .shares(config, budget, resets)
             .into_iter()

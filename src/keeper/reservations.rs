@@ -21,7 +21,7 @@ impl Transaction<'_> {
     fn record_row(&mut self, row: Row) {
         let warnings =
             self.state.open.get(&row.id).map_or_default(|open| self.warnings_for(&row, &open.users));
-        self.emit(Event::Recorded(Record::Sampling(row.into())));
+        self.emit(Event::Recorded(Record::Sampling(row.without_implied_attempt().into())));
         warnings.into_iter().for_each(|warning| self.warn(warning));
     }
 

@@ -14,7 +14,7 @@ impl Transaction<'_> {
         let counts = |budget: &&Budget| {
             budget.warn_at.is_some()
                 && row
-                    .attempts
+                    .all_attempts()
                     .iter()
                     .any(|attempt| budget.matches.counts(&row.who, Some(&attempt.model), &row.labels))
         };

@@ -5,11 +5,13 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::domain::{Change, Ending, Measure, Name, Reason, Row, Scope, written_as_text};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "event")]
 pub enum Record {
     #[serde(rename = "agent.sampling")]
@@ -88,6 +90,36 @@ pub struct AuditPage {
     pub end: Cursor,
     /// The id of the store, outside which its cursors mean nothing.
     pub store: Option<String>,
+}
+
+/// Serde's own reader would copy each record into a tree to look for its tag, which is always written first.
+impl<'de> Deserialize<'de> for Record {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(RecordVisitor)
+    }
+}
+
+struct RecordVisitor;
+
+impl<'de> Visitor<'de> for RecordVisitor {
+    type Value = Record;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a record that begins with its `event`")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Record, A::Error> {
+        let tag = map.next_entry::<String, String>()?.filter(|(key, _)| key == "event");
+        let ((_, event), rest) =
+            (tag.ok_or_else(|| Error::missing_field("event"))?, MapAccessDeserializer::new(map));
+        match &*event {
+            "agent.sampling" => Deserialize::deserialize(rest).map(Record::Sampling),
+            "control.changed" => Deserialize::deserialize(rest).map(Record::Control),
+            "settings.changed" => Deserialize::deserialize(rest).map(Record::Settings),
+            "budget.warning" => Deserialize::deserialize(rest).map(Record::Budget),
+            _ => Err(Error::custom("its `event` is unknown")),
+        }
+    }
 }
 
 impl Record {

@@ -28,7 +28,7 @@ pub enum Assumption {
     )]
     SameEvents,
     #[strum(
-        to_string = "Where an outcome changes, the server is taken to ask for the rest just as it did. But a refusal ends a modern call, whose later requests are then never made."
+        to_string = "Where an outcome changes, the server is taken to ask for the rest just as it did. But a refusal ends a modern call, whose later rounds are then never made, or are not known."
     )]
     SameRequests,
     #[strum(

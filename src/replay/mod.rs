@@ -4,10 +4,14 @@
 //! decided again, so it is taken from the row.
 
 mod assumption;
+mod attempts;
+mod hints;
 mod order;
 mod predict;
 mod recorded;
 mod report;
+mod request;
+mod server;
 mod steps;
 mod typical;
 
@@ -16,11 +20,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use self::assumption::Assumption;
-use self::order::InOrder;
 use self::predict::Predictor;
 pub use self::report::{Change, End, Report, Tally};
 use crate::config::Config;
-use crate::domain::Row;
 use crate::keeper::{self, KeeperSettings};
 use crate::protocol::{Keeper, Record};
 
@@ -28,23 +30,15 @@ use crate::protocol::{Keeper, Record};
 pub async fn run(keeper: &Keeper, config: Arc<Config>, since: Timestamp) -> anyhow::Result<Report> {
     // A window that is under way at `since` already holds what was spent before.
     let lead = config.budgets.iter().map(|budget| budget.window.longest()).max().unwrap_or_default();
-    let (mut predictor, mut in_order) = (Predictor::new(KeeperSettings::new(config)?), InOrder::default());
-    let mut report = Report::default();
-    let mut replay = |predictor: &mut Predictor, row: Box<Row>| match row.time < since {
-        true => predictor.charge(row),
-        false => report.add(predictor.predict(row)),
-    };
+    let mut predictor = Predictor::new(KeeperSettings::new(config)?, since);
     let mut settings_changes = 0;
     keeper::scan(keeper, since.checked_sub(lead).unwrap_or(since), |record| match record {
-        Record::Sampling(row) => {
-            predictor.learn(&row);
-            in_order.push(row).into_iter().for_each(|due| replay(&mut predictor, due));
-        }
+        Record::Sampling(row) => predictor.add(row),
         Record::Settings(change) if change.time >= since => settings_changes += 1,
         _ => {}
     })
     .await?;
-    in_order.rest().for_each(|row| replay(&mut predictor, row));
+    let mut report = predictor.finish();
     report.assume(Assumption::SettingsChanged, settings_changes);
     Ok(report)
 }

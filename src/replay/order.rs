@@ -7,25 +7,27 @@ use jiff::Timestamp;
 use crate::domain::Row;
 
 /// A row is put in its place unless more than so many were stored while its request ran.
-const HELD: usize = 65_536;
+pub(super) const HELD: usize = 65_536;
 
-#[derive(Default)]
-pub(super) struct InOrder {
-    /// Of requests that were decided together, those that were admitted come first, since they took the room.
-    held: BTreeMap<(Timestamp, bool, u64), Box<Row>>,
+pub(super) struct InOrder<T> {
+    held: BTreeMap<(Timestamp, bool, u64), T>,
     count: u64,
 }
 
-impl InOrder {
-    /// Returns the earliest, if too many are held.
-    pub(super) fn push(&mut self, row: Box<Row>) -> Option<Box<Row>> {
-        self.count += 1;
-        self.held.insert((admission_time(&row), row.model.is_none(), self.count), row);
-        (self.held.len() > HELD).then(|| self.held.pop_first())?.map(|(_, row)| row)
+impl<T> InOrder<T> {
+    pub(super) fn new() -> Self {
+        Self { held: BTreeMap::new(), count: 0 }
     }
 
-    pub(super) fn rest(self) -> impl Iterator<Item = Box<Row>> {
-        self.held.into_values()
+    /// Of requests that were decided together, those that were admitted come first, since they took the room.
+    pub(super) fn push(&mut self, time: Timestamp, was_admitted: bool, item: T) {
+        self.count += 1;
+        self.held.insert((time, !was_admitted, self.count), item);
+    }
+
+    /// The earliest, if there are more than `kept`.
+    pub(super) fn pop(&mut self, kept: usize) -> Option<T> {
+        (self.held.len() > kept).then(|| self.held.pop_first())?.map(|(_, item)| item)
     }
 }
 

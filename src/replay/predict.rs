@@ -1,129 +1,162 @@
-//! Takes each row through the steps, and remembers what one request leaves for the next.
+//! Takes each row through the steps in its turn, and remembers what one request leaves for the next.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::assumption::Assumption;
-use super::order::admission_time;
-use super::recorded::Recorded;
-use super::report::{End, Prediction};
-use super::steps::Replayed;
-use super::typical::Typical;
-use crate::config::{Config, Rules};
-use crate::domain::{AttemptOutcome, Door, Name, Row, Usd, Who};
+use super::hints::Hints;
+use super::order::{HELD, InOrder, admission_time};
+use super::report::{End, Prediction, Report};
+use super::request::{Context, Halt, Replayed};
+use super::server::OfServer;
+use crate::config::Config;
+use crate::domain::{AttemptOutcome, Door, Name, Reason, Row, Who};
 use crate::keeper::{KeeperSettings, Simulation};
+use crate::mcp::inputs::MAX_INPUTS;
 
 pub(super) struct Predictor {
     config: Arc<Config>,
+    since: Timestamp,
+    hints: Hints,
     keeper: Simulation,
     servers: HashMap<Who, OfServer>,
-    /// Modern calls that a new refusal would have ended.
-    ended_calls: HashSet<String>,
+    waiting: InOrder<Work>,
+    /// Modern calls that a new refusal would have ended, each with the number of its last request.
+    ended_calls: HashMap<String, u32>,
+    report: Report,
 }
 
-/// For one agent's use of one server.
-struct OfServer {
-    /// `None` if the file does not list the server.
-    rules: Option<Rules>,
-    labels: BTreeMap<String, String>,
-    typical: Typical,
+enum Work {
+    Row(Box<Row>),
+    /// With how it ended in the record.
+    Suspended(Box<Replayed>, End),
 }
 
 impl Predictor {
-    pub(super) fn new(settings: KeeperSettings) -> Self {
-        let config = settings.config.clone();
+    pub(super) fn new(settings: KeeperSettings, since: Timestamp) -> Self {
         Self {
-            config,
+            config: settings.config.clone(),
+            since,
+            hints: Hints::new(&settings.config),
             keeper: Simulation::new(settings),
             servers: HashMap::new(),
-            ended_calls: HashSet::new(),
+            waiting: InOrder::new(),
+            ended_calls: HashMap::new(),
+            report: Report::default(),
         }
     }
 
-    pub(super) fn learn(&mut self, row: &Row) {
-        OfServer::of(&mut self.servers, &self.config, &row.who).typical.learn(row);
+    pub(super) fn add(&mut self, mut row: Box<Row>) {
+        let server =
+            self.servers.entry(row.who.clone()).or_insert_with(|| OfServer::new(&self.config, &row.who));
+        server.typical.learn(&row);
+        if row.labels != server.labels {
+            row.labels.clone_from(&server.labels);
+        }
+        self.waiting.push(admission_time(&row), row.model.is_some(), Work::Row(row));
+        self.work_until(HELD);
     }
 
-    /// For a row from before the period.
-    pub(super) fn charge(&mut self, mut row: Box<Row>) {
-        row.labels.clone_from(&OfServer::of(&mut self.servers, &self.config, &row.who).labels);
-        self.keeper.charge(&row, admission_time(&row));
+    pub(super) fn finish(mut self) -> Report {
+        self.work_until(0);
+        self.report
     }
 
-    pub(super) fn predict(&mut self, row: Box<Row>) -> Prediction {
-        let (was, recorded_cost) = (end_of(&row), row.cost_usd.unwrap_or_default());
-        let mut prediction = Prediction {
-            id: row.id.clone(),
-            who: row.who.clone(),
-            requests: row.count.unwrap_or(1),
-            would_be: End::NeverMade,
-            was,
-            cause: "an earlier refusal in its call".into(),
-            recorded_cost,
-            cost: Usd::default(),
-            assumptions: Vec::new(),
-        };
-        if row.call.as_ref().is_none_or(|call| !self.ended_calls.contains(call)) {
-            self.run_steps(*row, &mut prediction);
-        }
-        if prediction.was != prediction.would_be {
-            prediction.assumptions.push(Assumption::SameRequests);
-        }
-        prediction.assumptions.sort();
-        prediction.assumptions.dedup();
-        prediction
-    }
-
-    fn run_steps(&mut self, mut row: Row, prediction: &mut Prediction) {
-        let OfServer { rules, labels, typical } = OfServer::of(&mut self.servers, &self.config, &row.who);
-        if row.labels != *labels {
-            row.labels.clone_from(labels);
-        }
-        let recorded = Recorded::of(&mut row);
-        let mut request = Replayed::new(&self.config, &mut self.keeper, typical, row, recorded);
-        let ended = request.steps(rules.as_ref());
-        let row = &request.admission.row;
-        let fell_back =
-            row.attempts.first().is_some_and(|attempt| attempt.outcome == AttemptOutcome::Skipped);
-        (prediction.would_be, prediction.cause) = match ended {
-            Ok(model) => {
-                let of_model = if request.has_fallen_back || fell_back {
-                    "a budget's fallback"
-                } else {
-                    "the choice of model"
-                };
-                let cause = row.setting.clone().or(row.reason.map(|reason| reason.to_string()));
-                (End::Answered(model), cause.unwrap_or_else(|| of_model.into()))
+    fn work_until(&mut self, kept: usize) {
+        while let Some(work) = self.waiting.pop(kept) {
+            match work {
+                Work::Row(row) if row.time < self.since => self.keeper.charge(&row, admission_time(&row)),
+                Work::Row(row) => {
+                    let (was, unmade) = (end_of(&row), rest_of_round(&row));
+                    self.begin(*row, was);
+                    unmade.into_iter().for_each(|row| self.begin(row, End::NeverMade));
+                }
+                Work::Suspended(request, was) => self.run(*request, was, Replayed::resume),
             }
-            Err(refusal) => (
+        }
+    }
+
+    fn begin(&mut self, row: Row, was: End) {
+        let last_made = row.call.as_ref().and_then(|call| self.ended_calls.get(call));
+        match last_made.zip(row.number_in_call).is_some_and(|(last, number)| number > *last) {
+            true => self.run(Replayed::new(row), was, |_, _| Err(Halt::NeverMade("an earlier refusal"))),
+            false => self.run(Replayed::new(row), was, Replayed::steps),
+        }
+    }
+
+    fn run(
+        &mut self,
+        mut request: Replayed,
+        was: End,
+        steps: fn(&mut Replayed, &mut Context<'_>) -> Result<Name, Halt>,
+    ) {
+        let Some(server) = self.servers.get(&request.admission.row.who) else { return };
+        let ended = steps(
+            &mut request,
+            &mut Context { config: &self.config, hints: &self.hints, keeper: &mut self.keeper, server },
+        );
+        let (would_be, cause) = match ended {
+            Ok(model) => (End::Answered(model), why_answered(&request)),
+            Err(Halt::Refused(refusal)) => (
                 End::Refused(refusal.reason),
                 refusal.setting.map_or(refusal.reason.to_string(), String::from),
             ),
+            Err(Halt::NeverMade(setting)) => (End::NeverMade, setting.into()),
+            Err(Halt::Suspended) => {
+                return self.waiting.push(
+                    request.time,
+                    request.recorded.has_more_attempts(),
+                    Work::Suspended(request.into(), was),
+                );
+            }
         };
-        if row.door == Door::InputRequired
-            && row.reason.is_none()
-            && matches!(prediction.would_be, End::Refused(_))
-        {
-            self.ended_calls.extend(row.call.clone());
+        let Replayed { admission, cost, mut assumptions, .. } = request;
+        let Row { id, who, call, door, count, cost_usd, number_in_call, last_in_round, .. } = admission.row;
+        let is_new_refusal = matches!((&was, &would_be), (End::Answered(_), End::Refused(_)));
+        if door == Door::InputRequired && is_new_refusal {
+            self.ended_calls.extend(call.zip(last_in_round.or(number_in_call)));
         }
-        (prediction.cost, prediction.assumptions) = (request.cost, request.assumptions);
-    }
-}
-
-impl OfServer {
-    fn of<'a>(known: &'a mut HashMap<Who, Self>, config: &Config, who: &Who) -> &'a mut Self {
-        known.entry(who.clone()).or_insert_with(|| Self {
-            rules: config
-                .servers
-                .get(&who.server)
-                .map(|server| config.rules_for(&who.namespace, &who.agent, server)),
-            labels: config.labels(&who.namespace, &who.agent),
-            typical: Typical::default(),
-        })
+        assumptions.extend((was != would_be).then_some(Assumption::SameRequests));
+        assumptions.sort();
+        assumptions.dedup();
+        let (requests, recorded_cost) = (count.unwrap_or(1), cost_usd.unwrap_or_default());
+        self.report.add(Prediction {
+            id,
+            who,
+            requests,
+            was,
+            would_be,
+            cause,
+            recorded_cost,
+            cost,
+            assumptions,
+        });
     }
 }
 
 fn end_of(row: &Row) -> End {
     let answered = || End::Answered(row.model.clone().unwrap_or_else(|| Name::nearest("")));
     row.reason.map_or_else(answered, End::Refused)
+}
+
+/// The requests that followed one which the quota refused. They were never counted, and so have no rows.
+fn rest_of_round(row: &Row) -> Vec<Row> {
+    let numbers = row
+        .number_in_call
+        .zip(row.last_in_round)
+        .filter(|_| row.reason == Some(Reason::Quota) && row.count.is_none());
+    let numbers = numbers.into_iter().flat_map(|(number, last)| (number..=last).skip(1).take(MAX_INPUTS));
+    let cause = Some("it was never made".to_owned());
+    numbers.map(|number| Row { number_in_call: Some(number), cause: cause.clone(), ..row.clone() }).collect()
+}
+
+/// What kept this model from answering before.
+fn why_answered(request: &Replayed) -> String {
+    let row = &request.admission.row;
+    let fell_back = row.attempts.first().is_some_and(|attempt| attempt.outcome == AttemptOutcome::Skipped);
+    let of_model =
+        if request.has_fallen_back || fell_back { "a budget's fallback" } else { "the choice of model" };
+    row.setting.clone().or(row.reason.map(|reason| reason.to_string())).unwrap_or_else(|| of_model.into())
 }

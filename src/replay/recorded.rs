@@ -51,13 +51,12 @@ impl Recorded {
         }
     }
 
-    /// For a row that has no number in its call.
+    /// For a row that has no number in its call, or whose server the file does not list.
     pub(super) fn quota(&self, row: &Row, has_background: bool) -> QuotaStatus {
+        let had_no_call = row.reason == Some(Reason::NoCall) || row.call.is_none() && !self.is_format_1;
         match row.reason {
             Some(Reason::Quota) => QuotaStatus::Exceeded,
-            _ if has_background => QuotaStatus::Within,
-            Some(Reason::NoCall) => QuotaStatus::NoCall,
-            Some(Reason::Off) if !self.is_format_1 => QuotaStatus::NoCall,
+            _ if had_no_call && !has_background => QuotaStatus::NoCall,
             _ => QuotaStatus::Within,
         }
     }
@@ -66,14 +65,11 @@ impl Recorded {
     pub(super) fn early_event(&self, row: &Row) -> Option<&Refusal> {
         let refusal = self.refusal.as_ref().filter(|_| self.was_stopped_early)?;
         let is_by_rule = match refusal.reason {
-            Reason::Off
-            | Reason::NoCall
-            | Reason::Quota
-            | Reason::Policy
-            | Reason::Budget
-            | Reason::Tools => true,
-            Reason::Content => refusal.setting.is_some(),
-            Reason::NoWorker => !self.is_format_1,
+            Reason::Off | Reason::NoCall | Reason::Quota | Reason::Policy | Reason::Budget => true,
+            Reason::Tools if self.is_format_1 => true,
+            Reason::Tools | Reason::Content | Reason::Invalid | Reason::NoWorker | Reason::Cancelled => {
+                refusal.setting.is_some()
+            }
             _ => self.ended_in_review(row, Stage::Prompt),
         };
         (!is_by_rule).then_some(refusal)

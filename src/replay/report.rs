@@ -11,7 +11,7 @@ use crate::domain::{Name, Reason, Usd, Who};
 pub enum End {
     Answered(Name),
     Refused(Reason),
-    /// An earlier refusal would have ended its call.
+    /// An earlier refusal ends its call, or its door is shut.
     NeverMade,
 }
 
@@ -57,6 +57,9 @@ pub struct Report {
 
 impl Report {
     pub(super) fn add(&mut self, prediction: Prediction) {
+        if (&prediction.was, &prediction.would_be) == (&End::NeverMade, &End::NeverMade) {
+            return;
+        }
         self.all.add(&prediction);
         prediction.assumptions.iter().for_each(|assumption| self.assume(*assumption, prediction.requests));
         let Prediction { id, who, was, would_be, cause, .. } = &prediction;

@@ -1,6 +1,6 @@
 //! A server's average request, which stands in for one that was never read or never answered.
 
-use crate::domain::{AttemptOutcome, ModelKind, PromptShape, Row, Tokens};
+use crate::domain::{AttemptOutcome, ModelKind, Prompt, PromptShape, Row, Tokens};
 
 /// Of English text.
 pub(super) const BYTES_PER_TOKEN: u64 = 4;
@@ -63,7 +63,7 @@ impl Typical {
         self.bytes.add(row.shape.as_ref().map(|shape| shape.bytes));
         self.worst_tokens.add(row.shape.as_ref().map(|shape| shape.worst_tokens));
         self.messages.add(row.messages.map(|count| count as u64));
-        self.max_tokens.add(row.max_tokens_requested);
+        self.max_tokens.add(row.messages.map(|_| row.max_tokens_requested.unwrap_or(Prompt::NO_LIMIT)));
         let tokens = answer_tokens(row);
         self.input.add(tokens.map(|tokens| tokens.input));
         self.output.add(tokens.map(|tokens| tokens.output));
@@ -84,8 +84,10 @@ impl Typical {
             embedding,
             ..PromptShape::default()
         });
-        row.messages.get_or_insert(self.messages.get().unwrap_or(1) as usize);
-        row.max_tokens_requested.get_or_insert(self.max_tokens.get().unwrap_or(u64::MAX));
+        if row.messages.is_none() {
+            (row.messages, row.max_tokens_requested) =
+                (Some(self.messages.get().unwrap_or(1) as usize), self.max_tokens.get());
+        }
     }
 
     /// For a request whose worst case is `worst`.

@@ -150,6 +150,20 @@ mod tests {
             (CardNumbers, r"a\n", "378282246310005".into(), ","),
             (CardNumbers, "", "3782\u{a0}822463\u{a0}10005".into(), ""),
             (Ibans, "IBAN: ", "DE89 3704 0044 0532 0130 00".into(), " AND more"),
+            (EmailAddresses, r#"{"site":"https://acme.com","email":""#, "dana@acme.com".into(), r#""}"#),
+            (EmailAddresses, "https://acme.com?email=", "dana@acme.com".into(), ""),
+            (PhoneNumbers, "", "079 123 45 67".into(), ""),
+            (PhoneNumbers, "", "06-12345678".into(), ""),
+            (PhoneNumbers, "", "01.23.45.67.89".into(), ""),
+            (PhoneNumbers, "", "+49 30/1234567".into(), ""),
+            (PhoneNumbers, "", "+1.202.555.0143".into(), ""),
+            (PhoneNumbers, "", "0044 20 7946 0958".into(), ""),
+            (PhoneNumbers, "", "202-555-0143".into(), "x12"),
+            (CardNumbers, "card_", "4111111111111111".into(), ""),
+            (CardNumbers, "", "4111.1111.1111.1111".into(), "."),
+            (CardNumbers, "", "4111  1111  1111  1111".into(), ""),
+            (Ibans, "", "IT60 X 05428 11101 000000123456".into(), ""),
+            (Ibans, "iban_", "ES91-2100-0418-45-0200051332".into(), ""),
             (Ibans, "ref AB12 ", "gb82west12345698765432".into(), "."),
         ];
         for (rule, before, found, after) in cases {
@@ -173,6 +187,7 @@ mod tests {
             "2027-01-09 10:15:00, 1736417700123, 192.168.100.200, 1,000,000.00, 1234 5678 9012 3456, x = +1234567",
             "4111 1111 1111 1112, DE89 3704 0044 0532 0130 01, 0.4111111111111111, 2027-01-09T10:15:00+0100",
             "npm i left-pad@1.3.0 @scope/name; icon@2x.png; 550e8400-e29b-41d4-a716-446655440000; git@host:repo",
+            "git@github.com:org/repo.git, +2027-01-09, lat +37.7749295, on 01.02.2027 10:15, 01/02/27",
         ];
         for text in texts {
             assert_eq!(findings(text), [], "{text}");

@@ -176,11 +176,11 @@ fn closing(agent: u64, index: u64, time: Timestamp) -> Closing {
         id: row.id[..CallPlace::ID_LENGTH].into(),
         number: 1 + index as u32 % 5,
         possible_calls: 1,
+        last_in_round: None,
     });
     (row.messages, row.max_tokens_requested, row.max_tokens_applied) = (Some(1), Some(200), Some(200));
-    let hinted = [(name("model", index % MODELS), 0)].into();
-    row.shape =
-        Some(PromptShape { bytes: worst_tokens - 80, worst_tokens, hinted, ..PromptShape::default() });
+    let hints = vec![PromptShape::digest(&name("model", index % MODELS))];
+    row.shape = Some(PromptShape { bytes: worst_tokens - 80, worst_tokens, hints, ..PromptShape::default() });
     row.admission_time = Some(time);
     let answered = Attempt::new(name("model", index % MODELS), AttemptOutcome::Answered);
     row.add_attempt(answered.billed(

@@ -15,6 +15,7 @@ use self::bookmark::Bookmark;
 use self::print::{Format, Printer};
 use super::scope::ScopeArgs;
 use super::time::parse_time;
+use crate::app::Operator;
 use crate::domain::{Ending, Name, Reason};
 use crate::protocol::{AuditPage, AuditQuery, Cursor, Keeper, Stored};
 
@@ -70,7 +71,7 @@ pub(super) struct Audit {
 
 impl Audit {
     /// Always prints the oldest first, as `tail` does.
-    pub(super) async fn run(self, keeper: &Keeper) -> Result<()> {
+    pub(super) async fn run(self, Operator { keeper, config, .. }: &Operator) -> Result<()> {
         let Self {
             scope,
             tool,
@@ -120,7 +121,7 @@ impl Audit {
         let AuditPage { items, next_cursor, end, store } = last(keeper, query.clone(), limit).await?;
         if let ([Stored(_, record)], Some(_), Format::Table, false) = (&items[..], &query.id, format, follow)
         {
-            return story::print(record);
+            return story::print(record, config);
         }
         printer.print(&items)?;
         if follow {

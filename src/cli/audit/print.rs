@@ -14,7 +14,7 @@ use crate::protocol::{Record, Stored};
 const TEXTS: [&str; 7] = ["time", "id", "agent", "server", "tool", "outcome", "model"];
 const NUMBERS: [&str; 4] = ["input", "output", "usd", "ms"];
 /// In CSV, every field of a record's JSON that is not among those follows them.
-const FIELDS: [&str; 46] = [
+const FIELDS: [&str; 47] = [
     "cursor",
     "event",
     "namespace",
@@ -22,6 +22,7 @@ const FIELDS: [&str; 46] = [
     "user",
     "call",
     "numberInCall",
+    "lastInRound",
     "possibleCalls",
     "candidates",
     "door",

@@ -1,10 +1,16 @@
 //! The setting or the command that would change a refusal.
 
+use crate::config::Config;
 use crate::domain::{Reason, Row};
 
-pub(super) fn of(row: &Row, reason: Reason) -> String {
+pub(super) fn of(row: &Row, reason: Reason, config: &Config) -> String {
     let (server, setting) = (&row.who.server, row.setting.as_deref().unwrap_or_default());
-    let key = |name: &str| format!("`servers.{server}.{name}`");
+    let key = |name: &str| match config.tightening_entry(&row.who, name) {
+        Some(entry) => format!(
+            "`{name}` of `{entry}` under `agents` (and `servers.{server}.{name}` if that is as strict)"
+        ),
+        None => format!("`servers.{server}.{name}`"),
+    };
     let (kind, name) = setting.split_once([':', '.']).unwrap_or((setting, ""));
     match (reason, kind) {
         (_, "override") => format!(
@@ -21,8 +27,11 @@ pub(super) fn of(row: &Row, reason: Reason) -> String {
             "a server may ask only while a call is open; at the direct door, {} lifts that",
             key("direct.background")
         ),
-        (Reason::Quota, _) => {
-            let least = row.number_in_call.map_or_default(|number| format!(" to {number} or more"));
+        (Reason::Quota, _) | (_, "maxPerCall") => {
+            let least = row
+                .last_in_round
+                .or(row.number_in_call)
+                .map_or_default(|number| format!(" to {number} or more"));
             let name = if setting.is_empty() { "maxPerCall" } else { setting };
             format!("raise {}{least}; `sluice advise` suggests a value", key(name))
         }

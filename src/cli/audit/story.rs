@@ -6,14 +6,15 @@ use anyhow::Result;
 
 use super::remedy;
 use crate::cli::table::plain;
+use crate::config::Config;
 use crate::domain::{Attempt, AttemptOutcome, Decided, Row, Stage, Verdict};
 use crate::protocol::Record;
 
 type Line = (&'static str, String);
 
-pub(super) fn print(record: &Record) -> Result<()> {
+pub(super) fn print(record: &Record, config: &Config) -> Result<()> {
     let lines = match record {
-        Record::Sampling(row) => story(row),
+        Record::Sampling(row) => story(row, config),
         Record::Budget(warning) => vec![("Warning", warning.to_string()), ("For", warning.share.to_string())],
         other => vec![("Record", serde_json::to_string(other)?)],
     };
@@ -22,7 +23,7 @@ pub(super) fn print(record: &Record) -> Result<()> {
     Ok(lines.iter().try_for_each(|(label, text)| writeln!(out, "  {label:<10} {}", plain(text)))?)
 }
 
-fn story(row: &Row) -> Vec<Line> {
+fn story(row: &Row, config: &Config) -> Vec<Line> {
     let mut lines = vec![("Agent", format!("{}/{}", row.who.namespace, row.who.agent))];
     let users = row.users();
     if users != [""] {
@@ -45,7 +46,7 @@ fn story(row: &Row) -> Vec<Line> {
     let end = row.reason.map_or("answered".into(), |reason| format!("refused: {reason}"));
     lines.push(("Outcome", format!("{end}, after {} ms{times}", row.duration_ms)));
     lines.extend(row.cause.clone().map(|cause| ("Cause", cause)));
-    lines.extend(row.reason.map(|reason| ("To change", remedy::of(row, reason))));
+    lines.extend(row.reason.map(|reason| ("To change", remedy::of(row, reason, config))));
     lines
 }
 
@@ -58,13 +59,14 @@ fn call(row: &Row) -> Option<String> {
 }
 
 fn prompt(row: &Row) -> Option<String> {
-    let (messages, requested) = row.messages.zip(row.max_tokens_requested)?;
+    let (messages, requested) = (row.messages?, row.max_tokens_requested);
     let needs = row.shape.iter().flat_map(|shape| &shape.needs).map(|need| format!(", with {need}"));
     let size = row.shape.as_ref().map_or_default(|shape| format!(", {} bytes", shape.bytes));
     let cap = row
         .max_tokens_applied
-        .filter(|cap| *cap != requested)
+        .filter(|cap| Some(*cap) != requested)
         .map_or_default(|cap| format!(", and got {cap} (maxTokens)"));
+    let requested = requested.map_or("any number of".into(), |tokens| tokens.to_string());
     let plural = if messages == 1 { "" } else { "s" };
     Some(format!(
         "{messages} message{plural}{size}{}; it asked for {requested} tokens{cap}",

@@ -36,7 +36,7 @@ const IGNORED: [&str; 7] =
     ["metadata", "cache_control", "diagnostics", "service_tier", "speed", "user_profile_id", "workspace_id"];
 
 impl Served for Anthropic {
-    fn decode_request(&self, mut request: Value, cap: u32) -> Result<(Prompt, Delivery), Refusal> {
+    fn decode_request(&self, mut request: Value) -> Result<(Prompt, Delivery), Refusal> {
         let request = &mut request;
         request["thread"].is_null().ok_or_else(thread_refusal)?;
         check_known(request, &[&READ, &IGNORED])?;
@@ -51,8 +51,7 @@ impl Served for Anthropic {
         }
         let single_tool_call = request["tool_choice"]["disable_parallel_tool_use"] == true;
         read_tools(request, &mut conversation)?;
-        let mut prompt =
-            conversation.into_prompt(optional(request, "model")?, whole(request, "max_tokens")?, cap);
+        let mut prompt = conversation.into_prompt(optional(request, "model")?, whole(request, "max_tokens")?);
         (prompt.temperature, prompt.stop_sequences) =
             (optional(request, "temperature")?, texts(request, "stop_sequences")?);
         let effort = read_effort(&mut output, "effort")?;

@@ -39,7 +39,7 @@ const GENERATION: [&str; 15] = [
 ];
 
 impl Served for Gemini {
-    fn decode_request(&self, mut request: Value, cap: u32) -> Result<(Prompt, Delivery), Refusal> {
+    fn decode_request(&self, mut request: Value) -> Result<(Prompt, Delivery), Refusal> {
         to_camel_case(&mut request);
         // A request to count tokens may wrap the one that it is about.
         let wrapped = Some(take(&mut request, "generateContentRequest")).filter(Value::is_object);
@@ -57,11 +57,8 @@ impl Served for Gemini {
         contents.add(take(request, "systemInstruction"), Some("system"))?;
         many(take(request, "contents")).into_iter().try_for_each(|content| contents.add(content, None))?;
         read_tools(request, &mut contents.conversation)?;
-        let mut prompt = contents.conversation.into_prompt(
-            optional(request, "model")?,
-            whole(config, "maxOutputTokens")?,
-            cap,
-        );
+        let mut prompt =
+            contents.conversation.into_prompt(optional(request, "model")?, whole(config, "maxOutputTokens")?);
         (prompt.temperature, prompt.stop_sequences) =
             (optional(config, "temperature")?, texts(config, "stopSequences")?);
         prompt.parameters = Parameters {

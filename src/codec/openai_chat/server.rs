@@ -38,7 +38,7 @@ const READ: [&str; 19] = [
 ];
 
 impl Served for OpenAiChat {
-    fn decode_request(&self, mut request: Value, cap: u32) -> Result<(Prompt, Delivery), Refusal> {
+    fn decode_request(&self, mut request: Value) -> Result<(Prompt, Delivery), Refusal> {
         let request = &mut request;
         // Even empty, it turns a search on.
         request["web_search_options"].is_null().ok_or_else(|| unsupported("web_search_options"))?;
@@ -52,7 +52,7 @@ impl Served for OpenAiChat {
         }
         openai::read_tools(request, &mut conversation)?;
         let max_tokens = whole(request, "max_completion_tokens")?.or(whole(request, "max_tokens")?);
-        let mut prompt = conversation.into_prompt(optional(request, "model")?, max_tokens, cap);
+        let mut prompt = conversation.into_prompt(optional(request, "model")?, max_tokens);
         (prompt.temperature, prompt.stop_sequences) =
             (optional(request, "temperature")?, texts(request, "stop")?);
         prompt.parameters = Parameters {

@@ -39,7 +39,7 @@ const IGNORED: [&str; 2] = ["max_tool_calls", "truncation"];
 const ITEM_MARK: char = '.';
 
 impl Served for OpenAiResponses {
-    fn decode_request(&self, mut request: Value, cap: u32) -> Result<(Prompt, Delivery), Refusal> {
+    fn decode_request(&self, mut request: Value) -> Result<(Prompt, Delivery), Refusal> {
         let request = &mut request;
         check_known(request, &[&READ, &IGNORED, &openai::IGNORED])?;
         let (mut text, mut reasoning) = (take(request, "text"), take(request, "reasoning"));
@@ -55,7 +55,7 @@ impl Served for OpenAiResponses {
         }
         openai::read_tools(request, &mut conversation)?;
         let mut prompt =
-            conversation.into_prompt(optional(request, "model")?, whole(request, "max_output_tokens")?, cap);
+            conversation.into_prompt(optional(request, "model")?, whole(request, "max_output_tokens")?);
         prompt.temperature = optional(request, "temperature")?;
         prompt.parameters = Parameters {
             response_format: openai::read_format(take(&mut text, "format"))?,

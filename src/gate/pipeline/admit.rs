@@ -78,8 +78,9 @@ impl Run<'_> {
         let retry =
             if self.config.nats.is_some() { KeeperRetry::ADMISSION } else { KeeperRetry::EMBEDDED_ADMISSION };
         let (admitted, time) = retry.run(ask).await?;
-        if attempt <= 1 {
-            self.row.admission_time = Some(time);
+        match self.row.attempts.last_mut() {
+            Some(last) => last.next_admission_time = Some(time),
+            None => self.row.admission_time = Some(time),
         }
         Ok(admitted)
     }

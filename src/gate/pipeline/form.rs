@@ -55,12 +55,9 @@ fn parts(prompt: &Prompt) -> impl Iterator<Item = (&'static str, Cow<'_, str>)> 
             (_, Role::User) => "As the user:",
             (_, Role::Assistant) => "As the assistant:",
         };
-        let inner =
-            |block| if let &Block::ToolResult(ref result) = block { &result.content[..] } else { &[] };
-        let media = move |block| {
-            inner(block).iter().filter(|block| matches!(block, Block::Image(_) | Block::Audio(_)))
-        };
-        let all = message.content.0.iter().flat_map(move |block| std::iter::once(block).chain(media(block)));
+        let in_results = message.content.tool_results().flat_map(|result| &result.content);
+        let media = in_results.filter(|block| matches!(block, Block::Image(_) | Block::Audio(_)));
+        let all = message.content.0.iter().chain(media);
         all.map(move |block| (heading(block), block.readable().unwrap_or_default()))
     });
     let title = prompt.parameters.embedding.iter().flat_map(|embedding| &embedding.title);

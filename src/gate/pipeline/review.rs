@@ -18,6 +18,7 @@ use crate::protocol::{Allocation, Decision, KeeperFault, Offer, Undelivered};
 /// Ends a circle of approvers that escalate to each other.
 const MAX_ESCALATIONS: usize = 8;
 const MAX_NOTE_LENGTH: usize = 500;
+const ESCALATED_TO: &str = "the approver that it was escalated to";
 
 /// What is under review: a prompt, or an answer beside its prompt.
 struct Reviewed {
@@ -124,7 +125,8 @@ impl Run<'_> {
         item: &Reviewed,
         why: Option<String>,
     ) -> Result<Decision, Refusal> {
-        self.awaited = format!("approver `{approver}`");
+        self.awaited =
+            if self.is_configured(approver) { format!("approver `{approver}`") } else { ESCALATED_TO.into() };
         if &**approver == USER_APPROVER {
             if item.answer.is_some() {
                 return Err(item.denied("the answer was escalated to `user`, who is shown no answers".into()));
@@ -168,13 +170,7 @@ impl Run<'_> {
                     self.awaited = format!("approver `{approver}`, which took the request and went silent");
                     offer.orphaned = true;
                 }
-                Err(Undelivered::NoWorker) => {
-                    return Err(Refusal::new(
-                        Reason::NoApprover,
-                        format!("no approver `{approver}` is running"),
-                    )
-                    .by(item.list()));
-                }
+                Err(Undelivered::NoWorker) => return Err(self.absent(&approver).by(item.list())),
                 Err(Undelivered::Malformed) => {
                     return Err(item.denied(format!("`{approver}` replied with no valid decision")));
                 }
@@ -185,6 +181,24 @@ impl Run<'_> {
                 Err(Undelivered::TooLarge(limit)) => return Err(Refusal::over_payload(limit)),
                 Err(Undelivered::BrokerDown) => return Err(Refusal::from(KeeperFault::BrokerDown)),
             }
+        }
+    }
+
+    /// An approver may escalate to any name, which is then its word and not Sluice's.
+    fn is_configured(&self, approver: &Name) -> bool {
+        self.rules.approvers.iter().chain(&self.rules.reviewers).any(|name| name == approver)
+            || *approver == self.config.screen.escalate_to
+            || self.config.hooks.contains_key(approver)
+            || [CONSOLE_APPROVER, SCREEN_APPROVER, USER_APPROVER].contains(&&**approver)
+    }
+
+    fn absent(&self, approver: &Name) -> Refusal {
+        match self.is_configured(approver) {
+            true => Refusal::new(Reason::NoApprover, format!("no approver `{approver}` is running")),
+            false => Refusal {
+                note: Some(format!("`{approver}`")),
+                ..Refusal::new(Reason::NoApprover, format!("{ESCALATED_TO} is not running"))
+            },
         }
     }
 

@@ -70,6 +70,14 @@ fn find_compared<'a>(expression: &'a Value, names: &mut Vec<(Kind<'a>, &'a str)>
                 [(left, right), (right, left)].into_iter().for_each(|(one, other)| compare(one, other))
             }
             "contains" => left["Set"].as_array().into_iter().flatten().for_each(|item| compare(right, item)),
+            "containsAny" | "containsAll" => {
+                let [ones, others] =
+                    [left, right].map(|set| set["Set"].as_array().map_or(&[][..], Vec::as_slice));
+                for (one, other) in ones.iter().flat_map(|one| others.iter().map(move |other| (one, other))) {
+                    compare(one, other);
+                    compare(other, one);
+                }
+            }
             "hasTag" | "getTag" => names.extend(right["Value"].as_str().map(|key| (Kind::Tag, key))),
             _ => {}
         }

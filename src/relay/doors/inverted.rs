@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::intercept::Doors;
-use crate::domain::{Agent, AskError, AskKind, Door, Question, Reply};
+use crate::domain::{Agent, AskError, AskKind, Door, Prompt, Question, Reply};
 use crate::limits::queue;
 use crate::mcp::json::Object;
 use crate::mcp::{Era, Frame, Member, build};
@@ -21,7 +21,7 @@ struct Peers {
 pub(crate) async fn run(call: &Call, request: &Frame) -> Frame {
     let route = &call.session.route;
     // In this direction `maxTokens` is optional.
-    let (params, cap) = (Object::or_empty(request.body()), route.server().rules.max_tokens.to_string());
+    let (params, cap) = (Object::or_empty(request.body()), Prompt::NO_LIMIT.to_string());
     let params = params
         .with(&[("maxTokens", params.get("maxTokens").filter(|tokens| *tokens != "null").or(Some(&cap)))]);
     let ticket = call.state().count_inverted(call.id);

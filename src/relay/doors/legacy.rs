@@ -30,7 +30,7 @@ pub(super) async fn take(source: &Source<'_>, request: &Frame) -> bool {
     let copies = session.route.accounts.memory.take(raw_id.len() + 3 * task.as_ref().map_or(0, String::len));
     let response = async move {
         let _copies = copies;
-        let outcome = sampling.run(if task.is_some() { Door::Task } else { Door::Request }, params).await;
+        let outcome = sampling.run(if task.is_some() { Door::Task } else { Door::Request }, Ok(params)).await;
         owned.state().finish_server_request(owned.id, &Id::new(&raw_id)).then_some(())?;
         Some(owned.route.counted(&match outcome {
             Ok(answer) => build::result(&raw_id, &task::related_to(answer.to_json(), task.as_deref())),

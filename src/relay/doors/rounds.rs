@@ -35,6 +35,8 @@ pub(crate) struct Round {
     /// By key.
     responses: Vec<(String, String)>,
     for_agent: Vec<Input>,
+    /// That ends the call, so the other requests must spend nothing.
+    is_over_quota: bool,
     memory: Permit,
 }
 
@@ -62,23 +64,36 @@ impl Round {
         let memory = call.session.route.accounts.memory.try_take(cost(state, &inputs));
         let (memory, state) =
             (memory.map_err(|_| unreadable(Unreadable::NoMemory))?, state.map(String::from));
-        let mut round =
-            Self { state, samplings: Vec::new(), responses: Vec::new(), for_agent: Vec::new(), memory };
+        let mut round = Self {
+            state,
+            samplings: Vec::new(),
+            responses: Vec::new(),
+            for_agent: Vec::new(),
+            is_over_quota: false,
+            memory,
+        };
+        let count = inputs.iter().filter(|input| input.method == Method::CreateMessage).count() as u32;
+        let mut last = None;
         for input in inputs {
             let handling = call.state().handle_input(call.session.id, Some(call.id), input.method);
             let is_over_quota = handling.is_over_quota();
             match handling {
-                Handling::Sample(ticket) => round.samplings.push((
-                    input.key,
-                    input.params,
-                    Sampling::new(&call.session.route, ticket),
-                )),
+                Handling::Sample(mut ticket) => {
+                    if let Some(place) = ticket.place.as_mut().filter(|_| count > 1) {
+                        place.last_in_round =
+                            Some(*last.get_or_insert(place.number.saturating_add(count - 1)));
+                    }
+                    round.samplings.push((
+                        input.key,
+                        input.params,
+                        Sampling::new(&call.session.route, ticket),
+                    ));
+                }
                 Handling::Answer(result) => round.responses.push((input.key, result)),
                 Handling::Pass => round.for_agent.push(input),
             }
             if is_over_quota {
-                // It ends the call. It goes first, so that it cancels the others before they spend anything.
-                round.samplings.rotate_right(1);
+                round.is_over_quota = true;
                 break;
             }
         }
@@ -92,13 +107,14 @@ impl Round {
 
     /// Sampling comes first, so that nobody fills in a form for a call that is then refused.
     async fn answer(self, call: &Call) -> Result<Retry, Refusal> {
-        let Self { state, samplings, mut responses, for_agent, memory } = self;
+        let Self { state, samplings, mut responses, for_agent, is_over_quota, memory } = self;
         let tokens: Vec<_> = samplings.iter().map(|(.., sampling)| sampling.cancel.clone()).collect();
         let mut outcomes = join_all(samplings.into_iter().map(async |(key, params, sampling)| {
+            let params = if is_over_quota { Err(Refusal::round_over_quota()) } else { Ok(params) };
             let outcome = sampling.run(Door::InputRequired, params).await;
             outcome
                 .map(|answer| (key, answer.to_json()))
-                .inspect_err(|_| tokens.iter().for_each(|token| token.cancel()))
+                .inspect_err(|_| tokens.iter().filter(|_| !is_over_quota).for_each(|token| token.cancel()))
         }))
         .await;
         // The refusal that cancelled the others is the one to report.

@@ -82,7 +82,7 @@ async fn answer(session: Session, call: CallId, key: String, params: Bytes, hand
         Handling::Pass => return,
         Handling::Answer(result) => result,
         Handling::Sample(ticket) => {
-            match Box::pin(Sampling::new(&session.route, ticket).run(Door::Task, params)).await {
+            match Box::pin(Sampling::new(&session.route, ticket).run(Door::Task, Ok(params))).await {
                 Ok(answer) => answer.to_json(),
                 Err(refusal) => return refuse(session, call, refusal).await,
             }

@@ -46,9 +46,9 @@ impl Sampling {
     }
 
     /// The future must not be dropped, or the request would not be recorded. Cancel it by the token.
-    pub(crate) async fn run(self, door: Door, params: Bytes) -> Outcome {
+    pub(crate) async fn run(self, door: Door, params: Result<Bytes, Refusal>) -> Outcome {
         let agent = self.asker();
-        self.run_with(agent, door, None, Ok(params)).await.0
+        self.run_with(agent, door, None, params).await.0
     }
 
     /// As `run`, but on a task of its own, so that the future may be dropped.

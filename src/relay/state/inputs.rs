@@ -210,7 +210,7 @@ impl State {
         };
         let place = calls.first().filter(|_| quota != QuotaStatus::NoCall).map(|call| {
             let id = format!("{:01$x}", call.0.wrapping_add(self.call_id_offset), CallPlace::ID_LENGTH);
-            CallPlace { id, number, possible_calls }
+            CallPlace { id, number, possible_calls, last_in_round: None }
         });
         let call = owner.and_then(|owner| self.calls.get(&owner));
         let task = call.filter(|call| call.request.era == Era::Legacy).and_then(|call| call.task.clone());
@@ -266,7 +266,9 @@ impl State {
             return task_result.and_then(|call| call_of_task(&call.subject)).or(Some(carrier));
         }
         task.and_then(call_of_task).or_else(|| {
-            let trace_id = meta::trace_id(traceparent?)?;
+            // A server could copy another call's trace, to have a request count as another user's.
+            let pool = self.sessions.get(&session)?.pool.as_ref().unwrap_or(&self.server_pool);
+            let trace_id = meta::trace_id(traceparent?).filter(|_| !pool.has_several_users())?;
             only(
                 self.calls_of(session)
                     .filter(|(_, call)| call.trace_id.as_deref() == Some(trace_id))

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::doors::{TOKEN, chat};
+use crate::harness::assert_has;
 use crate::harness::messages::*;
 use crate::harness::provider::{Call, Provider};
 use crate::harness::server::Server;
 use crate::harness::sluice::Config;
-use crate::harness::stage::{HTTP, Stage, Transport};
-use crate::harness::{assert_has, assert_lacks};
+use crate::harness::stage::{ECHO, HTTP, Stage, Transport};
 
 const OLD: &str = "
 defaults: {sampling: auto, maxPerCall: 4, maxTokens: 500, models: [large, small]}
@@ -39,7 +40,12 @@ fn file(server: &Server, provider: &Provider, rules: &str) -> String {
     Stage::file(
         server,
         "",
-        &format!("user: {{meta: who}}\nmodels: {{{}, {}}}{rules}", model("large", 100), model("small", 10)),
+        &format!(
+            "user: {{meta: who}}\nmodels: {{{}, {}, {}}}{rules}",
+            model("large", 100),
+            model("small", 10),
+            model("tiny", 1)
+        ),
     )
 }
 
@@ -57,7 +63,8 @@ async fn run(provider: &Provider, rules: &str) -> (Stage, Vec<Value>) {
     let mut stage = Stage::with(Transport::Http, server, config).await;
     stage.handshake(json!({})).await;
     let (hi, tools) = (prompt("hi"), json!({"tools": [{"name": "t", "inputSchema": {"type": "object"}}]}));
-    let hinted = with(prompt("hi"), json!({"modelPreferences": {"hints": [{"name": "small"}]}}));
+    let hinted =
+        with(prompt("hi"), json!({"modelPreferences": {"hints": [{"name": "TINY-"}, {"name": "small"}]}}));
     let calls = [
         ("dana", vec![hi.clone(); 6]),
         ("erin", vec![hinted.clone(), prompt(&"x".repeat(2000)), with(prompt("hi"), tools), json!({})]),
@@ -109,6 +116,7 @@ async fn it_finds_no_change_under_the_same_file_and_under_another_what_a_second_
         ("maxPerCall: 4", "maxPerCall: 9, allow: [tools]"),
         ("maxTokens: 500", "maxTokens: 20"),
         ("open.cedar", "strict.cedar"),
+        ("models: [large, small]", "models: [large, small, tiny]"),
         ("requests: 15", "requests: 99"),
         ("requests: 15", "per: user, tokens: 700"),
         ("requests: 15", "match: {model: large}, usd: 0.07, fallback: small"),
@@ -171,6 +179,69 @@ async fn requests_that_raced_for_a_budget_and_shared_their_quotas_replay_unchang
     assert_has(&said, "spread evenly over their quotas");
 }
 
+/// What a replay says of the stage's file with this edit.
+async fn changes(stage: &Stage, from: &str, to: &str) -> Value {
+    assert_has(stage.config.read(), from);
+    stage.config.write("new.yaml", &stage.config.read().replace(from, to));
+    let report = stage.config.json(&["replay", "-c", "new.yaml"]).await.remove(0);
+    let all = report["changes"].as_array().unwrap().iter();
+    all.map(|change| json!([change["was"], change["wouldBe"], change["requests"]])).collect()
+}
+
+#[tokio::test]
+async fn a_round_that_is_over_the_quota_spends_nothing_and_is_replayed_as_a_whole() {
+    let mut stage = Stage::start(HTTP, "sampling: auto, maxPerCall: 3", ECHO).await;
+    let round =
+        |count| input_required((0..count).map(|key| (format!("{key}"), sampling_input("hi"))).collect(), "s");
+    assert_tool_refused(&stage.exchange(modern(call(1)), round(6)).await["result"], "quota");
+    assert!(stage.config.rows(4).await.iter().all(|row| row["model"].is_null()));
+    assert_eq!(changes(&stage, "", "").await, json!([]));
+    let all_six = [("refused: quota", 1), ("refused: cancelled", 3), ("never made", 2)];
+    let raised = changes(&stage, "maxPerCall: 3", "maxPerCall: 6").await;
+    assert_eq!(raised, json!(all_six.map(|(was, count)| json!([was, "answered by echo", count]))));
+    let lowered = json!([["refused: quota", "never made", 1], ["refused: cancelled", "refused: quota", 1]]);
+    assert_eq!(changes(&stage, "maxPerCall: 3", "maxPerCall: 2").await, lowered);
+}
+
+#[tokio::test]
+async fn a_second_attempt_is_replayed_after_the_request_that_overtook_it() {
+    let mut provider = Provider::manual().await;
+    let rest = format!(
+        "models: {{{}, echo: {{provider: echo}}}}\nbudgets: [{{name: two, window: month, requests: 2}}]",
+        provider.model()
+    );
+    let mut stage = Stage::legacy(HTTP, "sampling: auto, models: [small, echo]", &rest).await;
+    let (_call, slow) = (stage.sample(prompt("hi")).await, provider.next().await);
+    stage.sampled(with(prompt("hi"), json!({"modelPreferences": {"hints": [{"name": "echo"}]}}))).await;
+    slow.respond(400, json!({}));
+    assert_refused(&stage.server.receive().await.json, "budget");
+    assert_eq!(changes(&stage, "", "").await, json!([]));
+    assert_eq!(
+        changes(&stage, "requests: 2", "requests: 3").await,
+        json!([["refused: budget", "answered by echo", 1]])
+    );
+}
+
+#[tokio::test]
+async fn the_direct_door_is_replayed_with_its_background_and_its_requests_that_name_no_cap() {
+    let door = format!(", direct: {{token: {TOKEN}, background: true}}");
+    let rest = format!("{ECHO}\nbudgets: [{{name: cap, window: month, tokens: 2000}}]");
+    let stage =
+        Stage::start(HTTP, &format!("sampling: auto, allow: [tools], maxTokens: 100{door}"), &rest).await;
+    let uncapped = json!({"model": "any", "messages": chat("hi")["messages"]});
+    assert_eq!(stage.complete(uncapped).await.unwrap().0, 200);
+    let hosted = with(chat("hi"), json!({"tools": [{"type": "web_search"}]}));
+    assert_eq!(stage.complete(hosted).await.unwrap().1["error"]["code"], "tools");
+    assert_eq!(changes(&stage, "", "").await, json!([]));
+    let raised = changes(&stage, "maxTokens: 100", "maxTokens: 4000").await;
+    assert_eq!(raised, json!([["answered by echo", "refused: budget", 1]]));
+    assert_eq!(
+        changes(&stage, ", background: true", "").await[0],
+        json!(["answered by echo", "refused: no_call", 1])
+    );
+    assert_eq!(changes(&stage, &door, "").await[0], json!(["answered by echo", "never made", 1]));
+}
+
 #[tokio::test]
 async fn a_new_refusal_ends_a_modern_call_and_a_stop_or_a_denial_stays() {
     let rest = "models: {echo: {provider: echo}}\nscreen: {rules: {birds: {pattern: osprey, action: deny}}}";
@@ -187,22 +258,15 @@ async fn a_new_refusal_ends_a_modern_call_and_a_stop_or_a_denial_stays() {
     assert_tool_refused(&stage.exchange(modern(call(3)), denied).await["result"], "stopped");
     stage.config.rows(5).await;
 
-    let changes = async |from: &str, to: &str| {
-        stage.config.write("new.yaml", &stage.config.read().replace(from, to));
-        let report = stage.config.json(&["replay", "-c", "new.yaml"]).await.remove(0);
-        assert_lacks(&report["changes"], "stopped");
-        report["changes"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|change| json!([change["was"], change["wouldBe"]]))
-            .collect::<Value>()
-    };
+    let changes = async |from, to| changes(&stage, from, to).await;
     assert_eq!(changes("", "").await, json!([]));
     let lowered = changes("approve,", "approve, maxPerCall: 1,").await;
-    assert_eq!(lowered, json!([["answered by echo", "never made"], ["answered by echo", "refused: quota"]]));
+    assert_eq!(
+        lowered,
+        json!([["answered by echo", "never made", 1], ["answered by echo", "refused: quota", 1]])
+    );
     assert_eq!(
         changes("approve, approvers: [screen]", "auto").await,
-        json!([["refused: denied", "answered by echo"]])
+        json!([["refused: denied", "answered by echo", 1]])
     );
 }

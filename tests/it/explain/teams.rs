@@ -37,6 +37,9 @@ async fn one_team_needs_approval_where_another_does_not_and_an_agents_own_entry_
         &sales.exchange(retry, input_required(json!({"b": sampling_input("hi")}), "s")).await["result"],
         "quota",
     );
+    let refused = sales.config.rows(2).await.remove(1);
+    let story = sales.config.succeed(&["audit", "--id", refused["id"].as_str().unwrap()]).await;
+    assert_has(story, "raise `maxPerCall` of `sales/bot` under `agents`");
     let row = sales.config.json(&["audit", "--agent", "sales/*", "--outcome", "answered"]).await.remove(0);
     assert_eq!(json!([row["model"], row["labels"]]), json!(["small", {"team": "sales", "tier": "gold"}]));
     assert_has(
@@ -80,6 +83,8 @@ async fn check_shows_each_teams_rules_and_names_the_agents_that_no_budget_covers
     assert_has(&said, "WARN  agent sales/*: no budget covers its use of docs\n");
     assert_has(&said, "WARN  agent */*: no budget covers its use of docs with small\n");
     assert_lacks(&said, "sales/bot: no budget");
+    config.edit("{model: large}", "{server: [docs, dogs]}");
+    assert_has(config.succeed(&["check"]).await, "WARN  budget large: nothing in this file is server dogs");
     config.edit("maxPerCall: 1", "maxPerCall: 50");
     assert_has(
         config.succeed(&["check"]).await,

@@ -120,3 +120,15 @@ async fn a_header_names_the_user_in_either_era_and_a_second_one_lifts_no_limit()
     call.send(sample(1, "hi"));
     assert_refused(&stage.server.receive().await.json, "budget");
 }
+
+#[tokio::test]
+async fn a_server_cannot_choose_the_user_by_copying_a_trace() {
+    const TRACE: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    let mut stage = Stage::legacy(TO_CHILD, "sampling: auto", &format!("{ECHO}\nuser: {{meta: who}}")).await;
+    stage.config.succeed(&["stop", "--user", "eve"]).await;
+    let of_bob = json!({"name": "work", "_meta": {"who": "bob", "traceparent": TRACE}});
+    let _calls =
+        [stage.send(request(1, "tools/call", of_bob)).await, open(&mut stage, "work", json!("eve")).await];
+    let copied = with(prompt("hi"), json!({"_meta": {"traceparent": TRACE}}));
+    assert_refused(&stage.server.ask(request(1, "sampling/createMessage", copied)).await, "stopped");
+}

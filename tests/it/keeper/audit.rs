@@ -36,7 +36,6 @@ async fn every_request_has_its_row_and_the_totals_agree() {
             "durationMs": row["durationMs"], "traceId": null, "cursor": row["cursor"],
             "call": row["call"], "numberInCall": 1, "shape": {"bytes": 142, "worstTokens": 222},
             "admissionTime": row["admissionTime"],
-            "attempts": [{"model": "echo", "outcome": "answered", "tokens": {"input": 1, "output": 1}, "costUsd": 0.000003}],
         });
         assert_eq!(row, expected);
         stage.finish(call).await;

@@ -72,6 +72,10 @@ async fn anything_but_a_decision_denies() {
         assert_eq!(row["cause"], format!("`dlp` gave no decision ({cause})"));
     }
     assert_eq!(hook.sent().len(), replies.len());
+    let call = site.stage.sample(prompt("hi")).await;
+    hook.next().await.respond(200, json!({"decision": "escalate", "to": "osprey"}));
+    assert_refused(&site.stage.server.receive().await.json, "no_approver");
+    assert_lacks(site.stage.finish(call).await.unwrap(), "osprey");
 
     let (_socket, port) = closed_port();
     site.stage.config.edit(&hook.url, &format!("http://127.0.0.1:{port}"));

@@ -17,6 +17,7 @@ mod rejected;
 mod reload;
 mod resume;
 mod stored;
+mod teams;
 mod warnings;
 
 use serde_json::Value;

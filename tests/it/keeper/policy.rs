@@ -169,6 +169,7 @@ agents: {{support/triage: {{servers: [docs], labels: {{tier: gold}}}}, 'sales/*'
             "no agent has the name `support/triage`; did you mean `triage`?",
         ),
         (r#"["docs", "doc"].contains(context.server)"#, "no server is named `doc`; did you mean `docs`?"),
+        (r#"["Docs"].containsAny([context.server])"#, "no server is named `Docs`"),
         (r#"context.mode == "approved""#, "no request has the mode `approved`; did you mean `approve`?"),
         (r#"principal.hasTag("Tier")"#, "no agent has the label `Tier`; did you mean `tier`?"),
         (

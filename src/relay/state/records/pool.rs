@@ -74,6 +74,11 @@ impl Pool {
         origins.into_iter().map(|(origin, _)| origin.clone()).collect()
     }
 
+    pub(crate) fn has_several_users(&self) -> bool {
+        let mut users = self.origins.keys().map(|origin| &origin.user);
+        users.next().is_some_and(|first| users.any(|user| user != first))
+    }
+
     /// Whether a request that names no call, but may be this one's, is in the gate.
     pub(crate) fn has_waiting_since(&self, call: CallId) -> bool {
         self.waiting.last().is_some_and(|newest| newest.0 > call.0)

@@ -9,7 +9,7 @@ use sluice::limits::Account;
 const GROWTH: usize = 128;
 
 pub(crate) fn check(api: Api, body: &[u8]) {
-    let Ok((prompt, encoding)) = decode(api, body, Some("m".into()), 9, &Account::unlimited()) else {
+    let Ok((prompt, encoding)) = decode(api, body, Some("m".into()), &Account::unlimited()) else {
         return;
     };
     let params = serde_json::to_string(&prompt).unwrap();
