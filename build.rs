@@ -29,7 +29,8 @@ fn main() -> io::Result<()> {
 /// Each function has a section of its own, named after it. A pattern that matches none is ignored, so a list
 /// that is out of date costs only memory.
 fn linker_script(list: &str) -> String {
-    let mut script = String::from("SECTIONS { .text.startup : {\n");
+    // They lead `.text`, and the rest follows. Valgrind would not name the functions of any other section.
+    let mut script = String::from("SECTIONS { .text : {\n");
     // A rule for each paragraph keeps what a sidecar runs apart from what only embedded workers run.
     for paragraph in list.split("\n\n") {
         let patterns = paragraph.lines().filter(|line| !line.starts_with('#'));
@@ -39,7 +40,7 @@ fn linker_script(list: &str) -> String {
             script += &format!("*(\n{sections})\n");
         }
     }
-    script + "} } INSERT BEFORE .text;\n"
+    script + "} } INSERT BEFORE .init;\n"
 }
 
 /// GNU ld takes minutes over so many patterns, and gold rejects the script. The target, Cargo's settings and

@@ -17,7 +17,8 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         .and_then(|digits| str::from_utf8(digits).ok()?.parse().ok())
         .context("it has no format version")?;
     ensure!(version <= FORMAT, "its format is version {version}, which needs a newer Sluice");
-    Ok(serde_json::from_slice(bytes)?)
+    // The parser would check each string's encoding by itself, and far more slowly.
+    Ok(serde_json::from_str(simdutf8::basic::from_utf8(bytes)?)?)
 }
 
 pub(super) fn encode(document: &impl Serialize) -> Result<Bytes> {

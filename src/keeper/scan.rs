@@ -1,10 +1,14 @@
 //! Reads a long stretch of the audit record. It takes the log as it is stored, so that the keeper, which has
 //! requests to admit, need not decode it.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Deserialize;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::format::decode;
 use crate::protocol::{AuditQuery, Keeper, LogPart, Record, Stored};
@@ -29,37 +33,48 @@ struct Restored {
     record: Option<Record>,
 }
 
-/// Hands over each record from `since` on, in the order in which they were stored.
-pub async fn scan(keeper: &Keeper, since: Timestamp, mut take: impl FnMut(Record)) -> Result<()> {
+/// Adds each record from `since` on to `sum`, in the order in which they were stored. Reading, decoding and
+/// adding each have threads of their own.
+pub async fn scan<T: Send + 'static>(
+    keeper: &Keeper,
+    since: Timestamp,
+    mut sum: T,
+    add: fn(&mut T, Record),
+) -> Result<T> {
+    let (parts, mut decoding) = mpsc::channel::<JoinHandle<Result<Vec<Record>>>>(AT_ONCE);
+    let summing = spawn_blocking(move || {
+        while let Some(part) = decoding.blocking_recv() {
+            let records = Handle::current().block_on(part)??.into_iter();
+            records.filter(|record| record.time() >= since).for_each(|record| add(&mut sum, record));
+        }
+        Ok(sum)
+    });
+    let mut unread = entries_since(keeper, since).await?;
+    while !unread.is_empty() && !parts.is_closed() {
+        let part = keeper.read_log(unread.clone()).await?;
+        unread.start = part.entries.last().map_or(unread.end, |(number, _)| number + 1);
+        let _ = parts.send(spawn_blocking(|| records(part))).await;
+    }
+    drop(parts);
+    summing.await?
+}
+
+async fn entries_since(keeper: &Keeper, since: Timestamp) -> Result<Range<u64>> {
     let mut query = AuditQuery { since: Some(since), oldest_first: true, limit: 1, ..AuditQuery::default() };
-    let (start, end) = loop {
+    loop {
         let page = keeper.audit(query.clone()).await?;
         match (page.items.first(), page.next_cursor) {
-            (Some(Stored(first, _)), _) => break (first.0, page.end.0),
-            (None, None) => return Ok(()),
+            (Some(Stored(first, _)), _) => return Ok(first.0..page.end.0),
+            (None, None) => return Ok(0..0),
             (None, next) => query.cursor = next,
         }
-    };
-    let read = async |next: u64| {
-        let part = if next < end { Some(keeper.read_log(next..end).await?) } else { None };
-        anyhow::Ok(
-            part.and_then(|part| Some((part.entries.last()?.0 + 1, part))).map(|(next, part)| (part, next)),
-        )
-    };
-    let decoded = stream::try_unfold(start, read)
-        .map_ok(async |part| tokio::task::spawn_blocking(|| records(part)).await?);
-    let mut decoded = std::pin::pin!(decoded.try_buffered(AT_ONCE));
-    while let Some(records) = decoded.next().await {
-        records?.into_iter().filter(|record| record.time() >= since).for_each(&mut take);
     }
-    Ok(())
 }
 
 fn records(part: LogPart) -> Result<Vec<Record>> {
     let mut records = Vec::new();
     for (number, entry) in part.entries {
-        let Entry { events } =
-            decode(entry.get().as_bytes()).with_context(|| format!("log entry {number}"))?;
+        let Entry { events } = decode(&entry.0).with_context(|| format!("log entry {number}"))?;
         records
             .extend(events.into_iter().filter_map(|event| event.recorded.or_else(|| event.restored?.record)));
     }

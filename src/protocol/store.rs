@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use bytes::Bytes;
+use serde::ser::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use crate::domain::Change;
@@ -21,7 +23,23 @@ pub struct StoreMark {
 #[derive(Serialize, Deserialize)]
 pub struct LogPart {
     pub bounds: Range<u64>,
-    pub entries: Vec<(u64, Box<RawValue>)>,
+    pub entries: Vec<(u64, StoredJson)>,
+}
+
+/// An entry as the store has it. It is parsed only if it crosses the broker, as a part of the message.
+pub struct StoredJson(pub Bytes);
+
+impl Serialize for StoredJson {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_slice::<&RawValue>(&self.0).map_err(S::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for StoredJson {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Box::<RawValue>::deserialize(deserializer)
+            .map(|json| Self(String::from(Box::<str>::from(json)).into()))
+    }
 }
 
 /// As much of a document as fits in a message, from the offset that was asked for.

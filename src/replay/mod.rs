@@ -24,21 +24,14 @@ use self::predict::Predictor;
 pub use self::report::{Change, End, Report, Tally};
 use crate::config::Config;
 use crate::keeper::{self, KeeperSettings};
-use crate::protocol::{Keeper, Record};
+use crate::protocol::Keeper;
 
 /// It only reads from `keeper`.
 pub async fn run(keeper: &Keeper, config: Arc<Config>, since: Timestamp) -> anyhow::Result<Report> {
     // A window that is under way at `since` already holds what was spent before.
     let lead = config.budgets.iter().map(|budget| budget.window.longest()).max().unwrap_or_default();
-    let mut predictor = Predictor::new(KeeperSettings::new(config)?, since);
-    let mut settings_changes = 0;
-    keeper::scan(keeper, since.checked_sub(lead).unwrap_or(since), |record| match record {
-        Record::Sampling(row) => predictor.add(row),
-        Record::Settings(change) if change.time >= since => settings_changes += 1,
-        _ => {}
-    })
-    .await?;
-    let mut report = predictor.finish();
-    report.assume(Assumption::SettingsChanged, settings_changes);
-    Ok(report)
+    let predictor = Predictor::new(KeeperSettings::new(config)?, since);
+    Ok(keeper::scan(keeper, since.checked_sub(lead).unwrap_or(since), predictor, Predictor::add)
+        .await?
+        .finish())
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::assumption::Assumption;
 use super::hints::Hints;
-use super::order::{HELD, InOrder, admission_time};
+use super::order::{InOrder, admission_time};
 use super::report::{End, Prediction, Report};
 use super::request::{Context, Halt, Replayed};
 use super::server::OfServer;
@@ -15,6 +15,7 @@ use crate::config::Config;
 use crate::domain::{AttemptOutcome, Door, Name, Reason, Row, Who};
 use crate::keeper::{KeeperSettings, Simulation};
 use crate::mcp::inputs::MAX_INPUTS;
+use crate::protocol::Record;
 
 pub(super) struct Predictor {
     config: Arc<Config>,
@@ -36,19 +37,31 @@ enum Work {
 
 impl Predictor {
     pub(super) fn new(settings: KeeperSettings, since: Timestamp) -> Self {
+        let longest_timeout =
+            settings.config.servers.values().map(|server| server.rules.timeout).max().unwrap_or_default();
         Self {
             config: settings.config.clone(),
             since,
             hints: Hints::new(&settings.config),
             keeper: Simulation::new(settings),
             servers: HashMap::new(),
-            waiting: InOrder::new(),
+            waiting: InOrder::new(longest_timeout),
             ended_calls: HashMap::new(),
             report: Report::default(),
         }
     }
 
-    pub(super) fn add(&mut self, mut row: Box<Row>) {
+    pub(super) fn add(&mut self, record: Record) {
+        match record {
+            Record::Sampling(row) => self.add_row(row),
+            Record::Settings(change) if change.time >= self.since => {
+                self.report.assume(Assumption::SettingsChanged)
+            }
+            _ => {}
+        }
+    }
+
+    fn add_row(&mut self, mut row: Box<Row>) {
         let server =
             self.servers.entry(row.who.clone()).or_insert_with(|| OfServer::new(&self.config, &row.who));
         server.typical.learn(&row);
@@ -56,16 +69,16 @@ impl Predictor {
             row.labels.clone_from(&server.labels);
         }
         self.waiting.push(admission_time(&row), row.model.is_some(), Work::Row(row));
-        self.work_until(HELD);
+        self.work(InOrder::pop_due);
     }
 
     pub(super) fn finish(mut self) -> Report {
-        self.work_until(0);
+        self.work(InOrder::pop);
         self.report
     }
 
-    fn work_until(&mut self, kept: usize) {
-        while let Some(work) = self.waiting.pop(kept) {
+    fn work(&mut self, next: fn(&mut InOrder<Work>) -> Option<Work>) {
+        while let Some(work) = next(&mut self.waiting) {
             match work {
                 Work::Row(row) if row.time < self.since => self.keeper.charge(&row, admission_time(&row)),
                 Work::Row(row) => {

@@ -61,7 +61,9 @@ impl Report {
             return;
         }
         self.all.add(&prediction);
-        prediction.assumptions.iter().for_each(|assumption| self.assume(*assumption, prediction.requests));
+        for assumption in &prediction.assumptions {
+            *self.assumptions.entry(*assumption).or_default() += prediction.requests;
+        }
         let Prediction { id, who, was, would_be, cause, .. } = &prediction;
         if was != would_be {
             let change = Change {
@@ -75,10 +77,8 @@ impl Report {
         }
     }
 
-    pub(super) fn assume(&mut self, assumption: Assumption, times: u64) {
-        if times > 0 {
-            *self.assumptions.entry(assumption).or_default() += times;
-        }
+    pub(super) fn assume(&mut self, assumption: Assumption) {
+        *self.assumptions.entry(assumption).or_default() += 1;
     }
 
     /// How many requests would end in another way.

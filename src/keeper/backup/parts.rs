@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::config::digest;
 use crate::domain::Name;
 use crate::keeper::log::ENTRIES_PER_READ;
-use crate::protocol::{DocumentPart, Keeper, LogPart};
+use crate::protocol::{DocumentPart, Keeper, LogPart, StoredJson};
 use crate::store::StoreReader;
 
 /// With one more entry of the largest size, a part still fits NATS's default `max_payload`.
@@ -27,10 +27,7 @@ pub(crate) async fn log_part(store: &dyn StoreReader, range: Range<u64>) -> Resu
         for (number, entry) in store.read(unread.start..end).await? {
             if bytes < PART_BYTES {
                 bytes += entry.len();
-                entries.push((
-                    number,
-                    serde_json::from_slice(&entry).with_context(|| format!("log entry {number}"))?,
-                ));
+                entries.push((number, StoredJson(entry)));
             }
         }
         unread.start = end;
@@ -63,10 +60,7 @@ impl StoreReader for ThroughKeeper<'_> {
         while !range.is_empty() {
             let part = self.0.read_log(range.clone()).await?.entries;
             range.start = part.last().map_or(range.end, |(number, _)| number + 1);
-            entries.extend(
-                part.into_iter()
-                    .map(|(number, entry)| (number, Bytes::from(String::from(Box::<str>::from(entry))))),
-            );
+            entries.extend(part.into_iter().map(|(number, StoredJson(entry))| (number, entry)));
         }
         Ok(entries)
     }

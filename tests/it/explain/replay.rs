@@ -213,7 +213,7 @@ async fn a_second_attempt_is_replayed_after_the_request_that_overtook_it() {
     let mut stage = Stage::legacy(HTTP, "sampling: auto, models: [small, echo]", &rest).await;
     let (_call, slow) = (stage.sample(prompt("hi")).await, provider.next().await);
     stage.sampled(with(prompt("hi"), json!({"modelPreferences": {"hints": [{"name": "echo"}]}}))).await;
-    slow.respond(400, json!({}));
+    slow.respond(401, json!({}));
     assert_refused(&stage.server.receive().await.json, "budget");
     assert_eq!(changes(&stage, "", "").await, json!([]));
     assert_eq!(

@@ -48,7 +48,8 @@ async fn every_request_has_its_row_and_the_totals_agree() {
         let csv = stage.config.succeed(&["usage", "--since", "1d", "--by", "server,model", "--csv"]).await;
         assert_eq!(
             csv,
-            "server,model,answered,refused,input,output,usd,estimated,unpriced\ndocs,,0,1,0,0,0.00,0,0\ndocs,echo,1,0,1,1,0.000003,0,0\n"
+            "server,model,answered,refused,input,output,usd,estimated,unpriced,cached,estimated_usd\n\
+             docs,,0,1,0,0,0.00,0,0,0,0.00\ndocs,echo,1,0,1,1,0.000003,0,0,0,0.00\n"
         );
         assert_eq!(stage.config.json(&["usage", "--month", "2020-01"]).await, [] as [Value; 0]);
         assert_eq!(

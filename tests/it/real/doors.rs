@@ -119,7 +119,8 @@ async fn a_server_on_the_openai_package_works_unmodified_and_does_not_retry_a_re
     let cases = json!([{"url": proxy.url("docs"), "era": "modern", "calls": calls}, {"command": config.stdio_command("docs"), "era": "legacy", "calls": calls}]);
     for result in peers::client("py2.py", cases).await {
         let answer = r#"["[echo, not a model] four", "stop", 2]"#;
-        assert_eq!(text(&result, 0), format!("{answer}\n[\"PermissionDeniedError\", \"quota\"]"));
+        let (own, _) = text(&result, 0).split_once("\nNote from Sluice: ").unwrap();
+        assert_eq!(own, format!("{answer}\n[\"PermissionDeniedError\", \"quota\"]"));
         assert_eq!((text(&result, 1), text(&result, 2)), (answer, "echo"));
     }
     assert!(config.records(6).await.iter().all(|row| row["door"] == "direct" && row["tool"] == "ask"));
