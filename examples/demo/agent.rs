@@ -16,19 +16,21 @@ struct Agent {
     user_allows: Option<bool>,
 }
 
-pub(crate) async fn play(scene: &Scene, url: &str) -> anyhow::Result<Vec<Outcome>> {
+/// Returns what the server reported, and the notice that Sluice added to that.
+pub(crate) async fn play(scene: &Scene, url: &str) -> anyhow::Result<(Vec<Outcome>, Option<String>)> {
     let endpoint = StreamableHttpClientTransportConfig::with_uri(url);
     let transport = StreamableHttpClientTransport::with_client(loopback_client()?, endpoint);
     let agent = Agent { user_allows: scene.user_allows }.serve(transport).await?;
-    let report: String = if scene.in_tool_call {
+    let (report, notice) = if scene.in_tool_call {
         let call = CallToolRequestParams::new("play").with_arguments(object(json!({"scene": scene.title})));
         let result = agent.call_tool(call).await?;
-        result.content.iter().filter_map(|block| Some(block.as_text()?.text.as_str())).collect()
+        let mut texts = result.content.iter().filter_map(|block| Some(block.as_text()?.text.clone()));
+        (texts.next().unwrap_or_default(), texts.next())
     } else {
-        agent.complete_prompt_simple("play", "scene", scene.title).await?.concat()
+        (agent.complete_prompt_simple("play", "scene", scene.title).await?.concat(), None)
     };
     agent.cancel().await?;
-    Ok(serde_json::from_str(&report)?)
+    Ok((serde_json::from_str(&report)?, notice))
 }
 
 impl ClientHandler for Agent {

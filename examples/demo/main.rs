@@ -60,12 +60,15 @@ async fn show(options: &Options) -> anyhow::Result<()> {
 
     for (number, scene) in SCENES.iter().enumerate() {
         println!("\n{:>2}. {}", number + 1, scene.title);
-        let outcomes = agent::play(scene, &sidecar.url(scene.server)).await?;
+        let (outcomes, notice) = agent::play(scene, &sidecar.url(scene.server)).await?;
         for outcome in &outcomes {
             match outcome {
                 Outcome::Answered(text) => say("answered", text),
                 Outcome::Refused { reason, message } => say(reason, message),
             }
+        }
+        if let Some(notice) = notice {
+            say("(notice)", &notice);
         }
         ensure!(number > 0 || matches!(outcomes[..], [Outcome::Answered(_)]), "the model did not answer");
     }
@@ -98,6 +101,7 @@ fn introduce(options: &Options) {
         None => println!("Workers: inside the proxy. Pass --nats to run them behind a broker."),
     }
     println!("\nEach step shows what the server got back: an answer, or a refusal and its reason code.");
+    println!("A notice is what Sluice then tells the agent, at the end of the tool's result.");
 }
 
 fn say(label: &str, text: &str) {

@@ -12,10 +12,12 @@ pub(super) const EMAIL_ADDRESSES: &[&str] = &[r"(?x)
   | (?:\\[nrt])? (?: git@ | [\p{Latin}0-9_-]+@[0-9]x\.(?:png|jpe?g|webp)
       | (?<found> [\p{Latin}0-9_] [\p{Latin}0-9._%+'-]* @ (?:[\p{Latin}0-9-]+\.)+ [A-Za-z]{2,} ) )"];
 
-/// A run of digits with no prefix and no groups could be anything, so it passes. So do dates and fractions.
+/// A run of digits with no prefix and no groups could be anything, so it passes. So do dates, fractions, and the
+/// long runs of four digits in which accounts are written.
 pub(super) const PHONE_NUMBERS: &[&str] = &[r"(?x) (?:^|[^A-Za-z0-9+./-]|\\[nrt]) (?:
     \+[0-9]{1,3}\.[0-9]{1,8}(?-u:\b)[^.0-9]
   | [0-9]{2}[./-][0-9]{2}[./-](?:19|20)[0-9]{2}(?-u:\b)
+  | [1-9][0-9]{3} (?:\ [0-9]{4}){3,} (?-u:\b)
   | (?<found> \+[1-9] (?:[\ \x{A0}./()-]{0,2}[0-9]){8,14}
       | 00[1-9][0-9]{0,2} (?:[\ \x{A0}.-][0-9]{1,8}){2,5}
       | (?:1[\ .-])? (?: \([2-9][0-9]{2}\)\ ? | [2-9][0-9]{2}[\ .-] ) [2-9][0-9]{2} [\ .-] [0-9]{4}

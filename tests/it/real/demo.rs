@@ -14,14 +14,14 @@ const STORY: [&str; 11] = [
     "answered",
     "off",
     "no_call",
-    "answered answered quota",
-    "content content",
-    "tools",
-    "invalid",
-    "too_large",
+    "answered answered quota (notice)",
+    "content content (notice)",
+    "tools (notice)",
+    "invalid (notice)",
+    "too_large (notice)",
     "(form) answered",
-    "(form) denied",
-    "no_approver",
+    "(form) denied (notice)",
+    "no_approver (notice)",
 ];
 
 async fn demo(args: &[&str]) -> Ran {

@@ -136,7 +136,7 @@ async fn a_readers_approver_allows_and_denies() {
     let (_serve, proxy, _) =
         tokio::join!(Sluice::start(&mut serve), reader.proxy(), approver.line_with("serving"));
     let checked = reader.run("check").await;
-    assert!(checked.lines().skip(2).all(|line| line.starts_with("ok")), "{checked}");
+    assert!(checked.lines().rev().take(6).all(|line| line.starts_with("ok")), "{checked}");
 
     let calls = ask(&proxy, &["Hello", "My Password"]).await;
     assert_has(&calls[0], "[echo, not a model]");

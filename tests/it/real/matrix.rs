@@ -164,9 +164,9 @@ impl Seen {
     }
 
     #[track_caller]
-    fn assert_forms(&self, count: usize, ending: &str) {
+    fn assert_forms(&self, count: usize, wording: &str) {
         let forms = self.result["forms"].as_array().unwrap();
-        let all_match = forms.iter().all(|form| form.as_str().unwrap().ends_with(ending));
+        let all_match = forms.iter().all(|form| form.as_str().unwrap().contains(wording));
         assert!(forms.len() == count && all_match, "{}: {forms:?}", self.name);
     }
 

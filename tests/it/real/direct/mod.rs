@@ -81,5 +81,7 @@ screen: {{rules: {{banned: {{pattern: osprey, action: deny}}}}}}",
     let mut rows = config.json(&["audit", "-n", "999"]).await;
     rows.retain(|record| record["door"] == "direct");
     assert!(rows.iter().all(|row| row["tool"] == "run"));
+    let (printed, notice) = printed.split_once("\nNote from Sluice").unwrap_or((&printed, ""));
+    assert_eq!(notice.is_empty(), rows.iter().all(|row| row["outcome"] == "answered"), "{notice}");
     (printed.parse().unwrap(), rows)
 }
