@@ -39,7 +39,7 @@ pub(super) async fn run(stage: &Stage) -> anyhow::Result<()> {
     if !stage.options.wants("reports") {
         return Ok(());
     }
-    stage.place(Placement::Apart)?;
+    stage.place(Placement::AllCores)?;
     let most = if stage.options.quick { QUICK_ROWS } else { ROWS };
     let mut columns = Vec::new();
     for rows in [most / 10, most] {

@@ -38,6 +38,8 @@ pub(crate) enum Placement {
     Apart,
     /// No call waits for a core to wake, so latency is the work done.
     OneCore,
+    /// A command has every core, as it does when a user runs it.
+    AllCores,
 }
 
 impl Stage {
@@ -77,6 +79,7 @@ impl Stage {
         let cores = match placement {
             Placement::Apart => &self.other_cores[..],
             Placement::OneCore => &[self.proxy_core],
+            Placement::AllCores => &[&self.other_cores[..], &[self.proxy_core]].concat(),
         };
         [std::process::id(), self.upstream.pid()].into_iter().try_for_each(|pid| machine::pin(pid, cores))
     }

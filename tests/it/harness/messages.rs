@@ -29,6 +29,16 @@ pub(crate) fn done() -> Value {
     json!({"content": [{"type": "text", "text": "done"}]})
 }
 
+/// Checks that this is the result of `done`, and returns the notice that Sluice added to it.
+#[track_caller]
+pub(crate) fn assert_done(result: &Value) -> Option<String> {
+    let mut result = result.clone();
+    let is_notice = |block: &mut Value| block["text"].as_str().unwrap().starts_with("Note from Sluice: ");
+    let notice = result["content"].as_array_mut().unwrap().pop_if(is_notice);
+    assert_eq!(result, done());
+    notice.map(|block| block["text"].as_str().unwrap().into())
+}
+
 pub(crate) fn prompt(text: &str) -> Value {
     json!({"messages": [{"role": "user", "content": {"type": "text", "text": text}}], "maxTokens": 100})
 }

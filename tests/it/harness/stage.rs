@@ -138,11 +138,7 @@ impl Stage {
     /// Ends a call, and checks that its result is the next thing that the agent gets. Returns Sluice's notice in it.
     pub(crate) async fn finish(&mut self, call: Received) -> Option<String> {
         call.reply(messages::done());
-        let mut result = self.agent.receive().await["result"].take();
-        let is_notice = |block: &mut Value| block["text"].as_str().unwrap().starts_with("Note from Sluice: ");
-        let notice = result["content"].as_array_mut().unwrap().pop_if(is_notice);
-        assert_eq!(result, messages::done());
-        notice.map(|block| block["text"].as_str().unwrap().into())
+        messages::assert_done(&self.agent.receive().await["result"])
     }
 
     /// Proves that nothing else is on its way to either side, by a request that must come next.

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::asker::{Asker, asking};
 use super::site::{Site, session, until_waiting};
 use crate::approvals::fixture::{FORMS, Form};
-use crate::harness::messages::done;
+use crate::harness::messages::assert_done;
 use crate::harness::provider::Provider;
 use crate::harness::resources::peak_mib;
 use crate::harness::stage::Transport;
@@ -74,7 +74,8 @@ models: {{{}, echo: {{provider: echo}}}}",
         ] {
             agent.send(asking(1, "x", bytes)).await;
             let outcome = server.next().await;
-            assert_eq!((&*outcome.ending, &agent.receive().await["result"]), (ending, &done()));
+            let notice = assert_done(&agent.receive().await["result"]);
+            assert_eq!((&*outcome.ending, notice.is_some()), (ending, ending == "overloaded"));
             times.push(outcome.took);
             times.sort();
         }

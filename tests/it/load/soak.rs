@@ -157,7 +157,7 @@ console: {{listen: '127.0.0.1:0', {USERS}}}",
             agent.send(in_era(asking(count, text, 200))).await;
             match (&agent.receive().await["result"], is_modern && text == TEXTS[1]) {
                 (result, true) => assert_tool_refused(result, "denied"),
-                (result, false) => assert_eq!(*result, done()),
+                (result, false) => assert_eq!(assert_done(result).is_some(), text == TEXTS[1]),
             }
         }
         let call = in_era(asking(1, TEXTS[2], 200));

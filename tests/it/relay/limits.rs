@@ -82,6 +82,8 @@ async fn a_session_past_the_limit_is_refused_until_one_ends() {
 async fn a_slow_reader_holds_up_no_other_stream_and_little_memory() {
     for pair in [HTTP, TO_CHILD] {
         let mut stage = Stage::legacy(pair, "", "limits: {messageBytes: 1MiB}").await;
+        let resident = async |stage: &Stage| stage.sluice.metric("process_resident_memory_bytes", &[]).await;
+        let before = resident(&stage).await;
         let unread = tokio::spawn(
             stage
                 .agent
@@ -99,8 +101,8 @@ async fn a_slow_reader_holds_up_no_other_stream_and_little_memory() {
         for _ in 0..20 {
             stage.assert_quiet(identity).await;
         }
-        let resident = stage.sluice.metric("process_resident_memory_bytes", &[]).await;
-        assert!(resident < 70e6, "{resident} bytes are resident, with 100 MB unread");
+        let grown = resident(&stage).await - before;
+        assert!(grown < 35e6, "{grown} more bytes are resident, with 100 MB unread");
 
         // A child has one pipe, so there the slow stream must fail. Over HTTP it only waits.
         flooded.reply(done());

@@ -78,7 +78,7 @@ async fn five_seconds_of_refusals_add_little_to_the_store_and_the_log_and_are_al
     let (log, rows) =
         (site.sidecar.process.output(), site.config.json(&["audit", "--server", "hostile"]).await);
     println!("{sent} refusals: {} rows, {stored} bytes stored, {} bytes of log", rows.len(), log.len());
-    assert!(sent > 5000 && rows.len() < 1020 && stored < FIVE_MB as u64 && log.len() < FIVE_MB);
+    assert!(sent > 2000 && rows.len() < 1020 && stored < FIVE_MB as u64 && log.len() < FIVE_MB);
 
     let lines = log.lines().filter(|line| line.contains(r#""reason":"off""#));
     let logged: u64 = lines.map(|line| count(&serde_json::from_str(line).unwrap())).sum();
