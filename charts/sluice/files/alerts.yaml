@@ -80,13 +80,6 @@ groups:
           summary: "Budget {{ $labels.budget }} has reached its warnAt."
           runbook: Run `sluice status` to see whose share it is, and `sluice replay` to try a higher limit.
 
-      - alert: SluiceBudgetWarning
-        expr: max by (budget) (sluice_budget_warning) == 1
-        labels: {severity: warning}
-        annotations:
-          summary: "Budget {{ $labels.budget }} has reached its warnAt."
-          runbook: Run `sluice status` to see whose share it is, and `sluice replay` to try a higher limit.
-
       - alert: SluiceRefusalSurge
         # A server that is off or stopped is meant to be refused, and one that cancels refuses itself.
         expr: |
