@@ -18,7 +18,7 @@ use super::{encode, is_connected};
 use crate::domain::{Name, Scope};
 use crate::protocol::subjects::{self, ADMIN, CONTROLS, ClientRole};
 use crate::protocol::{
-    AdminRequest, Closing, ControlsQuery, Keeper, KeeperFault, KeeperRequest, KeeperResponse,
+    AdminRequest, Closing, ControlsQuery, Keeper, KeeperFault, KeeperRequest, KeeperResponse, LogPart,
 };
 
 const SIDECAR_TIMEOUT: Duration = Duration::from_secs(4);
@@ -95,6 +95,9 @@ async fn ask(
     };
     let mut copies: FuturesUnordered<_> = SENDINGS.into_iter().map(send).collect();
     let reply = timeout(wait, copies.next()).await.ok().flatten().ok_or(KeeperFault::Silent)??;
+    if let Some(part) = LogPart::decode(reply.payload.clone()) {
+        return Ok(KeeperResponse::Log(part));
+    }
     serde_json::from_slice(&reply.payload).map_err(|_| KeeperFault::Silent)?
 }
 
@@ -150,7 +153,11 @@ impl Server {
             Some((namespace, agent)) => self.answer_sidecar(namespace, agent, &message.payload).await,
             None => self.answer_operator(&message.payload).await,
         };
-        if self.client.publish(reply_to.clone(), encode(&response)).await.is_err() {
+        let payload = match &response {
+            Ok(KeeperResponse::Log(part)) => part.encode(),
+            other => encode(other),
+        };
+        if self.client.publish(reply_to.clone(), payload).await.is_err() {
             let too_large = over_payload("the keeper's reply", &self.client);
             let _ = self.client.publish(reply_to, encode(&Err::<KeeperResponse, _>(too_large))).await;
         }

@@ -4,17 +4,22 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Deserialize;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use super::backup::ThroughKeeper;
 use super::format::decode;
-use crate::protocol::{AuditQuery, Keeper, LogPart, Record, Stored};
+use crate::protocol::{AuditQuery, Keeper, Record, Stored};
+use crate::store::StoreReader;
 
-/// Parts that are being decoded while the next is read.
+/// So many parts are being read, and as many decoded.
 const AT_ONCE: usize = 4;
+const ENTRIES_PER_PART: usize = 16;
 
 /// An entry, without the events that hold no record.
 #[derive(Deserialize)]
@@ -49,11 +54,13 @@ pub async fn scan<T: Send + 'static>(
         }
         Ok(sum)
     });
-    let mut unread = entries_since(keeper, since).await?;
-    while !unread.is_empty() && !parts.is_closed() {
-        let part = keeper.read_log(unread.clone()).await?;
-        unread.start = part.entries.last().map_or(unread.end, |(number, _)| number + 1);
-        let _ = parts.send(spawn_blocking(|| records(part))).await;
+    let (all, store) = (entries_since(keeper, since).await?, ThroughKeeper(keeper));
+    let read = |start: u64| store.read(start..all.end.min(start + ENTRIES_PER_PART as u64));
+    let mut reads = stream::iter(all.clone().step_by(ENTRIES_PER_PART)).map(read).buffered(AT_ONCE);
+    while let Some(entries) = reads.try_next().await? {
+        if parts.send(spawn_blocking(|| records(entries))).await.is_err() {
+            break;
+        }
     }
     drop(parts);
     summing.await?
@@ -71,10 +78,10 @@ async fn entries_since(keeper: &Keeper, since: Timestamp) -> Result<Range<u64>> 
     }
 }
 
-fn records(part: LogPart) -> Result<Vec<Record>> {
+fn records(entries: Vec<(u64, Bytes)>) -> Result<Vec<Record>> {
     let mut records = Vec::new();
-    for (number, entry) in part.entries {
-        let Entry { events } = decode(&entry.0).with_context(|| format!("log entry {number}"))?;
+    for (number, entry) in entries {
+        let Entry { events } = decode(&entry).with_context(|| format!("log entry {number}"))?;
         records
             .extend(events.into_iter().filter_map(|event| event.recorded.or_else(|| event.restored?.record)));
     }

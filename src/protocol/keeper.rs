@@ -52,6 +52,8 @@ pub enum KeeperResponse {
     Status(Status),
     Audit(AuditPage),
     Usage(UsageReport),
+    /// It has an encoding of its own.
+    #[serde(skip)]
     Log(LogPart),
     Document(Option<DocumentPart>),
     /// The offset of the next part, unless the restore is complete.

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use bytes::Bytes;
-use serde::ser::Error;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::domain::Change;
@@ -20,25 +19,41 @@ pub struct StoreMark {
 }
 
 /// The first entries of those that were asked for, as many as fit in a message.
-#[derive(Serialize, Deserialize)]
 pub struct LogPart {
     pub bounds: Range<u64>,
-    pub entries: Vec<(u64, StoredJson)>,
+    /// Each with its number, as the store has it.
+    pub entries: Vec<(u64, Bytes)>,
 }
 
-/// An entry as the store has it. It is parsed only if it crosses the broker, as a part of the message.
-pub struct StoredJson(pub Bytes);
+/// A part crosses the broker as bytes, since inside a JSON message each entry would be parsed twice more.
+impl LogPart {
+    /// No JSON begins with it.
+    const MARK: u8 = 0;
 
-impl Serialize for StoredJson {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::from_slice::<&RawValue>(&self.0).map_err(S::Error::custom)?.serialize(serializer)
+    pub fn encode(&self) -> Bytes {
+        let size: usize = self.entries.iter().map(|(_, entry)| entry.len() + 16).sum();
+        let mut message = BytesMut::with_capacity(size + 17);
+        message.put_u8(Self::MARK);
+        message.put_u64(self.bounds.start);
+        message.put_u64(self.bounds.end);
+        for (number, entry) in &self.entries {
+            message.put_u64(*number);
+            message.put_u64(entry.len() as u64);
+            message.put_slice(entry);
+        }
+        message.freeze()
     }
-}
 
-impl<'de> Deserialize<'de> for StoredJson {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Box::<RawValue>::deserialize(deserializer)
-            .map(|json| Self(String::from(Box::<str>::from(json)).into()))
+    /// `None` if the message is something else.
+    pub fn decode(mut message: Bytes) -> Option<Self> {
+        message.try_get_u8().ok().filter(|mark| *mark == Self::MARK)?;
+        let (bounds, mut entries) = (message.try_get_u64().ok()?..message.try_get_u64().ok()?, Vec::new());
+        while !message.is_empty() {
+            let number = message.try_get_u64().ok()?;
+            let length = message.try_get_u64().ok().filter(|length| *length <= message.len() as u64)?;
+            entries.push((number, message.split_to(length as usize)));
+        }
+        Some(Self { bounds, entries })
     }
 }
 

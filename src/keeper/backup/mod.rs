@@ -5,4 +5,4 @@ mod parts;
 mod snapshot;
 
 pub use file::{Backup, write};
-pub(super) use parts::{document_part, log_part};
+pub(super) use parts::{ThroughKeeper, document_part, log_part};

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use crate::config::digest;
 use crate::domain::Name;
 use crate::keeper::log::ENTRIES_PER_READ;
-use crate::protocol::{DocumentPart, Keeper, LogPart, StoredJson};
+use crate::protocol::{DocumentPart, Keeper, LogPart};
 use crate::store::StoreReader;
 
 /// With one more entry of the largest size, a part still fits NATS's default `max_payload`.
@@ -27,7 +27,7 @@ pub(crate) async fn log_part(store: &dyn StoreReader, range: Range<u64>) -> Resu
         for (number, entry) in store.read(unread.start..end).await? {
             if bytes < PART_BYTES {
                 bytes += entry.len();
-                entries.push((number, StoredJson(entry)));
+                entries.push((number, entry));
             }
         }
         unread.start = end;
@@ -47,7 +47,7 @@ pub(crate) async fn document_part(
 }
 
 /// The keeper's store, as an operator can read it.
-pub(super) struct ThroughKeeper<'a>(pub(super) &'a Keeper);
+pub(crate) struct ThroughKeeper<'a>(pub(crate) &'a Keeper);
 
 #[async_trait]
 impl StoreReader for ThroughKeeper<'_> {
@@ -60,7 +60,7 @@ impl StoreReader for ThroughKeeper<'_> {
         while !range.is_empty() {
             let part = self.0.read_log(range.clone()).await?.entries;
             range.start = part.last().map_or(range.end, |(number, _)| number + 1);
-            entries.extend(part.into_iter().map(|(number, StoredJson(entry))| (number, entry)));
+            entries.extend(part);
         }
         Ok(entries)
     }
