@@ -17,6 +17,8 @@ pub mod telemetry;
 pub mod codec;
 pub mod net;
 
+pub mod oauth;
+
 pub mod broker;
 pub mod store;
 pub mod transport;
@@ -32,6 +34,7 @@ pub mod relay;
 pub mod screen;
 
 pub mod advice;
+pub mod desktop;
 pub mod direct;
 pub mod replay;
 

@@ -8,6 +8,9 @@ use clap_complete::Shell;
 use jiff::Timestamp;
 
 use super::audit::Audit;
+use super::console::Console;
+use super::import::Import;
+use super::login::{Login, Logout};
 use super::scope::{ScopeArgs, parse_own_agent};
 use super::time::parse_time;
 use super::usage::Usage;
@@ -46,6 +49,36 @@ pub(super) enum Command {
         stdio: bool,
         #[command(flatten)]
         settings: ProxySettings,
+    },
+    /// Wrap every server in a desktop agent's MCP config
+    #[command(after_help = super::import::EXAMPLES)]
+    Import(Import),
+    /// Log in to a server that uses OAuth, in the browser
+    #[group(skip)]
+    #[command(after_help = super::login::LOGIN_EXAMPLES)]
+    Login {
+        #[command(flatten)]
+        login: Login,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Forget the login to a server
+    #[group(skip)]
+    #[command(after_help = super::login::LOGOUT_EXAMPLES)]
+    Logout {
+        #[command(flatten)]
+        logout: Logout,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Open the console of the local store in the browser, logged in
+    #[group(skip)]
+    #[command(after_help = super::console::EXAMPLES)]
+    Console {
+        #[command(flatten)]
+        console: Console,
+        #[command(flatten)]
+        settings: Settings,
     },
     /// Run workers that proxies reach over NATS
     #[command(after_help = examples::SERVE)]

@@ -3,10 +3,13 @@
 mod args;
 mod audit;
 mod check;
+mod console;
 mod controls;
 mod examples;
 mod failed_start;
+mod import;
 mod log_filter;
+mod login;
 mod predict;
 mod process;
 mod reach;
@@ -86,6 +89,10 @@ async fn execute(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
             .await
         }
         Command::Wrap { settings, .. } => wrap::run(&settings.into(), matches),
+        Command::Import(import) => import.run().await,
+        Command::Login { settings, login } => login.run(&settings.into()).await,
+        Command::Logout { settings, logout } => logout.run(&settings.into()).await,
+        Command::Console { settings, console } => console.run(&settings.into()).await,
         Command::Serve { roles, settings, admin } => {
             app::serve::run(settings.into(), &roles, admin.map(|address| address.0), Shutdown::on_signals()?)
                 .await
