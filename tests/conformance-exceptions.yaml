@@ -21,3 +21,6 @@
     Expects a tool to fail because the client lacks sampling, which Sluice supplies.
   server-stateless/sep-2575-missing-capability-http-400: >-
     Checks the HTTP status of that same failure.
+
+"legacy agent, modern server": {}
+"modern agent, legacy server": {}

@@ -27,8 +27,9 @@ use crate::telemetry::Metrics;
 use crate::transport::lines;
 
 const DEFAULT_ADMIN: ([u8; 4], u16) = ([127, 0, 0, 1], DEFAULT_ADMIN_PORT);
-/// For last responses to be written, and for requests that were piped in to finish. An agent waits
-/// about this long between closing stdin and sending SIGTERM.
+/// For the requests that are open when stdin ends. An agent that wants no results sends SIGTERM, or closes stdout.
+const LAST_REQUESTS: Duration = Duration::from_mins(10);
+/// For last responses to be written.
 const LAST_RESPONSES: Duration = Duration::from_secs(2);
 const FIRST_CONTROLS: Duration = Duration::from_millis(500);
 const STDOUT_BUFFER: usize = 1 << 20;
@@ -145,18 +146,23 @@ async fn serve_http(relay: &Arc<Relay>, listener: TcpListener, shutdown: &Shutdo
 }
 
 async fn serve_stdio(relay: &Relay, shutdown: &Shutdown) -> anyhow::Result<()> {
-    let ((stdout, to_write), requests) = (queue::channel(STDOUT_BUFFER), TaskTracker::new());
+    let (stdout, to_write) = queue::channel(STDOUT_BUFFER);
     let writer = tokio::spawn(lines::write(standard::stdout()?, to_write));
     let signalled = async {
         shutdown.begun.cancelled().await;
         shutdown.drain(relay.drain()).await;
     };
-    let read = tokio::select! {
-        read = stdio::serve(relay, standard::stdin()?, stdout, requests.clone()) => read,
-        () = signalled => Ok(()),
+    let mut served = tokio::select! {
+        served = stdio::serve(relay, standard::stdin()?, stdout) => served.map(Some),
+        () = signalled => Ok(None),
     };
-    let _ = timeout(LAST_RESPONSES, shutdown.begun.run_until_cancelled(relay.drain())).await;
-    requests.close();
+    if let Some(open) = served.as_mut().ok().and_then(Option::take) {
+        tokio::select! {
+            _ = timeout(LAST_REQUESTS, open.finish()) => {}
+            Ok(()) = standard::stdout_closed() => {}
+            () = shutdown.begun.cancelled() => {}
+        }
+    }
     let _ = tokio::join!(relay.close(), timeout(LAST_RESPONSES, writer));
-    read
+    served.map(drop)
 }

@@ -87,6 +87,7 @@ pub enum Elicitation {
 pub enum Protocol {
     Auto,
     Legacy,
+    Modern,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -125,7 +126,8 @@ pub(super) struct RuleKeys {
     max_elicitations_per_call: Option<u32>,
     /// file:// URIs with which Sluice answers roots/list, in place of the agent's.
     roots: Option<Vec<String>>,
-    /// legacy makes agents that speak both eras fall back to the handshake. Default: auto.
+    /// legacy makes agents that speak both eras fall back to the handshake. modern lets those that
+    /// speak only the modern era discover a legacy server. Default: auto.
     pub(super) protocol: Option<Protocol>,
     /// Whether a tool's result says so if some of its requests were refused. Default: on.
     notices: Option<Switch>,

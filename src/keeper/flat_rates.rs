@@ -2,9 +2,9 @@
 //! hour a listed price is nearly always a plain rate, so a replay looks that up once.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::config::Window;

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -19,13 +20,13 @@ const MAX_SPENDERS: usize = 50_000;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Ledger {
     #[serde(with = "indexmap::map::serde_seq")]
-    pub(super) counters: IndexMap<CounterKey, Counter>,
+    pub(super) counters: IndexMap<CounterKey, Counter, RandomState>,
     /// By the window and its end.
     #[serde(default, with = "indexmap::map::serde_seq")]
     pub(super) spending: IndexMap<(Window, Timestamp), Spending>,
     /// Of each budget that a keeper has loaded, or `None` once it has had another.
     #[serde(default)]
-    pub(super) shapes: IndexMap<Name, Option<Shape>>,
+    pub(super) shapes: IndexMap<Name, Option<Shape>, RandomState>,
     #[serde(default)]
     pub(super) warned: IndexSet<WarningKey>,
 }

@@ -26,9 +26,8 @@ impl Transaction<'_> {
     }
 
     /// Labels come from the keeper's own settings.
-    fn labelled(&self, row: &Row) -> Result<Row, KeeperFault> {
-        let row =
-            Row { labels: self.settings.config.labels(&row.who.namespace, &row.who.agent), ..row.clone() };
+    fn labelled(&self, mut row: Row) -> Result<Row, KeeperFault> {
+        row.labels = self.settings.config.labels(&row.who.namespace, &row.who.agent);
         let is_anothers = self.state.open.get(&row.id).is_some_and(|open| open.row.who != row.who);
         if recent::key(&row.id).is_none() || is_anothers {
             return Err(KeeperFault::Invalid("the request's id is malformed, or another's".into()));
@@ -37,8 +36,9 @@ impl Transaction<'_> {
     }
 
     pub(super) fn admit(&mut self, admission: &Admission) -> Result<Admitted, KeeperFault> {
-        let row = self.labelled(&admission.row)?;
-        Ok(self.reserve(Admission { row, ..admission.clone() }))
+        let mut admission = admission.clone();
+        admission.row = self.labelled(admission.row)?;
+        Ok(self.reserve(admission))
     }
 
     fn reserve(&mut self, admission: Admission) -> Admitted {
@@ -87,7 +87,7 @@ impl Transaction<'_> {
 
     /// A request that another run holds gets its row from that one, or else as an orphan.
     pub(super) fn close(&mut self, closing: &Closing) -> Result<(), KeeperFault> {
-        let mut row = self.labelled(&closing.row)?;
+        let mut row = self.labelled(closing.row.clone())?;
         row.time = row.time.min(self.draft.time);
         if let Some(holder) = closing.holder {
             self.take_over(&row.id, holder);

@@ -1,7 +1,9 @@
 //! The settings that the keeper enforces.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
 
 use super::policy::Policy;
 use crate::config::Config;

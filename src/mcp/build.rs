@@ -2,21 +2,39 @@
 
 use serde_json::json;
 
-use super::{Frame, Method};
+use super::{Frame, LEGACY_VERSIONS, Method};
 
 pub fn request(id: &str, method: Method, params: &str) -> Frame {
     Frame::built(format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{}","params":{params}}}"#, method.name()))
 }
 
+/// Sluice's own, as JSON.
+pub fn client_info() -> String {
+    json!({"name": "sluice", "version": env!("CARGO_PKG_VERSION")}).to_string()
+}
+
 /// The handshake, where Sluice itself is the client.
 pub fn initialize() -> Frame {
-    let client = json!({"name": "sluice", "version": env!("CARGO_PKG_VERSION")});
-    let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
-    request("0", Method::Initialize, &params.to_string())
+    let [.., version] = LEGACY_VERSIONS;
+    let params =
+        format!(r#"{{"protocolVersion":"{version}","capabilities":{{}},"clientInfo":{}}}"#, client_info());
+    request("0", Method::Initialize, &params)
 }
 
 pub fn notification(method: Method, params: &str) -> Frame {
-    Frame::built(format!(r#"{{"jsonrpc":"2.0","method":"{}","params":{params}}}"#, method.name()))
+    named_notification(method.name(), params)
+}
+
+pub fn named_notification(method: &'static str, params: &str) -> Frame {
+    Frame::built(format!(r#"{{"jsonrpc":"2.0","method":"{method}","params":{params}}}"#))
+}
+
+/// `token` is the `requestState`, and needs no escapes.
+pub fn input_required(id: &str, inputs: &str, token: &str) -> Frame {
+    result(
+        id,
+        &format!(r#"{{"resultType":"input_required","inputRequests":{inputs},"requestState":"{token}"}}"#),
+    )
 }
 
 pub fn result(id: &str, result: &str) -> Frame {

@@ -116,7 +116,7 @@ pub fn object<K: AsRef<str>, V: AsRef<str>>(members: impl IntoIterator<Item = (K
 
 /// Whether some JSON reader would take `key` for `name`. Go and .NET ignore case, Go also folds
 /// `ſ` and `K`, and several readers take `input_requests` for `inputRequests`.
-pub(super) fn resembles(key: &str, name: &str) -> bool {
+pub fn resembles(key: &str, name: &str) -> bool {
     let fold = |c: char| match c {
         'ſ' => 's',
         '\u{212A}' => 'k',

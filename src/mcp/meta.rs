@@ -9,6 +9,10 @@ pub use super::member::{
 };
 use super::{Frame, MAX_ID_BYTES};
 
+pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+
 /// The legacy task that a message says it is part of. No task has a longer id than `MAX_ID_BYTES`.
 pub fn related_task(frame: &Frame) -> Option<Cow<'_, str>> {
     frame.meta().object(RELATED_TASK)?.string("taskId").filter(|id| id.len() <= MAX_ID_BYTES)

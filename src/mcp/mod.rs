@@ -5,6 +5,7 @@
 
 pub mod build;
 pub mod capabilities;
+pub mod changes;
 mod frame;
 mod guard;
 pub mod headers;
@@ -12,6 +13,7 @@ mod id;
 pub mod inputs;
 pub mod json;
 mod layout;
+mod log_level;
 mod member;
 pub mod meta;
 mod method;
@@ -21,17 +23,21 @@ mod surrogates;
 pub mod task;
 mod tool_params;
 pub mod tool_result;
+pub mod translate;
 
 pub use frame::{Frame, Kind, Message};
 pub use guard::with_guard;
 pub use id::{Id, MAX_ID_BYTES, fingerprint};
 pub use layout::Unreadable;
+pub use log_level::LogLevel;
 pub use member::Member;
 pub use method::Method;
 pub use outline::{MessageId, Outline};
 pub use surrogates::replace_lone_surrogates;
 pub use tool_params::ToolParams;
 
+/// The oldest first.
+pub const LEGACY_VERSIONS: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
 pub const MODERN_VERSION: &str = "2026-07-28";
 
 /// The two families of protocol revisions.

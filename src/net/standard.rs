@@ -5,11 +5,13 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 use socket2::{SockRef, Type};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, Interest};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
+use tokio::time::sleep;
 
 pub fn stdin() -> io::Result<Box<dyn AsyncRead + Send + Unpin>> {
     let file = io::stdin().as_fd().try_clone_to_owned()?;
@@ -27,6 +29,24 @@ pub fn stdout() -> io::Result<Box<dyn AsyncWrite + Send + Unpin>> {
         None => pipe::Sender::from_owned_fd(file)
             .map_or_else(|_| Box::new(tokio::io::stdout()) as _, |pipe| Box::new(pipe) as _),
     })
+}
+
+/// Returns when nobody reads stdout any more, which is never if it is a file.
+pub async fn stdout_closed() -> io::Result<()> {
+    let file = io::stdout().as_fd().try_clone_to_owned()?;
+    let (socket, pipe) = (socket(&file).transpose()?, pipe::Sender::from_owned_fd(file));
+    loop {
+        let state = match (&socket, &pipe) {
+            (Some(socket), _) => socket.ready(Interest::WRITABLE).await?,
+            (_, Ok(pipe)) => pipe.ready(Interest::WRITABLE).await?,
+            _ => std::future::pending().await,
+        };
+        if state.is_write_closed() {
+            return Ok(());
+        }
+        // Tokio can wait until a file is writable or closed, but not for the second alone.
+        sleep(Duration::from_millis(100)).await;
+    }
 }
 
 /// Node's "pipes" are sockets.

@@ -14,6 +14,8 @@ mod doors;
 
 mod dispatch;
 
+mod bridge;
+
 mod routes;
 
 pub mod front;

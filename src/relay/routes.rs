@@ -11,6 +11,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::bridge::Bridge;
 use super::doors::direct::DirectCaller;
 use super::driver::{Route, Setup};
 use super::state::Front;
@@ -26,9 +27,9 @@ pub struct Relay {
     front: Front,
     /// Where children find the direct door.
     door: Option<SocketAddr>,
-    pub(super) routes: RwLock<HashMap<Name, Arc<Route>>>,
+    pub(super) routes: RwLock<HashMap<Name, Arc<Bridge>>>,
     /// Of servers that a reload has removed, until their open calls have ended.
-    retired: Mutex<Vec<Arc<Route>>>,
+    retired: Mutex<Vec<Arc<Bridge>>>,
     pub(super) listen_token: RwLock<Option<ListenToken>>,
     secrets: Mutex<Secrets>,
     descriptors: Capacity,
@@ -72,8 +73,9 @@ impl Relay {
         secrets.variables.extend(config.secret_variables());
         secrets.values.extend(listen_token.as_ref().map(|token| token.expose().into()));
         for server in servers.iter().filter_map(|name| config.servers.get(name)) {
-            let accounts =
-                old.get(&server.name).map_or_else(|| self.open_accounts(), |route| route.accounts.clone());
+            let accounts = old
+                .get(&server.name)
+                .map_or_else(|| self.open_accounts(), |bridge| bridge.route.accounts.clone());
             let setup = Setup::new(server, config, &secrets, &accounts, self.door)
                 .with_context(|| format!("servers.{}", server.name))?;
             ensure!(
@@ -81,28 +83,32 @@ impl Relay {
                 "servers.{}: another server has the same `direct` token",
                 server.name
             );
-            let route = match old.get(&server.name).filter(|route| route.is_child == setup.is_child()) {
-                Some(route) => {
-                    updates.push((route, setup));
-                    route.clone()
-                }
-                None => {
-                    ensure!(
-                        self.front == Front::Http || old.is_empty(),
-                        "with --stdio, a change of server or of its transport needs a restart"
-                    );
-                    let (tasks, closing) = (self.tasks.clone(), self.closing.child_token());
-                    Arc::new(Route::new(self.gate.clone(), setup, accounts, self.front, tasks, closing))
-                }
-            };
-            new.insert(server.name.clone(), route);
+            let bridge =
+                match old.get(&server.name).filter(|bridge| bridge.route.is_child == setup.is_child()) {
+                    Some(bridge) => {
+                        updates.push((&bridge.route, setup));
+                        bridge.clone()
+                    }
+                    None => {
+                        ensure!(
+                            self.front == Front::Http || old.is_empty(),
+                            "with --stdio, a change of server or of its transport needs a restart"
+                        );
+                        let (tasks, closing) = (self.tasks.clone(), self.closing.child_token());
+                        let route =
+                            Route::new(self.gate.clone(), setup, accounts, self.front, tasks, closing);
+                        Arc::new(Bridge::new(route.into()))
+                    }
+                };
+            new.insert(server.name.clone(), bridge);
         }
         updates.into_iter().for_each(|(route, setup)| route.update(setup));
-        let is_removed =
-            |route: &&Arc<Route>| !new.get(&route.name).is_some_and(|kept| Arc::ptr_eq(kept, route));
+        let is_removed = |bridge: &&Arc<Bridge>| {
+            !new.get(&bridge.route.name).is_some_and(|kept| Arc::ptr_eq(kept, bridge))
+        };
         self.retired
             .lock()
-            .extend(old.values().filter(is_removed).inspect(|route| route.stop_intake()).cloned());
+            .extend(old.values().filter(is_removed).inspect(|bridge| bridge.route.stop_intake()).cloned());
         (*self.routes.write(), *self.listen_token.write()) = (new, listen_token);
         Ok(())
     }
@@ -113,10 +119,10 @@ impl Relay {
 
     /// The server that has this token for the direct door.
     pub fn direct_caller(&self, token: &str) -> Option<DirectCaller> {
-        self.all_routes().into_iter().find_map(|route| DirectCaller::with_token(route, token))
+        self.all_routes().into_iter().find_map(|bridge| DirectCaller::with_token(bridge.route.clone(), token))
     }
 
-    fn all_routes(&self) -> Vec<Arc<Route>> {
+    fn all_routes(&self) -> Vec<Arc<Bridge>> {
         self.routes.read().values().chain(self.retired.lock().iter()).cloned().collect()
     }
 
@@ -126,26 +132,28 @@ impl Relay {
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             seconds.tick().await;
-            for route in self.all_routes() {
-                route.state().tick(Instant::now());
+            for bridge in self.all_routes() {
+                let (route, now) = (&bridge.route, Instant::now());
+                route.state().tick(now);
+                bridge.tick(now);
                 route.traffic.show_memory(route.accounts.memory.used());
             }
-            let idle: Vec<_> = self.retired.lock().extract_if(.., |route| !route.state().is_busy()).collect();
-            idle.iter().for_each(|route| route.close());
+            let idle: Vec<_> = self.retired.lock().extract_if(.., |bridge| !bridge.is_busy()).collect();
+            idle.iter().for_each(|bridge| bridge.close());
         }
     }
 
     /// Refuses new requests, and returns when those that are open have ended.
     pub async fn drain(&self) {
         self.closing.cancel();
-        while self.all_routes().iter().any(|route| route.state().is_busy()) {
+        while self.all_routes().iter().any(|bridge| bridge.is_busy()) {
             sleep(Duration::from_millis(20)).await;
         }
     }
 
     /// Ends every session, and waits until requests are recorded and children are gone.
     pub async fn close(&self) {
-        self.all_routes().iter().for_each(|route| route.close());
+        self.all_routes().iter().for_each(|bridge| bridge.close());
         self.tasks.close();
         self.tasks.wait().await;
     }

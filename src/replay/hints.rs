@@ -1,6 +1,6 @@
 //! Which of the file's models a request's hints fit. A row has only the digests of its hints.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use crate::config::Config;
 use crate::domain::{Name, PromptShape};

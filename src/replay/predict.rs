@@ -1,8 +1,8 @@
 //! Takes each row through the steps in its turn, and remembers what one request leaves for the next.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::assumption::Assumption;
@@ -44,9 +44,9 @@ impl Predictor {
             since,
             hints: Hints::new(&settings.config),
             keeper: Simulation::new(settings),
-            servers: HashMap::new(),
+            servers: HashMap::default(),
             waiting: InOrder::new(longest_timeout),
-            ended_calls: HashMap::new(),
+            ended_calls: HashMap::default(),
             report: Report::default(),
         }
     }

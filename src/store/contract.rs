@@ -33,6 +33,11 @@ pub trait StoreReader: Send + Sync {
     /// The entries of this range that exist, in order.
     async fn read(&self, range: Range<u64>) -> Result<Vec<(u64, Bytes)>>;
 
+    /// The same, for a long stretch below the end of `bounds`, which a store may be able to read more cheaply.
+    async fn read_in_bulk(&self, range: Range<u64>) -> Result<Vec<(u64, Bytes)>> {
+        self.read(range).await
+    }
+
     async fn load(&self, name: &str) -> Result<Option<Bytes>>;
 }
 

@@ -1,7 +1,9 @@
-//! The shared store: two JetStream streams. Reads go to the leader, since direct gets can be stale.
+//! The shared store: two JetStream streams. Reads go to the leader, since direct gets can be stale. Only
+//! entries that are known to exist are also taken from a replica, since those never change.
 
 use std::error::Error as _;
 use std::ops::{Range, RangeInclusive};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
@@ -12,7 +14,7 @@ use async_nats::jetstream::context::{
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::response::Response;
 use async_nats::jetstream::stream::{
-    Config, DiscardPolicy, LastRawMessageError, LastRawMessageErrorKind, Stream,
+    Config, DirectGetErrorKind, DiscardPolicy, LastRawMessageError, LastRawMessageErrorKind, Stream,
 };
 use async_nats::jetstream::{self, Context, ErrorCode};
 use async_trait::async_trait;
@@ -20,7 +22,9 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::contract::{Condition, Store, StoreReader};
@@ -32,6 +36,7 @@ const DOCUMENTS: &str = "SLUICE_DOCUMENTS";
 const DOCUMENT_PREFIX: &str = "sluice.store.document";
 /// Short, so that a write that was lost with its leader is soon tried again.
 const TIMEOUT: Duration = Duration::from_secs(3);
+const DIRECT_TIMEOUT: Duration = Duration::from_secs(2);
 const READS_AT_ONCE: usize = 32;
 const SAVE_ATTEMPTS: usize = 5;
 /// Documents that only take up room. The version of the first is its size.
@@ -45,6 +50,8 @@ pub struct JetStream {
     replicas: Option<u32>,
     /// When each stream was created, as `open` found it.
     created: Mutex<[Option<Timestamp>; 2]>,
+    /// Until one fails, as it does on a broker that has not given the keeper that right.
+    has_direct_gets: AtomicBool,
     /// A server's time, and when it said so.
     clock: Mutex<Option<(Timestamp, Instant)>>,
 }
@@ -78,7 +85,13 @@ impl JetStream {
     pub fn new(client: Client, replicas: Option<u32>) -> Self {
         let mut context = jetstream::new(client);
         context.set_timeout(TIMEOUT);
-        Self { context, replicas, created: Mutex::default(), clock: Mutex::default() }
+        Self {
+            context,
+            replicas,
+            created: Mutex::default(),
+            has_direct_gets: AtomicBool::new(true),
+            clock: Mutex::default(),
+        }
     }
 
     async fn stream(&self, name: &str) -> Result<Stream<()>> {
@@ -87,7 +100,7 @@ impl JetStream {
 
     /// Of `LOG` or `DOCUMENTS`.
     async fn info(&self, name: &str) -> Result<Info> {
-        let response = self.context.request(format!("STREAM.INFO.{name}"), &serde_json::json!({})).await;
+        let response = self.context.request(format!("STREAM.INFO.{name}"), &json!({})).await;
         let info: Info = match response.context("JetStream did not describe its stream")? {
             Response::Ok(info) => info,
             Response::Err { error } if error.error_code() == ErrorCode::STREAM_NOT_FOUND => {
@@ -122,6 +135,37 @@ impl JetStream {
             return Ok(None);
         };
         Ok(Some((message.sequence, serde_json::from_slice(&message.payload)?)))
+    }
+
+    /// For a log that an earlier release has created. As JSON, since the client's type would lose newer settings.
+    async fn allow_direct_gets(&self) -> Result<()> {
+        let mut info: Value = self.context.request(format!("STREAM.INFO.{LOG}"), &json!({})).await?;
+        let config = info.get_mut("config").and_then(Value::as_object_mut).context("it has no settings")?;
+        config.insert("allow_direct".into(), true.into());
+        Ok(self.context.request(format!("STREAM.UPDATE.{LOG}"), config).await.map(|IgnoredAny| ())?)
+    }
+
+    /// The leader answers in JSON, which costs the broker several times as much. `None` if a replica has no answer.
+    async fn get_directly(&self, log: &Stream<()>, number: u64) -> Option<StreamMessage> {
+        self.has_direct_gets.load(Ordering::Relaxed).then_some(())?;
+        match timeout(DIRECT_TIMEOUT, log.direct_get(number)).await {
+            Ok(Ok(message)) => return Some(message),
+            Ok(Err(error)) if error.kind() == DirectGetErrorKind::NotFound => {}
+            _ => self.has_direct_gets.store(false, Ordering::Relaxed),
+        }
+        None
+    }
+
+    async fn read_entries(&self, range: Range<u64>, may_ask_replicas: bool) -> Result<Vec<(u64, Bytes)>> {
+        let log = &self.stream(LOG).await?;
+        let messages = stream::iter(range).map(|number| async move {
+            if may_ask_replicas && let Some(message) = self.get_directly(log, number).await {
+                return Ok(Some(message));
+            }
+            found(log.get_raw_message(number).await)
+        });
+        let messages: Vec<_> = messages.buffered(READS_AT_ONCE).try_collect().await?;
+        Ok(messages.into_iter().flatten().map(|message| (message.sequence, message.payload)).collect())
     }
 
     async fn purge(&self, subjects: String) -> Result<()> {
@@ -171,11 +215,11 @@ impl StoreReader for JetStream {
     }
 
     async fn read(&self, range: Range<u64>) -> Result<Vec<(u64, Bytes)>> {
-        let log = &self.stream(LOG).await?;
-        let messages =
-            stream::iter(range).map(|number| async move { found(log.get_raw_message(number).await) });
-        let messages: Vec<_> = messages.buffered(READS_AT_ONCE).try_collect().await?;
-        Ok(messages.into_iter().flatten().map(|message| (message.sequence, message.payload)).collect())
+        self.read_entries(range, false).await
+    }
+
+    async fn read_in_bulk(&self, range: Range<u64>) -> Result<Vec<(u64, Bytes)>> {
+        self.read_entries(range, true).await
     }
 
     async fn load(&self, name: &str) -> Result<Option<Bytes>> {
@@ -222,6 +266,7 @@ impl Store for JetStream {
                 max_messages_per_subject: per_subject,
                 discard: DiscardPolicy::New,
                 deny_delete: true,
+                allow_direct: name == LOG,
                 ..Config::default()
             };
             let stream = self.context.get_or_create_stream(wanted).await.map_err(|error| {
@@ -231,9 +276,14 @@ impl Store for JetStream {
             if self.replicas.is_some() && existing.num_replicas != num_replicas {
                 self.context.update_stream(Config { num_replicas, ..existing.clone() }).await?;
             }
+            if name == LOG && !existing.allow_direct {
+                // Without them, long reads are only slower.
+                let _ = self.allow_direct_gets().await;
+            }
             self.created.lock()[usize::from(name == DOCUMENTS)] = None;
             self.info(name).await?;
         }
+        self.has_direct_gets.store(true, Ordering::Relaxed);
         Ok(())
     }
 

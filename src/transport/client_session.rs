@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use http::header::{COOKIE, SET_COOKIE};
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 
+use super::cookies::Cookies;
 use super::upstream::Head;
 use crate::mcp::headers::{self, SESSION};
 use crate::mcp::{Frame, Kind};
@@ -27,21 +29,43 @@ pub trait SessionClient: Sync {
 
 #[derive(Default)]
 pub struct ClientSession {
-    /// Its id and its protocol version.
-    headers: Mutex<Arc<HeaderMap>>,
+    state: Mutex<State>,
     /// Held during a handshake, so that all who have lost one session share the next.
     renewing: tokio::sync::Mutex<()>,
 }
 
+#[derive(Default)]
+struct State {
+    /// Its id, its protocol version and its cookies.
+    headers: Arc<HeaderMap>,
+    cookies: Cookies,
+    /// How many sessions there have been.
+    number: u64,
+}
+
 impl ClientSession {
     pub fn headers(&self) -> Arc<HeaderMap> {
-        self.headers.lock().clone()
+        self.state.lock().headers.clone()
     }
 
     /// Takes the reply to `initialize`. An error changes nothing.
     pub fn begin(&self, head: &Head, response: Option<&Frame>) {
         if let Some(result) = response.filter(|response| response.kind() == Kind::Result) {
-            *self.headers.lock() = headers::of_session(head.headers.get(SESSION), result).into();
+            let (mut state, headers) =
+                (self.state.lock(), headers::of_session(head.headers.get(SESSION), result));
+            *state = State { headers: headers.into(), cookies: Cookies::default(), number: state.number + 1 };
+            drop(state);
+            self.keep_cookies(head);
+        }
+    }
+
+    pub fn keep_cookies(&self, head: &Head) {
+        if head.headers.contains_key(SET_COOKIE) {
+            let State { headers, cookies, .. } = &mut *self.state.lock();
+            cookies.keep(&head.headers);
+            let headers = Arc::make_mut(headers);
+            headers.remove(COOKIE);
+            headers.extend(cookies.header().map(|value| (COOKIE, value)));
         }
     }
 
@@ -51,19 +75,31 @@ impl ClientSession {
         client: &C,
         message: &Frame,
     ) -> Result<(Head, Option<Frame>), C::Error> {
-        let headers = self.headers();
-        let (head, response) = client.exchange(message, headers.clone()).await?;
-        if head.status != StatusCode::NOT_FOUND
-            || message.kind() != Kind::Request
-            || !headers.contains_key(SESSION)
-        {
+        let number = self.state.lock().number;
+        let has_id = self.headers().contains_key(SESSION);
+        let (head, response) = self.send_once(client, message).await?;
+        if head.status != StatusCode::NOT_FOUND || message.kind() != Kind::Request || !has_id {
             return Ok((head, response));
         }
         let renewing = self.renewing.lock().await;
-        if Arc::ptr_eq(&self.headers(), &headers) {
+        if self.state.lock().number == number {
             client.handshake().await?;
         }
         drop(renewing);
-        client.exchange(message, self.headers()).await
+        self.send_once(client, message).await
+    }
+
+    async fn send_once<C: SessionClient>(
+        &self,
+        client: &C,
+        message: &Frame,
+    ) -> Result<(Head, Option<Frame>), C::Error> {
+        let number = self.state.lock().number;
+        let (head, response) = client.exchange(message, self.headers()).await?;
+        // A late reply from an earlier session would lead the next one to the wrong server.
+        if self.state.lock().number == number {
+            self.keep_cookies(&head);
+        }
+        Ok((head, response))
     }
 }

@@ -3,6 +3,7 @@
 mod child;
 mod child_routes;
 mod client_session;
+mod cookies;
 mod cursor;
 mod event;
 mod launch;

@@ -9,6 +9,7 @@ use http::HeaderValue;
 use super::partial::{Partial, parse_counted};
 use super::{Event, Fault};
 use crate::limits::Account;
+use crate::mcp::json::{self, Object};
 use crate::mcp::{MAX_ID_BYTES, Message, MessageId, Outline, Unreadable, with_guard};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -125,7 +126,7 @@ impl Decoder {
     }
 
     fn read(&mut self, wire: Bytes) {
-        let (mut event, data) = fields(wire);
+        let (mut event, data, is_message) = fields(wire);
         // Some servers keep a stream alive with plain text.
         if !data.contains(&b'{') {
             let event = if data.trim_ascii().is_empty() { event } else { Event { wire: None, ..event } };
@@ -140,6 +141,10 @@ impl Decoder {
                 let last = frames.pop().map(|frame| event.replaced(frame));
                 self.ready.extend(frames.into_iter().map(Event::from).chain(last).map(Ok));
             }
+            // Clients skip these. Nobody is shown them, so they can hide nothing.
+            Err(_) if !is_message || has_no_message(&data) => {
+                self.ready.push_back(Ok(Event { wire: None, ..event }))
+            }
             Err(cause) => self.fail(cause, Outline::of(&data)),
         }
     }
@@ -149,10 +154,18 @@ impl Decoder {
     }
 }
 
-/// An event's id and retry, and its data. It keeps its own bytes only if every client would find the
-/// same data in them: some also break lines at U+2028, and some do not at a lone CR.
-fn fields(wire: Bytes) -> (Event, Bytes) {
-    let mut event = Event::default();
+/// Whether it is a small object that cannot have been meant as a message, such as a heartbeat's `{}`.
+fn has_no_message(data: &[u8]) -> bool {
+    let object = str::from_utf8(data).ok().filter(|text| text.len() <= MAX_ID_BYTES).and_then(Object::parse);
+    let is_of_message =
+        |key: &str| ["id", "method", "result", "error"].iter().any(|name| json::resembles(key, name));
+    object.is_some_and(|object| !object.members().any(|(key, _)| is_of_message(key)))
+}
+
+/// An event's id and retry, its data, and whether its type is that of a message. It keeps its own bytes only if
+/// every client would find the same data in them: some also break lines at U+2028, and some do not at a lone CR.
+fn fields(wire: Bytes) -> (Event, Bytes, bool) {
+    let (mut event, mut is_message) = (Event::default(), true);
     let (mut first_data, mut joined, mut lines): (&[u8], _, _) = (&[], Vec::new(), 0);
     let (mut plain, mut lone_cr, mut start) = (true, false, 0);
     for end in memchr::memchr2_iter(b'\n', b'\r', &wire) {
@@ -176,13 +189,14 @@ fn fields(wire: Bytes) -> (Event, Bytes) {
                 event.retry =
                     str::from_utf8(value).ok().and_then(|ms| ms.parse().ok()).map(Duration::from_millis)
             }
-            b"" | b"event" => {}
+            b"event" => is_message = matches!(value.trim_ascii(), b"" | b"message"),
+            b"" => {}
             _ => plain = false,
         }
     }
     let data = if lines > 1 { with_guard(joined, wire.clone()) } else { wire.slice_ref(first_data) };
     event.wire = (plain && !(lone_cr && lines > 1)).then_some(wire);
-    (event, data)
+    (event, data, is_message)
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod harness;
 
 mod approvals;
 mod asking;
+mod bridge;
 mod commands;
 mod config;
 mod desktop;

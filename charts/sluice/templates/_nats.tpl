@@ -15,7 +15,7 @@ accounts {
       {user: keeper, password: $KEEPER_PASSWORD, permissions: {
         publish: ["sluice.reply.*.*.keeper.>", "sluice.inbox.operator.>", "sluice.controls", "sluice.keepers", "sluice.store.>",
           "sluice.model.>", "sluice.review.>", "_INBOX.>", "$JS.API.INFO",
-          "$JS.API.STREAM.*.SLUICE_LOG", "$JS.API.STREAM.MSG.GET.SLUICE_LOG",
+          "$JS.API.STREAM.*.SLUICE_LOG", "$JS.API.STREAM.MSG.GET.SLUICE_LOG", "$JS.API.DIRECT.GET.SLUICE_LOG",
           "$JS.API.STREAM.*.SLUICE_DOCUMENTS", "$JS.API.STREAM.MSG.GET.SLUICE_DOCUMENTS"]
         subscribe: ["sluice.keeper.*.*", "sluice.run.>", "sluice.admin", "sluice.keepers", "sluice.inbox.keeper.>",
           "sluice.reply.*.*.model.*", "sluice.reply.*.*.review.>", "sluice.controls", "sluice.consoles"]

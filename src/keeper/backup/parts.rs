@@ -24,7 +24,7 @@ pub(crate) async fn log_part(store: &dyn StoreReader, range: Range<u64>) -> Resu
         // An entry may hold one record or hundreds, so read about as many as should fill the part.
         let count = ((PART_BYTES - bytes) * entries.len() / bytes.max(1)).clamp(1, ENTRIES_PER_READ as usize);
         let end = unread.end.min(unread.start + count as u64);
-        for (number, entry) in store.read(unread.start..end).await? {
+        for (number, entry) in store.read_in_bulk(unread.start..end).await? {
             if bytes < PART_BYTES {
                 bytes += entry.len();
                 entries.push((number, entry));

@@ -2,7 +2,6 @@
 
 mod names;
 
-use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::Path;
 
@@ -11,6 +10,7 @@ use cedar_policy::{
     Authorizer, Context, Decision, Entities, Entity, EntityId, EntityTypeName, EntityUid, PolicyId,
     PolicySet, Request, RestrictedExpression as Value, Schema, ValidationMode, Validator,
 };
+use foldhash::HashMap;
 use miette::Diagnostic;
 use parking_lot::Mutex;
 
@@ -42,6 +42,8 @@ pub struct Policy {
     types: [EntityTypeName; 5],
     /// Which of `NUMBERS` some policy mentions. The others count as 0, so that more requests share a verdict.
     mentions: [bool; NUMBERS.len()],
+    /// The same for the tool and the user.
+    mentions_origin: [bool; 2],
     verdicts: Mutex<HashMap<Question, Option<Refusal>>>,
 }
 
@@ -92,7 +94,15 @@ impl Policy {
         // As JSON, where no escape can disguise a name.
         let json = policies.clone().to_json()?.to_string();
         let mentions = NUMBERS.map(|key| json.contains(key));
-        Ok(Self { digest: digest(text), policies, types, mentions, verdicts: Mutex::default() })
+        let mentions_origin = ["tool", "user"].map(|key| json.contains(key));
+        Ok(Self {
+            digest: digest(text),
+            policies,
+            types,
+            mentions,
+            mentions_origin,
+            verdicts: Mutex::default(),
+        })
     }
 
     /// Why the request may not use this model, if it may not. It must be permitted for every call that it
@@ -111,10 +121,14 @@ impl Policy {
             .iter_mut()
             .zip(self.mentions)
             .for_each(|(number, is_mentioned)| *number *= u64::from(is_mentioned));
-        origins.iter().find_map(|origin| {
+        let [mentions_tool, mentions_user] = self.mentions_origin;
+        origins.iter().find_map(|Origin { tool, user }| {
             let question = Question {
                 who: row.who.clone(),
-                origin: origin.clone(),
+                origin: Origin {
+                    tool: if mentions_tool { tool.clone() } else { String::new() },
+                    user: user.as_ref().filter(|_| mentions_user).cloned(),
+                },
                 model: model.clone(),
                 mode: row.mode,
                 numbers,

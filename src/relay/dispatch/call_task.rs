@@ -10,7 +10,7 @@ use futures::StreamExt;
 use super::conclude::{conclude, until_ended};
 use super::envelope;
 use crate::limits::queue;
-use crate::mcp::{build, code, json, task};
+use crate::mcp::{build, code, task};
 use crate::relay::doors::rounds::{self, Round};
 use crate::relay::driver::{Call, CallGuard, CallTask, Route};
 use crate::relay::output::{Outbox, Output, READ_AHEAD, Rejection, Response};
@@ -42,9 +42,7 @@ pub(super) async fn resume_round(
     out: &Outbox,
 ) -> Result<(), Rejection> {
     let call = CallGuard::resume(route, out, |state| state.resume_round(token, &request));
-    let stale =
-        "Sluice: this requestState has expired, was used already, or is another call's. Make the call again.";
-    resume(call.ok_or_else(|| Rejection::new(code::INVALID_PARAMS, stale))?, out).await
+    resume(call.ok_or_else(Rejection::stale_state)?, out).await
 }
 
 pub(super) async fn resume_envelope(
@@ -91,15 +89,12 @@ async fn follow(call: CallGuard, mut task: Box<CallTask>, out: &Outbox) -> Resul
         }
         Some(Next::Parked(parked)) => {
             call.store_task(task);
-            let result = match parked {
-                Parked::Envelope { token, params } => envelope::result(&token, &params, call.era),
-                Parked::Round { token, inputs } => json::object([
-                    ("resultType", "\"input_required\""),
-                    ("inputRequests", &inputs),
-                    ("requestState", &json::quote(&token)),
-                ]),
-            };
-            out.finish(Output::own(build::result(&id, &result)));
+            out.finish(Output::own(match parked {
+                Parked::Envelope { token, params } => {
+                    build::result(&id, &envelope::result(&token, &params, call.era))
+                }
+                Parked::Round { token, inputs } => build::input_required(&id, &inputs, &token),
+            }));
         }
     }
     Ok(())

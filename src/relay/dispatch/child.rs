@@ -1,4 +1,4 @@
-//! What Streamable HTTP asks of a server, done for a child that knows only stdio.
+//! What Streamable HTTP asks of a server, done for a child that knows only stdio, and for a bridged server.
 
 use http::{HeaderMap, StatusCode};
 
@@ -6,7 +6,7 @@ use crate::mcp::headers::{self, SESSION, VERSION};
 use crate::mcp::{Era, Frame, MODERN_VERSION, Method, ToolParams, code, meta};
 use crate::relay::output::Rejection;
 
-pub(super) fn check(
+pub(crate) fn check(
     request: &Frame,
     era: Era,
     headers: &HeaderMap,
@@ -47,7 +47,7 @@ pub(super) fn check(
 }
 
 /// The status of a modern response.
-pub(super) fn status(response: &Frame) -> StatusCode {
+pub(crate) fn status(response: &Frame) -> StatusCode {
     match response.error_code() {
         Some(code::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
         other if code::is_modern(other) => StatusCode::BAD_REQUEST,

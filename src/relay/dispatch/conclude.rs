@@ -7,8 +7,9 @@ use crate::mcp::{Era, Method, code, task, tool_result};
 use crate::relay::doors::tasks;
 use crate::relay::driver::{Call, CallGuard};
 use crate::relay::output::{Outbox, Rejection, Response};
-use crate::relay::state::Front;
+use crate::relay::state::{Front, MAX_SILENCE_SECONDS};
 use crate::telemetry::spans;
+use crate::transport::Fault;
 
 /// Hands the agent a response that asks Sluice for no further round.
 pub(super) async fn conclude(call: CallGuard, mut response: Response, out: &Outbox) -> Result<(), Rejection> {
@@ -53,7 +54,15 @@ pub(super) async fn until_ended<T>(
         done = work => Ok(Some(done)),
         () = call.ended().cancelled() => match call.is_cancelled() {
             true => Ok(None),
+            false if call.is_answer_lost() => Err(call.session.route.rejection(&answer_lost())),
             false => Err(Rejection::new(code::INTERNAL, "Sluice: the session ended before the server answered.")),
         },
     }
+}
+
+fn answer_lost() -> Fault {
+    Fault::Unsupported(format!(
+        "has sent nothing for {MAX_SILENCE_SECONDS} s since its sampling request was answered. It runs without \
+         sessions, and such a server cannot receive the answer; turn off its stateless mode"
+    ))
 }

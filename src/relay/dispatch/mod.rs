@@ -1,8 +1,7 @@
 //! What an agent can do, on either transport: send a message, open a stream, and end its session.
 
-mod batch;
 mod call_task;
-mod child;
+pub(super) mod child;
 mod conclude;
 mod envelope;
 mod message;
@@ -11,7 +10,6 @@ mod request;
 mod session;
 mod stream;
 
-pub(super) use batch::post_batch;
 pub(super) use message::post;
 pub(super) use session::delete;
 pub(super) use stream::get;

@@ -140,6 +140,9 @@ async fn on_response(
     };
     // Without a response, the agent will resume the stream.
     let Some(response) = ended.map_err(failed)? else { return Ok(()) };
+    if call.era == Era::Modern {
+        route.era.note(call.method, response.status(), &response.frame);
+    }
     let is_legacy_child = call.state().note_response(call.id, &response.frame);
     if is_legacy_child && route.front == Front::Http {
         return Err(use_the_handshake(route.front, "does not know `server/discover`"));
@@ -172,6 +175,8 @@ fn use_the_handshake(front: Front, why: &str) -> Rejection {
     Rejection {
         status: StatusCode::BAD_REQUEST,
         code,
-        message: format!("Sluice: this server {why}. Begin with `initialize`."),
+        message: format!(
+            "Sluice: this server {why}. Begin with `initialize`, or set `protocol: modern` for an agent that cannot."
+        ),
     }
 }

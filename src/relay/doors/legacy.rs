@@ -28,10 +28,12 @@ pub(super) async fn take(source: &Source<'_>, request: &Frame) -> bool {
     let params = request.body().map_or("null".into(), |params| request.share(params));
     let (raw_id, task, owned) = (request.raw_id().to_owned(), sampling.ticket.task.clone(), session.clone());
     let copies = session.route.accounts.memory.take(raw_id.len() + 3 * task.as_ref().map_or(0, String::len));
+    let carrier = source.call;
     let response = async move {
         let _copies = copies;
         let outcome = sampling.run(if task.is_some() { Door::Task } else { Door::Request }, Ok(params)).await;
         owned.state().finish_server_request(owned.id, &Id::new(&raw_id)).then_some(())?;
+        carrier.into_iter().for_each(|call| owned.state().note_answer(call));
         Some(owned.route.counted(&match outcome {
             Ok(answer) => build::result(&raw_id, &task::related_to(answer.to_json(), task.as_deref())),
             Err(refusal) => build::error_object(&raw_id, &refusal.error()),

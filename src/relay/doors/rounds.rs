@@ -13,14 +13,15 @@ use crate::limits::Permit;
 use crate::limits::backoff::doubling;
 use crate::mcp::inputs::{self, Input};
 use crate::mcp::{Era, Frame, Member, MessageId, Method, Unreadable, build, json, task};
-use crate::relay::driver::{Call, Sampling, await_answer};
+use crate::relay::driver::{Call, Route, Sampling, await_answer};
 use crate::relay::output::{Outbox, Rejection, Response};
 use crate::relay::state::Handling;
 use crate::relay::upstream::request::{Resumer, UpstreamRequest};
 use crate::transport::{Fault, Head};
 
 /// Before the retry of a round that asks for nothing, which is a server's way of saying "later".
-const EMPTY_ROUND_DELAYS: ExponentialBuilder = doubling(Duration::from_millis(50), Duration::from_secs(1));
+pub(crate) const EMPTY_ROUND_DELAYS: ExponentialBuilder =
+    doubling(Duration::from_millis(50), Duration::from_secs(1));
 /// How often a part of a round is held at once, at most, while a message is made from it.
 const COPIES: usize = 4;
 /// The question or the future that each input becomes.
@@ -173,11 +174,15 @@ pub(crate) async fn run(call: &Call, mut round: Option<Round>, out: &Outbox) -> 
             return Ok(response);
         }
         if rounds >= route.limits.rounds {
-            let fault =
-                Fault::Unsupported(format!("still asks for input after {rounds} rounds (limits.rounds)"));
-            return Err(route.rejection(&fault));
+            return Err(too_many_rounds(route));
         }
     }
+}
+
+pub(crate) fn too_many_rounds(route: &Route) -> Rejection {
+    let rounds = route.limits.rounds;
+    route
+        .rejection(&Fault::Unsupported(format!("still asks for input after {rounds} rounds (limits.rounds)")))
 }
 
 /// `None` if the call has ended.

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -36,7 +37,12 @@ impl Call {
 
     /// Whether it has ended although its session has not. The agent then expects no response.
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.ended().is_cancelled() && !self.session.ended().is_cancelled()
+        self.ended().is_cancelled() && !self.session.ended().is_cancelled() && !self.is_answer_lost()
+    }
+
+    /// Whether it was ended because its server cannot receive what it asked for.
+    pub(crate) fn is_answer_lost(&self) -> bool {
+        self.signals.is_answer_lost.load(Ordering::Relaxed)
     }
 
     /// The agent's latest request in the call, unless the call has ended.

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::HeaderMap;
 use tokio::sync::{Notify, oneshot};
@@ -48,6 +49,7 @@ pub(super) struct CallSignals {
     pub(super) ended: CancellationToken,
     pub(super) question_queued: Notify,
     pub(super) stray_response: Notify,
+    pub(super) is_answer_lost: AtomicBool,
 }
 
 /// The agent's end of a call that runs on a task of its own.
@@ -75,6 +77,9 @@ impl Handles {
                 let call = self.calls.get_mut(&id)?;
                 call.stray_response = Some(response);
                 call.signals.stray_response.notify_one();
+            }
+            Action::AnswerLost(id) => {
+                self.calls.get(&id)?.signals.is_answer_lost.store(true, Ordering::Relaxed)
             }
             Action::PauseListener(id) => self.sessions.get(&id)?.listener.pause(),
             Action::QuestionEnded(id, answer) => drop(self.questions.remove(&id)?.send(answer)),

@@ -5,6 +5,7 @@
 //! end of a future to the state, even if the future is dropped.
 
 mod call;
+mod era;
 mod handles;
 mod listener;
 mod replies;

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::era::KnownEra;
 use super::handles::{Handles, SessionIo};
 use super::listener::Listener;
 use super::replies::Replies;
@@ -39,6 +40,7 @@ pub(crate) struct Route {
     pub(crate) replies: Replies,
     /// From the server's `tools/list`, wherever Sluice has to write or check `Mcp-Param-*` headers.
     pub(crate) tool_params: Mutex<ToolParams>,
+    pub(crate) era: KnownEra,
     setup: RwLock<Setup>,
     state: Mutex<(State, Handles)>,
     closing: CancellationToken,
@@ -67,6 +69,7 @@ impl Route {
             traffic: gate.metrics.traffic(&name),
             replies: Replies::new(limits.waiting, &accounts.memory),
             tool_params: Mutex::default(),
+            era: KnownEra::default(),
             state: Mutex::new((
                 State::new(setup.server.clone(), limits, front, accounts.memory.clone()),
                 Handles::default(),
@@ -95,6 +98,9 @@ impl Route {
     }
 
     pub(crate) fn update(&self, setup: Setup) {
+        if self.server().endpoint != setup.server.endpoint {
+            self.era.set(None);
+        }
         self.state().set_server(setup.server.clone());
         *self.setup.write() = setup;
     }

@@ -12,12 +12,13 @@ use http_body_util::{Either, Full, StreamBody};
 use hyper::body::{Body as _, Incoming};
 use tokio::time::timeout;
 
+use super::batch::post_batch;
 use super::{origin, unreadable};
 use crate::limits::Shortage;
 use crate::mcp::{Frame, Message, Unreadable, with_guard};
 use crate::net::body::{BodyFault, REQUEST_BODY_TIMEOUT, discard, read_body_in_time};
 use crate::net::inbound::Inbound;
-use crate::relay::dispatch;
+use crate::relay::bridge::Bridge;
 use crate::relay::driver::Route;
 use crate::relay::output::{Output, Outputs, Rejection};
 use crate::relay::routes::Relay;
@@ -43,31 +44,32 @@ async fn serve(
 ) -> Result<Response<Body>, Rejection> {
     let (parts, body) = request.into_parts();
     origin::check(&parts.headers, &relay.gate.config.now().allowed_hosts)?;
-    let route = &find_route(relay, parts.uri.path())?;
+    let bridge = &find_route(relay, parts.uri.path())?;
+    let route = &bridge.route;
     inbound.charge_to(&route.accounts, body.size_hint().lower()).map_err(unavailable)?;
     match parts.method {
         Method::POST => Ok(match read_message(route, &parts.headers, body).await? {
             Ok(Message::One(message)) => {
                 respond(
-                    dispatch::post(route, message.clone(), parts.headers.into(), Resumer::Agent),
+                    bridge.post(message.clone(), parts.headers.into(), Resumer::Agent, Some(inbound)),
                     Some(message),
                 )
                 .await
             }
             Ok(Message::Batch(messages)) => {
-                respond(dispatch::post_batch(route, messages, parts.headers.into()), None).await
+                respond(post_batch(bridge, messages, parts.headers.into(), Some(inbound.clone())), None).await
             }
             Err(error) => whole(Output::Whole(StatusCode::BAD_REQUEST.into(), Some(error))),
         }),
-        Method::GET => Ok(respond(dispatch::get(route, parts.headers), None).await),
-        Method::DELETE => Box::pin(dispatch::delete(route, &parts.headers)).await.map(whole),
+        Method::GET => Ok(respond(bridge.get(parts.headers), None).await),
+        Method::DELETE => Box::pin(bridge.delete(&parts.headers)).await.map(whole),
         _ => {
             Err(Rejection::invalid(StatusCode::METHOD_NOT_ALLOWED, "Sluice: MCP uses POST, GET and DELETE."))
         }
     }
 }
 
-fn find_route(relay: &Relay, path: &str) -> Result<Arc<Route>, Rejection> {
+fn find_route(relay: &Relay, path: &str) -> Result<Arc<Bridge>, Rejection> {
     let path = match &*relay.listen_token.read() {
         Some(token) => token.strip_from(path).ok_or_else(|| {
             Rejection::invalid(

@@ -1,5 +1,6 @@
-//! The agent's transports. Each reads messages, hands them to `dispatch`, and writes what comes back.
+//! The agent's transports. Each reads messages, hands them to `bridge`, and writes what comes back.
 
+mod batch;
 pub mod http;
 mod origin;
 pub mod probe;

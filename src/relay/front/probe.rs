@@ -20,7 +20,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The protocol version in which the server answers.
 pub async fn probe(relay: &Relay, server: &str) -> anyhow::Result<String> {
-    let route = &relay.routes.read().get(server).cloned().context("is not configured")?;
+    let route = &relay.routes.read().get(server).context("is not configured")?.route.clone();
     let legacy = ask(route, build::initialize(), HeaderMap::new()).await?;
     let said =
         |key| Object::or_empty(legacy.body()).string(key).unwrap_or_default().replace(char::is_control, " ");

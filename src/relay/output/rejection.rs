@@ -33,6 +33,11 @@ impl Rejection {
         Self::invalid(StatusCode::NOT_FOUND, "Sluice: this session has ended. Initialize again.")
     }
 
+    pub(crate) fn stale_state() -> Self {
+        let message = "Sluice: this requestState has expired, was used already, or is another call's. Make the call again.";
+        Self::new(code::INVALID_PARAMS, message)
+    }
+
     /// `message` is the agent's, if it sent one that could be read.
     pub(crate) fn into_output(self, message: Option<&Frame>) -> Output {
         let request = message.filter(|message| message.kind() == Kind::Request);

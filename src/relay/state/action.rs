@@ -24,6 +24,8 @@ pub(crate) enum Action {
     QuestionQueued(CallId),
     /// The call's response came on some other stream than its own.
     StrayResponse(CallId, Frame),
+    /// The call is about to end because its server cannot receive what it asked for.
+    AnswerLost(CallId),
     /// Close the server's GET stream until the agent is heard from again.
     PauseListener(SessionId),
     QuestionEnded(QuestionId, Result<Reply, AskError>),

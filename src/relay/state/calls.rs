@@ -83,6 +83,7 @@ impl State {
 
     /// An event goes to the agent on the call's stream.
     pub(crate) fn note_event(&mut self, id: CallId, event: &Event) {
+        event.frame.iter().for_each(|message| self.note_sign_of_life(id, message));
         let Some(call) = self.calls.get_mut(&id) else { return };
         let progress = event.frame.as_ref().filter(|frame| frame.method() == Method::Progress);
         if let Some(progress) = progress.and_then(|frame| frame.member(Member::Progress)?.parse().ok()) {
@@ -115,6 +116,12 @@ impl State {
         if used > 0 && self.form_counts.len() < self.limits.open_calls as usize {
             self.form_counts.insert(&call.request.frame, result, used, now + self.limits.idle.0);
         }
+    }
+
+    /// Whether a tool, prompt or resource is being served in the session with this `Mcp-Session-Id`.
+    pub(crate) fn has_calls(&self, name: &HeaderValue) -> bool {
+        self.find_session(Some(name))
+            .is_some_and(|id| self.calls_of(id).any(|(_, call)| call.method.is_call()))
     }
 
     /// Whether the agent is waiting for any response. A subscription never ends by itself, so it does not count.

@@ -77,6 +77,7 @@ impl State {
         carrier: Option<CallId>,
         may_be_replayed: bool,
     ) -> Option<Handling> {
+        carrier.into_iter().for_each(|call| self.note_sign_of_life(call, request));
         let (id, task) = (request.id(), meta::related_task(request).map(String::from));
         let (tracks_ids, record) = (self.has_unique_server_ids(session), self.sessions.get(&session)?);
         let is_repeat = record.server_requests.is_running(&id)

@@ -15,6 +15,7 @@ mod notices;
 mod parking;
 mod records;
 mod sessions;
+mod stateless;
 mod tables;
 mod tasks;
 #[cfg(test)]
@@ -28,6 +29,8 @@ pub(super) use ids::{CallId, QuestionId, SamplingId, SessionId};
 pub(super) use inputs::{Handling, Ticket};
 pub(super) use parking::Parked;
 pub(super) use records::{AgentRequest, Scope};
+pub(super) use stateless::MAX_SILENCE_SECONDS;
 pub use tables::Front;
 pub(super) use tables::{LimitReached, State};
 pub(super) use tasks::TaskContext;
+pub(super) use timers::KEEP_ALIVE;

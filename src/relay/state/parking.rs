@@ -97,6 +97,13 @@ impl State {
         Some(id)
     }
 
+    /// The agent will never come back with this token.
+    pub(crate) fn end_parked(&mut self, token: &str) {
+        if let Some(&id) = self.parked.get(token) {
+            self.end_call(id);
+        }
+    }
+
     fn find_parked(&self, token: &str, is_envelope: bool) -> Option<CallId> {
         let id = *self.parked.get(token)?;
         (self.calls.get(&id)?.parking.as_ref()?.is_envelope == is_envelope).then_some(id)

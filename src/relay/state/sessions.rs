@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::Instant;
 
@@ -103,7 +103,7 @@ impl State {
             headers.iter().find_map(|(other, value)| (other == name).then_some(value))
         }
         let is_same = |known: &HeaderMap| {
-            value_in(sent, &VERSION) == value_in(known, &VERSION)
+            [VERSION, COOKIE].iter().all(|name| value_in(sent, name) == value_in(known, name))
                 && sent.get(AUTHORIZATION) == known.get(AUTHORIZATION)
         };
         if status == StatusCode::NOT_FOUND {
@@ -111,6 +111,11 @@ impl State {
         } else if status.is_success() && !session.accepted.as_ref().is_some_and(is_same) {
             session.accepted = Some(headers::of_sender(sent));
         }
+    }
+
+    /// Those of the latest message that the server has accepted in the session.
+    pub(crate) fn accepted_headers(&self, id: SessionId) -> Option<HeaderMap> {
+        Some(self.in_session(id, self.sessions.get(&id)?.accepted.clone()?))
     }
 
     /// Whether the server has lately accepted these credentials in this session.
@@ -121,6 +126,7 @@ impl State {
 
     /// Learns from a call's first response. Says whether it shows that a child knows only the legacy era.
     pub(crate) fn note_response(&mut self, call: CallId, response: &Frame) -> bool {
+        self.note_sign_of_life(call, response);
         let is_child = self.is_child();
         let Some(call) = self.calls.get(&call) else { return false };
         let (id, has_failed) = (call.session, response.kind() == Kind::Error);

@@ -47,6 +47,8 @@ pub(crate) struct State {
     pub(super) is_shared_session_outdated: bool,
     /// From the latest handshake with a server that has no sessions.
     pub(super) shared_capabilities: AgentCapabilities,
+    /// Whether such a server has ever gone on after an answer of Sluice's.
+    pub(super) receives_answers: bool,
     pub(super) calls: BTreeMap<CallId, Box<Call>>,
     /// By token.
     pub(super) parked: HashMap<String, CallId>,
@@ -73,6 +75,7 @@ impl State {
             shared_session: None,
             is_shared_session_outdated: false,
             shared_capabilities: AgentCapabilities::default(),
+            receives_answers: false,
             calls: BTreeMap::new(),
             parked: HashMap::new(),
             form_counts: FormCounts::default(),

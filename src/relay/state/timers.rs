@@ -12,7 +12,7 @@ use super::tables::{Front, State};
 use crate::mcp::{Method, build, json};
 
 /// Well within the time after which clients and load balancers drop a quiet stream.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const PING_TIMEOUT: Duration = Duration::from_secs(30);
 /// Past this part of `limits.sessions`, idle ones give up their connection, which is most of their memory.
 const CROWDED_DIVISOR: usize = 16;
@@ -52,6 +52,7 @@ impl State {
             self.actions.extend((session.streams > 0).then_some(Action::KeepAlive(Stream::Get(id))));
         }
         for call in session.calls.clone() {
+            self.count_silence(call);
             self.tick_call(call, now, keeps_alive);
         }
         self.expire_tasks(id, now);

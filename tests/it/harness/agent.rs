@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -18,6 +19,7 @@ pub(crate) struct Agent {
     inbox: mpsc::UnboundedReceiver<String>,
     to_inbox: mpsc::UnboundedSender<String>,
     last_post: Option<AbortHandle>,
+    headers: HeaderMap,
 }
 
 enum Wire {
@@ -33,6 +35,7 @@ impl Agent {
             inbox,
             to_inbox,
             last_post: None,
+            headers: HeaderMap::new(),
         }
     }
 
@@ -44,7 +47,12 @@ impl Agent {
                 let _ = deliver.send(line);
             }
         });
-        Self { wire: Wire::Stdio(Some(stdin)), inbox, to_inbox, last_post: None }
+        Self { wire: Wire::Stdio(Some(stdin)), inbox, to_inbox, last_post: None, headers: HeaderMap::new() }
+    }
+
+    /// For every later request over HTTP.
+    pub(crate) fn set_header(&mut self, name: &'static str, value: &str) {
+        self.headers.insert(name, value.parse().unwrap());
     }
 
     /// Whatever comes back arrives through `receive`.
@@ -103,7 +111,10 @@ impl Agent {
 
     pub(crate) fn request(&self, method: Method) -> RequestBuilder {
         let Wire::Http { client, url, session } = &self.wire else { panic!("this agent is not on HTTP") };
-        let request = client.request(method, url).header("accept", "application/json, text/event-stream");
+        let request = client
+            .request(method, url)
+            .header("accept", "application/json, text/event-stream")
+            .headers(self.headers.clone());
         session.lock().iter().fold(request, |request, id| request.header("mcp-session-id", id))
     }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 pub(crate) const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 
 pub(crate) fn request(id: impl Into<Value>, method: &str, params: Value) -> Value {
@@ -15,6 +16,10 @@ pub(crate) fn notification(method: &str, params: Value) -> Value {
 
 pub(crate) fn result(id: impl Into<Value>, result: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": id.into(), "result": result})
+}
+
+pub(crate) fn error(id: impl Into<Value>, code: i32) -> Value {
+    json!({"jsonrpc": "2.0", "id": id.into(), "error": {"code": code, "message": "no"}})
 }
 
 pub(crate) fn call(id: impl Into<Value>) -> Value {

@@ -1,6 +1,7 @@
 //! An MCP server whose every move is the test's, on either transport.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
@@ -28,6 +29,14 @@ pub(crate) struct Server {
     received: mpsc::UnboundedReceiver<Received>,
     /// The newest GET stream, or the newest child's stdout.
     unasked: watch::Receiver<Option<Pipe>>,
+    is_modern: Arc<AtomicBool>,
+}
+
+/// Hands messages to the test, but for the probe by which Sluice learns the server's era.
+#[derive(Clone)]
+struct ToTest {
+    messages: mpsc::UnboundedSender<Received>,
+    is_modern: Arc<AtomicBool>,
 }
 
 pub(crate) struct Received {
@@ -43,7 +52,9 @@ pub(crate) struct Received {
 
 impl Server {
     pub(crate) async fn start(transport: Transport) -> Self {
-        let ((to_test, received), (opened, unasked)) = (mpsc::unbounded(), watch::channel(None));
+        let ((messages, received), (opened, unasked)) = (mpsc::unbounded(), watch::channel(None));
+        let is_modern = Arc::new(AtomicBool::new(true));
+        let to_test = ToTest { messages, is_modern: is_modern.clone() };
         let (url, keys) = match transport {
             Transport::Http => {
                 let url = format!("{}/mcp", serve(http_server(to_test, opened)).await);
@@ -60,7 +71,11 @@ impl Server {
                 (String::new(), format!("command: bash, args: [-c, '{bridge}']"))
             }
         };
-        Self { keys, url, transport, received, unasked }
+        Self { keys, url, transport, received, unasked, is_modern }
+    }
+
+    pub(crate) fn turn_down_the_probe(&self) {
+        self.is_modern.store(false, Ordering::Relaxed);
     }
 
     pub(crate) async fn receive(&mut self) -> Received {
@@ -135,9 +150,22 @@ impl Received {
         self.finish(response);
     }
 
+    /// Stdio has no `status`.
+    pub(crate) fn fail(self, status: u16, code: i32) {
+        let response = messages::error(self.json["id"].clone(), code);
+        match self.transport {
+            Transport::Stdio => self.finish(response),
+            Transport::Http => self.respond((StatusCode::from_u16(status).unwrap(), response.to_string())),
+        }
+    }
+
     /// Answers an `initialize`.
     pub(crate) fn accept(self, session: &str) {
-        let result = json!({"protocolVersion": "2025-11-25", "capabilities": {}});
+        self.accept_with(session, json!({"capabilities": {}}));
+    }
+
+    pub(crate) fn accept_with(self, session: &str, members: Value) {
+        let result = messages::with(json!({"protocolVersion": "2025-11-25"}), members);
         let response = messages::result(self.json["id"].clone(), result);
         match self.transport {
             Transport::Stdio => self.finish(response),
@@ -180,6 +208,19 @@ impl Received {
     }
 }
 
+impl ToTest {
+    fn send(&self, received: Received) {
+        let client = &received.params()["_meta"][messages::CLIENT_INFO]["name"];
+        if received.json["method"] != "server/discover" || client != "sluice" {
+            let _ = self.messages.unbounded_send(received);
+        } else if self.is_modern.load(Ordering::Relaxed) {
+            received.reply(json!({"supportedVersions": ["2026-07-28"], "capabilities": {}}));
+        } else {
+            received.fail(400, -32601);
+        }
+    }
+}
+
 fn frame(transport: Transport, message: &str) -> String {
     match transport {
         Transport::Http => format!("event: message\ndata: {message}\n\n"),
@@ -193,10 +234,7 @@ fn event_stream() -> (Pipe, Response) {
 }
 
 /// It opens a plain GET and accepts what needs no answer by itself. All else waits for the test.
-fn http_server(
-    to_test: mpsc::UnboundedSender<Received>,
-    opened: watch::Sender<Option<Pipe>>,
-) -> axum::Router {
+fn http_server(to_test: ToTest, opened: watch::Sender<Option<Pipe>>) -> axum::Router {
     // One session's GET must not end another's.
     let (opened, streams) = (Arc::new(opened), Arc::new(Mutex::new(Vec::new())));
     let handle = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
@@ -219,7 +257,7 @@ fn http_server(
             || (json.get("id").is_some() && json.get("method").is_some());
         let waits = method == Method::GET || is_request;
         let (response, stream) = (Mutex::new(Some(response)), Mutex::default());
-        let _ = to_test.unbounded_send(Received {
+        to_test.send(Received {
             json,
             text,
             method,
@@ -238,11 +276,7 @@ fn http_server(
     axum::Router::new().fallback(handle).layer(axum::extract::DefaultBodyLimit::disable())
 }
 
-async fn stdio_server(
-    listener: TcpListener,
-    to_test: mpsc::UnboundedSender<Received>,
-    opened: watch::Sender<Option<Pipe>>,
-) {
+async fn stdio_server(listener: TcpListener, to_test: ToTest, opened: watch::Sender<Option<Pipe>>) {
     while let Ok((socket, _)) = listener.accept().await {
         socket.set_nodelay(true).unwrap();
         let ((reader, mut writer), (pipe, mut chunks), to_test) =
@@ -256,7 +290,7 @@ async fn stdio_server(
         tokio::spawn(async move {
             let mut lines = BufReader::new(reader).lines();
             while let Ok(Some(text)) = lines.next_line().await {
-                let _ = to_test.unbounded_send(Received {
+                to_test.send(Received {
                     json: serde_json::from_str(&text).unwrap_or(json!(null)),
                     text,
                     method: Method::POST,

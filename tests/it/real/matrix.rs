@@ -41,6 +41,7 @@ struct Sdk {
 
 const TS1: Sdk = Sdk { title: "TypeScript 1", peer: "ts1.mjs", eras: &[Legacy] };
 const TS2: Sdk = Sdk { title: "TypeScript 2", peer: "ts2.mjs", eras: &[Legacy, Modern] };
+const TS2_MODERN: Sdk = Sdk { title: "TypeScript 2", peer: "ts2_modern.mjs", eras: &[Modern] };
 const PY1: Sdk = Sdk { title: "Python 1", peer: "py1.py", eras: &[Legacy] };
 const PY2: Sdk = Sdk { title: "Python 2", peer: "py2.py", eras: &[Legacy, Modern] };
 const RMCP: Sdk = Sdk { title: "rmcp", peer: "rmcp", eras: &[Legacy, Modern] };
@@ -73,11 +74,14 @@ struct Bench {
 struct Case {
     name: String,
     era: Era,
+    /// Across the bridge, it is not the client's.
+    servers_era: Era,
     spec: Value,
 }
 
 struct Seen {
     name: String,
+    servers_era: Era,
     result: Value,
 }
 
@@ -114,7 +118,13 @@ servers:
             Http => json!({"url": self.proxy.url(&server), "calls": calls}),
             Stdio => json!({"command": self.config.stdio_command(&server), "calls": calls}),
         };
-        Case { name: format!("{front:?} -> {server} -> {}, {era:?}", self.server.title), era, spec }
+        let servers_era = if self.server.eras.contains(&era) { era } else { self.server.eras[0] };
+        Case {
+            name: format!("{front:?} -> {server} -> {}, {era:?}", self.server.title),
+            era,
+            servers_era,
+            spec,
+        }
     }
 
     fn cases(&self, era: Era, routes: &[Route], calls: &Value) -> Vec<Case> {
@@ -137,7 +147,7 @@ async fn run(client: Sdk, cases: impl IntoIterator<Item = Case>) -> Vec<Seen> {
     let check = |(case, result): (Case, Value)| {
         let name = format!("{} -> {}", client.title, case.name);
         assert_eq!(result["protocolVersion"], case.era.version(), "{name}: {result}");
-        Seen { name, result }
+        Seen { name, servers_era: case.servers_era, result }
     };
     cases.into_iter().zip(results).map(check).collect()
 }
@@ -149,10 +159,10 @@ impl Seen {
         assert_eq!(self.result["calls"], calls, "{}", self.name);
     }
 
-    /// A legacy server is told, and reports it. In the modern era the call itself fails.
+    /// A legacy server is told, and reports it. With a modern one the call itself fails.
     #[track_caller]
     fn assert_refused(&self, reason: &str) {
-        let is_modern = self.result["protocolVersion"] == Modern.version();
+        let is_modern = self.servers_era == Modern;
         let call = &self.result["calls"][0];
         let mark = match is_modern {
             true => format!("Reason: {reason}. The tool may have partly run."),
@@ -233,23 +243,56 @@ async fn every_client_is_answered_by_every_server_as_the_page_says() {
     assert_has(PAGE, &format!("{connections} connections"));
 }
 
-#[tokio::test]
-async fn forms_prompts_resources_and_the_calls_own_stream_all_carry_sampling() {
-    let calls = json!([
+fn calls_of_every_kind() -> Value {
+    json!([
         {"tool": "confirm_and_ask", "arguments": {"prompt": TEXT}},
         {"prompt": "draft", "arguments": {"prompt": TEXT}},
         {"resource": "note://summary"},
         {"tool": "ask", "arguments": {"prompt": TEXT, "related": true}},
-    ]);
+    ])
+}
+
+async fn assert_every_kind_of_call_samples(client: Sdk, cases: impl IntoIterator<Item = Case>) {
     let (answered, summary) = (answer(TEXT), answer("Summarise the note"));
+    for seen in run(client, cases.into_iter().map(|case| case.with("elicit", "accept"))).await {
+        seen.assert_texts(&[&format!("\"accept\"\n{answered}"), &answered, &summary, &answered]);
+        seen.assert_forms(1, "Go ahead?");
+    }
+}
+
+#[tokio::test]
+async fn forms_prompts_resources_and_the_calls_own_stream_all_carry_sampling() {
     for sdk in SDKS {
         let bench = Bench::start(sdk, "sampling: auto").await;
-        let cases = sdk.eras.iter().flat_map(|era| bench.cases(*era, &CROSSED_ROUTES, &calls));
-        for seen in run(sdk, cases.map(|case| case.with("elicit", "accept"))).await {
-            seen.assert_texts(&[&format!("\"accept\"\n{answered}"), &answered, &summary, &answered]);
-            seen.assert_forms(1, "Go ahead?");
-        }
+        let cases =
+            sdk.eras.iter().flat_map(|era| bench.cases(*era, &CROSSED_ROUTES, &calls_of_every_kind()));
+        assert_every_kind_of_call_samples(sdk, cases).await;
     }
+}
+
+#[tokio::test]
+async fn legacy_clients_sample_and_elicit_with_a_modern_only_server() {
+    let bench = Bench::start(TS2_MODERN, "sampling: auto").await;
+    for (client, routes) in [(TS1, &ALL_ROUTES[..]), (PY1, &CROSSED_ROUTES), (RMCP, &CROSSED_ROUTES)] {
+        assert_every_kind_of_call_samples(client, bench.cases(Legacy, routes, &calls_of_every_kind())).await;
+    }
+    let bench = Bench::start(TS2_MODERN, "sampling: approve, approvers: [user]").await;
+    assert_the_user_decides(TS1, || bench.cases(Legacy, &CROSSED_ROUTES[..1], &ask())).await;
+}
+
+#[tokio::test]
+async fn modern_only_clients_sample_and_elicit_with_legacy_servers() {
+    // Python's is the one client that does not begin with `server/discover` when it is pinned.
+    for (client, server, rules, routes) in [
+        (TS2, TS1, "protocol: modern", &ALL_ROUTES[..]),
+        (RMCP, PY1, "protocol: modern", &CROSSED_ROUTES),
+        (PY2, TS1, "protocol: auto", &CROSSED_ROUTES),
+    ] {
+        let bench = Bench::start(server, &format!("sampling: auto, {rules}")).await;
+        assert_every_kind_of_call_samples(client, bench.cases(Modern, routes, &calls_of_every_kind())).await;
+    }
+    let bench = Bench::start(TS1, "sampling: approve, approvers: [user], protocol: modern").await;
+    assert_the_user_decides(TS2, || bench.cases(Modern, &CROSSED_ROUTES[..1], &ask())).await;
 }
 
 /// Runs the cases for a user who accepts, one who declines, and an agent that cannot ask.

@@ -11,3 +11,4 @@ mod listen_token;
 mod responses;
 mod resumption;
 mod sessions;
+mod tolerance;

@@ -1,5 +1,6 @@
 //! Tests that wait for the protocol's own timers.
 
+mod calls;
 pub(crate) mod full;
 mod keeper;
 mod race;

@@ -11,7 +11,7 @@ import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { actionLine, answerLine, askByPush, completionRequest, FORM, offer } from "./offer.mjs";
 import { listen, serve, sessions } from "./serve.mjs";
 
-function build({ era }) {
+export function build({ era }) {
   const mcp = new McpServer({ name: "ts2", version: "1.0.0" });
   return offer(mcp, (question, { mcpReq }) =>
     era === "modern" ? askInRounds(mcpReq, question) : askByPush(mcp.server, mcpReq.id, question),
@@ -43,4 +43,4 @@ function http() {
   listen(toNodeHandler({ fetch }));
 }
 
-await serve({ stdio: () => serveStdio(build), http });
+if (import.meta.main) await serve({ stdio: () => serveStdio(build), http });

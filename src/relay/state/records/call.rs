@@ -61,6 +61,8 @@ pub(crate) struct Call {
     pub(crate) event_ids: RecentIds,
     /// The last value that the agent was given.
     pub(crate) progress: f64,
+    /// The seconds for which a server without sessions has sent nothing, since Sluice answered it.
+    pub(crate) silence: Option<u32>,
     progress_sent: Option<Instant>,
     _memory: Permit,
 }
@@ -106,6 +108,7 @@ impl Call {
             questions: BTreeSet::new(),
             event_ids: RecentIds::default(),
             progress: 0.0,
+            silence: None,
             progress_sent: None,
             request,
         })

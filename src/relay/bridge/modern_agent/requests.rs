@@ -1,0 +1,174 @@
+//! A modern agent's request, from its arrival to its response.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use http::header::SET_COOKIE;
+use http::{HeaderMap, StatusCode};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::call::{Call, Next};
+use super::listen;
+use super::sessions::{Sessions, identity};
+use crate::mcp::headers::SESSION;
+use crate::mcp::translate::{self, Client};
+use crate::mcp::{Era, Frame, MODERN_VERSION, Member, Method, build, code, json, meta};
+use crate::net::inbound::Connection;
+use crate::relay::bridge::exchange::is_turned_down;
+use crate::relay::dispatch::child;
+use crate::relay::driver::Route;
+use crate::relay::output::{Outbox, Output, Rejection};
+use crate::relay::state::Front;
+use crate::transport::Head;
+
+pub(crate) struct ModernAgents {
+    route: Arc<Route>,
+    sessions: Sessions,
+    /// By the `requestState` that resumes each, once, and with the time at which it expires.
+    parked: Mutex<HashMap<String, (Call, Instant)>>,
+}
+
+pub(crate) enum Served {
+    Yes,
+    /// It has turned down the handshake, so the request has not been sent.
+    ServerIsModern,
+}
+
+impl ModernAgents {
+    pub(crate) fn new(route: Arc<Route>) -> Self {
+        Self { sessions: Sessions::new(route.clone()), parked: Mutex::default(), route }
+    }
+
+    pub(crate) async fn serve(
+        &self,
+        request: &Frame,
+        headers: &HeaderMap,
+        connection: Option<Connection>,
+        out: &Outbox,
+    ) -> Result<Served, Rejection> {
+        if self.route.front == Front::Http {
+            child::check(request, Era::Modern, headers, &self.route.tool_params.lock())?;
+        }
+        let response = match (unsupported(request), request.string(Member::RequestState)) {
+            (Some(error), _) => Some((Head::default(), error)),
+            (None, Some(token)) => {
+                let mut call = self.take_parked(&token, request, headers)?;
+                call.session.use_headers(headers);
+                call.answer(request).await;
+                Some(self.follow(call, request, out).await)
+            }
+            (None, None) => match self.begin(request, headers, connection, out).await? {
+                Ok(response) => response,
+                Err((head, error)) if is_turned_down(head.status, &error) => {
+                    return Ok(Served::ServerIsModern);
+                }
+                Err((head, error)) => {
+                    self.route.era.set(None);
+                    Some((head, error.with_id(request.raw_id())))
+                }
+            },
+        };
+        if let Some((mut head, response)) = response {
+            // Sluice is the session's client, and keeps these itself.
+            [SESSION, SET_COOKIE].iter().for_each(|name| drop(head.headers.remove(name)));
+            if head.status.is_success() {
+                head.status = child::status(&response);
+            }
+            out.finish(Output::Whole(head, Some(response)));
+        }
+        Ok(Served::Yes)
+    }
+
+    /// The response, unless it has been sent already. The inner error is the reply to a handshake that failed.
+    async fn begin(
+        &self,
+        request: &Frame,
+        headers: &HeaderMap,
+        connection: Option<Connection>,
+        out: &Outbox,
+    ) -> Result<Result<Option<(Head, Frame)>, (Head, Frame)>, Rejection> {
+        let mut may_repeat = true;
+        loop {
+            let session = self.sessions.find(request, headers, connection.clone())?;
+            let initialized = match session.open(headers).await {
+                Ok(initialized) => initialized,
+                Err(failure) => return Ok(Err(failure)),
+            };
+            let (head, response) = match request.method() {
+                Method::Discover => (Head::default(), translate::discovered(request, &initialized)),
+                Method::Listen => {
+                    return listen::serve(&session, &initialized, request, out).await.map(|()| Ok(None));
+                }
+                _ => {
+                    session.update_subscriptions().await;
+                    self.follow(Call::new(session.clone(), initialized, request), request, out).await
+                }
+            };
+            // The server has lost the session, and has not run the request.
+            let is_lost = head.status == StatusCode::NOT_FOUND && session.has_id();
+            if is_lost {
+                session.end();
+            }
+            if !(is_lost && std::mem::take(&mut may_repeat)) {
+                return Ok(Ok(Some((head, response))));
+            }
+        }
+    }
+
+    async fn follow(&self, mut call: Call, request: &Frame, out: &Outbox) -> (Head, Frame) {
+        match call.follow(request, out).await {
+            Next::Response(head, response) => {
+                (head, translate::modern_response(request, &response, &call.initialized))
+            }
+            Next::InputRequired(inputs) => {
+                let token = build::token();
+                let response = self.route.counted(&build::input_required(request.raw_id(), &inputs, &token));
+                self.parked.lock().insert(token, (call, Instant::now() + self.route.limits.idle.0));
+                (Head::default(), response)
+            }
+        }
+    }
+
+    fn take_parked(&self, token: &str, retry: &Frame, headers: &HeaderMap) -> Result<Call, Rejection> {
+        let mut parked = self.parked.lock();
+        let is_same_call = parked.get(token).is_some_and(|(Call { request, session, .. }, _)| {
+            (request.method(), request.subject()) == (retry.method(), retry.subject())
+                && session.identity == identity(&Client::of(retry), headers)
+        });
+        is_same_call
+            .then(|| parked.remove(token))
+            .flatten()
+            .map(|(call, _)| call)
+            .ok_or_else(Rejection::stale_state)
+    }
+
+    pub(crate) fn expire(&self, now: Instant) {
+        self.parked.lock().retain(|_, (call, expires)| *expires > now && !call.session.ended.is_cancelled());
+        self.sessions.expire(now);
+    }
+
+    pub(crate) fn close(&self) {
+        self.sessions.close();
+        self.parked.lock().clear();
+    }
+}
+
+/// The error of a request that no modern server would take, or that the bridge cannot carry.
+fn unsupported(request: &Frame) -> Option<Frame> {
+    let version = request.meta().string(meta::PROTOCOL_VERSION).unwrap_or_default();
+    if version != MODERN_VERSION {
+        let data = json!({"supported": [MODERN_VERSION], "requested": version});
+        let error = json!({"code": code::UNSUPPORTED_VERSION, "message": "Unsupported protocol version", "data": data});
+        return Some(build::error_object(request.raw_id(), &error.to_string()));
+    }
+    let method = request.method();
+    let is_legacy = matches!(
+        method,
+        Method::Initialize | Method::Ping | Method::SetLogLevel | Method::Subscribe | Method::Unsubscribe
+    );
+    let is_of_tasks = method.name().starts_with("tasks/");
+    let message = || format!("Sluice: this server has no method {}.", json::quote(method.name()));
+    (is_legacy || is_of_tasks).then(|| build::error(request.raw_id(), code::METHOD_NOT_FOUND, &message()))
+}
