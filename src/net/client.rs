@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::header::HOST;
+use http::header::{HOST, USER_AGENT};
 use http::{HeaderValue, Response, Uri};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use parking_lot::Mutex;
@@ -18,7 +18,7 @@ use tower::{BoxError, ServiceExt};
 use url::{Position, Url};
 
 use super::connection::{Connection, Outgoing};
-use super::dial::{self, Connector};
+use super::dial::{self, Connector, PRODUCT, Roots};
 use super::socket::{Io, Socket};
 use crate::limits::Accounts;
 
@@ -67,10 +67,19 @@ pub fn for_url(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Client> {
 
 /// As `for_url`, with its connections counted against `accounts`.
 pub fn for_server(url: &Url, ca_file: Option<&Path>, accounts: Accounts) -> anyhow::Result<Client> {
+    new(url, ca_file.map_or(Roots::System, Roots::File), accounts)
+}
+
+/// A client that trusts the system's roots and `ca_file` too.
+pub fn with_extra_roots(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Client> {
+    new(url, ca_file.map_or(Roots::System, Roots::Both), Accounts::unlimited())
+}
+
+fn new(url: &Url, roots: Roots<'_>, accounts: Accounts) -> anyhow::Result<Client> {
     Ok(Client(Arc::new(Origin {
         uri: url.as_str().parse()?,
         host: url[Position::BeforeHost..Position::AfterPort].parse()?,
-        connector: dial::connector(url, ca_file)?,
+        connector: dial::connector(url, roots)?,
         connecting: Semaphore::new(MAX_CONNECTING),
         accounts,
         idle: Mutex::default(),
@@ -82,6 +91,7 @@ impl Client {
     /// Of the request's URI, only the path and the query count. It is never sent twice.
     pub async fn request(&self, mut request: Outgoing) -> Result<Response<ResponseBody>, Failed> {
         request.headers_mut().entry(HOST).or_insert_with(|| self.0.host.clone());
+        request.headers_mut().entry(USER_AGENT).or_insert(PRODUCT);
         if request.uri().host().is_some() {
             *request.uri_mut() = request.uri().path_and_query().cloned().map_or_default(Uri::from);
         }

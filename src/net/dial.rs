@@ -4,7 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use http::Uri;
+use http::header::USER_AGENT;
+use http::{HeaderMap, HeaderValue, Uri};
 use hyper_rustls::{HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
@@ -25,8 +26,19 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For TCP, a proxy's tunnel and TLS together.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Connects to `url`, trusting `ca_file` or else the system's roots.
-pub(super) fn connector(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Connector<Box<dyn Io>>> {
+/// The `User-Agent` of a request that has none, since some firewalls refuse such a request.
+pub(super) const PRODUCT: HeaderValue =
+    HeaderValue::from_static(concat!("sluice/", env!("CARGO_PKG_VERSION")));
+
+/// The certificates to trust: the system's, those of a PEM file, or both.
+#[derive(Clone, Copy)]
+pub(super) enum Roots<'a> {
+    System,
+    File(&'a Path),
+    Both(&'a Path),
+}
+
+pub(super) fn connector(url: &Url, trusted: Roots<'_>) -> anyhow::Result<Connector<Box<dyn Io>>> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -39,7 +51,7 @@ pub(super) fn connector(url: &Url, ca_file: Option<&Path>) -> anyhow::Result<Con
         None => Connector::new(tcp.map_err(BoxError::from)),
     };
     // Loading the system's roots takes longer than all the rest of start-up.
-    let roots = if url.scheme() == "https" { roots(ca_file)? } else { RootCertStore::empty() };
+    let roots = if url.scheme() == "https" { roots(trusted)? } else { RootCertStore::empty() };
     let tls = ClientConfig::builder_with_provider(super::tls::crypto());
     let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
     let connector =
@@ -70,14 +82,15 @@ fn tunnel(
         return Ok(None);
     };
     ensure!(proxy.uri().scheme_str() == Some("http"), UNUSABLE);
-    let tunnel = Tunnel::new(proxy.uri().clone(), tcp.clone());
+    let tunnel = Tunnel::new(proxy.uri().clone(), tcp.clone())
+        .with_headers(HeaderMap::from_iter([(USER_AGENT, PRODUCT)]));
     Ok(Some(match proxy.basic_auth() {
         Some(credentials) => tunnel.with_auth(credentials.clone()),
         None => tunnel,
     }))
 }
 
-fn is_loopback(host: Host<&str>) -> bool {
+pub fn is_loopback(host: Host<&str>) -> bool {
     match host {
         Host::Domain(name) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
         Host::Ipv4(address) => address.is_loopback(),
@@ -85,15 +98,17 @@ fn is_loopback(host: Host<&str>) -> bool {
     }
 }
 
-fn roots(ca_file: Option<&Path>) -> anyhow::Result<RootCertStore> {
-    let certificates = match ca_file {
-        Some(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .with_context(|| format!("caFile {} cannot be read", path.display()))?,
-        None => rustls_native_certs::load_native_certs().certs,
-    };
+fn roots(trusted: Roots<'_>) -> anyhow::Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
+    if let Roots::File(path) | Roots::Both(path) = trusted {
+        let certificates: Vec<_> = CertificateDer::pem_file_iter(path)
+            .and_then(Iterator::collect)
+            .with_context(|| format!("caFile {} cannot be read", path.display()))?;
+        roots.add_parsable_certificates(certificates);
+    }
+    if let Roots::System | Roots::Both(_) = trusted {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    }
     ensure!(
         !roots.is_empty(),
         "no CA certificate was found; install the system's, or set caFile to a PEM file"

@@ -12,3 +12,5 @@ pub mod standard;
 pub mod tls;
 pub mod token_file;
 pub mod webhook;
+
+pub use dial::is_loopback;
