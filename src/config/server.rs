@@ -11,7 +11,7 @@ use super::direct::{Direct, DirectKey};
 use super::fault_list::FaultList;
 use super::rules::RuleKeys;
 use super::values::within;
-use super::{Rules, Template, UserSource};
+use super::{OAuth, Rules, Template, UserSource};
 use crate::domain::Name;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +38,24 @@ pub struct Remote {
     pub headers: IndexMap<String, Template>,
     pub token_file: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
+    pub oauth: Option<Box<OAuth>>,
+    /// False for the server of `--upstream`, whose name means nothing to another command.
+    pub is_in_file: bool,
+}
+
+impl Remote {
+    /// Whether `headers` or `tokenFile` gives it a token, which leaves nothing for OAuth to do.
+    pub fn has_own_token(&self) -> bool {
+        self.token_file.is_some() || has_authorization(&self.headers)
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &Template> {
+        self.headers.values().chain([&self.url]).chain(self.oauth.iter().flat_map(|oauth| oauth.secrets()))
+    }
+}
+
+fn has_authorization(headers: &IndexMap<String, Template>) -> bool {
+    headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"))
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +74,7 @@ impl Server {
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = &Template> {
         let of_endpoint: Vec<_> = match &self.endpoint {
-            Endpoint::Remote(remote) => remote.headers.values().chain([&remote.url]).collect(),
+            Endpoint::Remote(remote) => remote.secrets().collect(),
             Endpoint::Command(command) => command.env.values().chain(&command.args).collect(),
             Endpoint::DoorOnly => Vec::new(),
         };
@@ -76,6 +94,8 @@ pub(super) struct ServerKeys {
     token_file: Option<PathBuf>,
     /// PEM certificates to trust for `url`, in place of the system's.
     ca_file: Option<PathBuf>,
+    /// The OAuth client for `url`. Most servers need none: `sluice login` registers one.
+    oauth: Option<OAuth>,
     /// The program of a stdio server.
     pub(super) command: Option<Template>,
     /// The arguments of `command`.
@@ -132,19 +152,30 @@ impl ServerKeys {
                 if let Some(fault) = url.fault(Template::resolve_url) {
                     faults.add(&format!("{key}.url"), fault);
                 }
-                if self.token_file.is_some()
-                    && self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"))
-                {
+                if self.token_file.is_some() && has_authorization(&self.headers) {
                     faults.add(&format!("{key}.tokenFile"), "cannot be used with an Authorization header");
                 }
-                let (token_file, ca_file) = (path(&self.token_file), path(&self.ca_file));
-                let remote = Remote { url: url.clone(), headers: self.headers.clone(), token_file, ca_file };
-                (Endpoint::Remote(remote), (["args", "env", "cwd"], "command"))
+                let remote = Remote {
+                    url: url.clone(),
+                    headers: self.headers.clone(),
+                    token_file: path(&self.token_file),
+                    ca_file: path(&self.ca_file),
+                    oauth: self.oauth.clone().map(Box::new),
+                    is_in_file: written(faults, "url"),
+                };
+                if let Some(oauth) = &self.oauth {
+                    let key = format!("{key}.oauth");
+                    oauth.check(&key, faults);
+                    if remote.has_own_token() {
+                        faults.add(&key, "cannot be used with `tokenFile` or an Authorization header");
+                    }
+                }
+                (Endpoint::Remote(remote), (&["args", "env", "cwd"][..], "command"))
             }
             (None, Some(program)) => {
                 let (args, env) = (self.args.clone(), self.env.clone());
                 let command = Command { program: program.clone(), args, env, cwd: path(&self.cwd) };
-                (Endpoint::Command(command), (["headers", "tokenFile", "caFile"], "url"))
+                (Endpoint::Command(command), (&["headers", "tokenFile", "caFile", "oauth"][..], "url"))
             }
             (None, None) if written(faults, "url") || written(faults, "command") => return None,
             _ => {

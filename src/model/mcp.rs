@@ -42,6 +42,8 @@ impl ModelServer {
             headers,
             token_file: None,
             ca_file: None,
+            oauth: None,
+            is_in_file: false,
         };
         let accounts = Accounts {
             memory: Capacity::new(MAX_HELD_BYTES).open_account(),

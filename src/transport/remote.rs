@@ -20,6 +20,7 @@ use crate::mcp::{Frame, Kind, Method};
 use crate::net::body::root_cause;
 use crate::net::client::{self, Client, ResponseBody};
 use crate::net::token_file::TokenFile;
+use crate::oauth::{Authorizer, Challenge};
 
 const MAX_REDIRECTS: usize = 3;
 
@@ -29,6 +30,7 @@ pub struct Remote {
     uri: Uri,
     headers: HeaderMap,
     token: Option<TokenFile>,
+    oauth: Option<Authorizer>,
     limit: usize,
     memory: Account,
 }
@@ -44,13 +46,18 @@ impl Remote {
             headers: config::resolve_headers(&config.headers)?,
             url,
             token,
+            oauth: None,
             limit,
             memory: accounts.memory.clone(),
         })
     }
 
+    pub fn with_oauth(self, oauth: Option<Authorizer>) -> Self {
+        Self { oauth, ..self }
+    }
+
     fn headers(&self, of_agent: &HeaderMap) -> Result<HeaderMap, Fault> {
-        let mut headers = HeaderMap::with_capacity(of_agent.len() + self.headers.len() + 4);
+        let mut headers = HeaderMap::with_capacity(of_agent.len() + self.headers.len() + 5);
         for (name, value) in of_agent.iter().filter(|(name, _)| is_passed_on(name)) {
             headers.append(name, value.clone());
         }
@@ -66,8 +73,7 @@ impl Remote {
         Ok(headers)
     }
 
-    /// Follows redirects within the origin. One that left it would carry the credentials away, and
-    /// one that was handed to the agent would lead round Sluice.
+    /// A request that the server refuses for its token has not run, so it is sent again with a better one.
     async fn request(
         &self,
         method: http::Method,
@@ -76,6 +82,37 @@ impl Remote {
         body: &Bytes,
     ) -> Result<Response<ResponseBody>, Fault> {
         let_others_read().await;
+        let oauth = self.oauth.as_ref().filter(|oauth| oauth.applies_to(of_agent));
+        // OAuth's futures are boxed, so that a call to a server without it does not carry their size.
+        let mut token = match oauth.filter(|oauth| oauth.has_credentials()) {
+            Some(oauth) => Box::pin(oauth.token()).await.map_err(Fault::Unsupported)?,
+            None => None,
+        };
+        loop {
+            let authorization = token.as_ref().map(|token| &token.header);
+            let response = self.follow_redirects(&method, of_agent, &extra, authorization, body).await?;
+            let Some(oauth) = oauth else { return Ok(response) };
+            let Some(challenge) = Challenge::of(response.status(), response.headers()) else {
+                return Ok(response);
+            };
+            match Box::pin(oauth.replace(token, challenge)).await {
+                Ok(better) => token = Some(better),
+                Err(advice) if method == http::Method::POST => return Err(Fault::Unsupported(advice)),
+                Err(_) => return Ok(response),
+            }
+        }
+    }
+
+    /// Only within the origin. A redirect that left it would carry the credentials away, and one that was
+    /// handed to the agent would lead round Sluice.
+    async fn follow_redirects(
+        &self,
+        method: &http::Method,
+        of_agent: &HeaderMap,
+        extra: &Option<(HeaderName, HeaderValue)>,
+        authorization: Option<&HeaderValue>,
+        body: &Bytes,
+    ) -> Result<Response<ResponseBody>, Fault> {
         let mut moved: Option<(Url, Uri)> = None;
         for _ in 0..=MAX_REDIRECTS {
             let (url, uri) = moved.as_ref().map_or((&self.url, &self.uri), |(url, uri)| (url, uri));
@@ -83,6 +120,7 @@ impl Remote {
             (*request.method_mut(), *request.uri_mut()) = (method.clone(), uri.clone());
             *request.headers_mut() = self.headers(of_agent)?;
             extra.clone().map(|(name, value)| request.headers_mut().insert(name, value));
+            authorization.map(|token| request.headers_mut().insert(header::AUTHORIZATION, token.clone()));
             let response = self.client.request(request).await.map_err(|error| match error.is_connect() {
                 true => Fault::Unreachable(root_cause(&error)),
                 false => Fault::Broken(root_cause(&error)),
@@ -130,7 +168,7 @@ impl Upstream for Remote {
             // A token of the agent's own is the agent's to renew, so it must see that 401.
             let configured = self.token.is_some() || self.headers.contains_key(header::AUTHORIZATION);
             if configured || !headers.contains_key(header::AUTHORIZATION) {
-                return Err(Fault::Unsupported(unauthorized(configured, response.headers())));
+                return Err(Fault::Unsupported(unauthorized(configured)));
             }
         }
         let expected = if frame.kind() == Kind::Request { Expected::Response } else { Expected::Explanation };
@@ -156,15 +194,9 @@ impl Upstream for Remote {
     }
 }
 
-fn unauthorized(configured: bool, headers: &HeaderMap) -> String {
-    let challenge =
-        headers.get(header::WWW_AUTHENTICATE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let cause = match (configured, challenge.contains("resource_metadata")) {
-        (true, _) => "rejected the configured credentials (HTTP 401)",
-        (false, true) => "wants an interactive OAuth login, which cannot pass through a proxy",
-        (false, false) => "wants credentials (HTTP 401)",
-    };
-    format!("{cause}; get a token beforehand, and set it in the server's `headers` or `tokenFile`")
+fn unauthorized(configured: bool) -> String {
+    let cause = if configured { "rejected the configured credentials" } else { "wants credentials" };
+    format!("{cause} (HTTP 401); get a token beforehand, and set it in the server's `headers` or `tokenFile`")
 }
 
 /// Sluice checks Host and Origin itself, and a server would reject the agent's as foreign.

@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 
 use crate::config::{Config, Direct, Endpoint, Provider, Server};
 use crate::limits::Accounts;
+use crate::oauth::Authorizer;
 use crate::transport::{Children, Launch, Remote, Secrets};
 
 pub(crate) struct Setup {
@@ -36,7 +37,12 @@ impl Setup {
         let door_host = door.map(|address| address.ip().to_string());
         let limit = config.limits.message_bytes.0;
         let connector = match &server.endpoint {
-            Endpoint::Remote(remote) => Connector::Remote(Remote::new(remote, limit, accounts)?.into()),
+            Endpoint::Remote(remote) => {
+                let connection = Remote::new(remote, limit, accounts)?;
+                Connector::Remote(
+                    connection.with_oauth(Authorizer::new(&server.name, remote, config)?).into(),
+                )
+            }
             Endpoint::Command(command) => {
                 let (server, launch) =
                     (server.name.clone(), Launch::new(command, secrets, door_host.as_deref())?);
