@@ -19,6 +19,7 @@ const LAYERS: [(&str, &[&[&str]]); 2] = [
             &["limits"],
             &["config", "telemetry"],
             &["net", "codec"],
+            &["oauth"],
             &["transport", "broker", "store"],
             &["gate"],
             &["relay", "keeper", "model", "screen", "hooks", "console", "cluster"],

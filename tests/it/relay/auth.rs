@@ -62,8 +62,7 @@ async fn a_server_that_wants_an_oauth_login_says_what_to_do() {
         let mut stage = Stage::start(pair, "", "").await;
         stage.send(initialize(json!({}))).await.respond(challenge());
         let message = stage.agent.receive().await["error"]["message"].clone();
-        assert_has(&message, "wants an interactive OAuth login");
-        assert_has(&message, "`headers` or `tokenFile`");
+        assert_has(&message, "needs a login; run `sluice login docs -c /");
     }
     // An agent with a token of its own must see the 401, to renew it.
     let mut stage = Stage::start(HTTP, "", "").await;
