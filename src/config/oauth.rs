@@ -18,10 +18,14 @@ pub struct OAuth {
     pub client_id: Option<Template>,
     /// That client's secret.
     pub client_secret: Option<Template>,
+    /// In place of `clientSecret` for client credentials: the client's P-256 or RSA key, as PEM.
+    pub private_key: Option<Template>,
+    /// The `kid` by which the authorization server knows `privateKey`.
+    pub key_id: Option<String>,
     /// The scopes to ask for, and no others. Default: those that the server names.
     pub scopes: Vec<String>,
-    /// Default: client_credentials if there is a `clientSecret`, or else authorization_code, which is
-    /// `sluice login`.
+    /// Default: client_credentials if there is a `clientSecret` or a `privateKey`, or else
+    /// authorization_code, which is `sluice login`.
     grant: Option<Grant>,
     /// The only authorization server to use. Default: the first that the server names.
     pub issuer: Option<Template>,
@@ -40,8 +44,11 @@ pub enum Grant {
 
 impl OAuth {
     pub fn grant(&self) -> Grant {
-        let usual =
-            if self.client_secret.is_some() { Grant::ClientCredentials } else { Grant::AuthorizationCode };
+        let usual = if self.credentials().next().is_some() {
+            Grant::ClientCredentials
+        } else {
+            Grant::AuthorizationCode
+        };
         self.grant.unwrap_or(usual)
     }
 
@@ -50,6 +57,15 @@ impl OAuth {
         let id = resolve("clientId", &self.client_id, not_empty)?;
         let secret = resolve("clientSecret", &self.client_secret, not_empty)?;
         Ok(id.map(|id| (id, secret)))
+    }
+
+    pub fn resolve_private_key(&self) -> anyhow::Result<Option<String>> {
+        resolve("privateKey", &self.private_key, not_empty)
+    }
+
+    /// What proves that Sluice is this client.
+    pub fn credentials(&self) -> impl Iterator<Item = &Template> {
+        self.client_secret.iter().chain(&self.private_key)
     }
 
     pub fn resolve_issuer(&self) -> anyhow::Result<Option<String>> {
@@ -65,13 +81,14 @@ impl OAuth {
     }
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = &Template> {
-        [&self.client_id, &self.client_secret, &self.issuer].into_iter().flatten()
+        self.credentials().chain(&self.client_id).chain(&self.issuer)
     }
 
     pub(super) fn check(&self, key: &str, faults: &mut FaultList) {
         let values: [(_, _, Resolver); _] = [
             ("clientId", &self.client_id, not_empty),
             ("clientSecret", &self.client_secret, not_empty),
+            ("privateKey", &self.private_key, not_empty),
             ("issuer", &self.issuer, issuer),
             ("redirectUri", &self.redirect_uri, redirect_uri),
             ("clientMetadataUrl", &self.client_metadata_url, client_metadata_url),
@@ -87,24 +104,25 @@ impl OAuth {
                 format!("{scope:?} is not one scope; list them as in [read, write]"),
             );
         }
-        let has = |faults: &FaultList, name: &str| faults.was_written(&format!("{key}.{name}"));
-        if has(faults, "clientSecret") && !has(faults, "clientId") {
-            faults.add(key, "needs `clientId` beside `clientSecret`");
-        }
-        if self.grant() == Grant::ClientCredentials {
-            if !has(faults, "clientSecret") {
-                faults.add(key, "needs `clientId` and `clientSecret` for client credentials");
-            }
-            if has(faults, "redirectUri") {
-                faults.add(
-                    &format!("{key}.redirectUri"),
-                    "is only for `sluice login`; add `grant: authorization_code`",
-                );
-            }
-        }
-        if has(faults, "clientMetadataUrl") && has(faults, "clientId") {
-            faults.add(&format!("{key}.clientMetadataUrl"), "cannot be used with `clientId`");
-        }
+        let has = |name: &str| faults.was_written(&format!("{key}.{name}"));
+        let (has_credentials, is_login) =
+            (has("clientSecret") || has("privateKey"), self.grant() == Grant::AuthorizationCode);
+        let conflicts = [
+            (has_credentials && !has("clientId"), "needs `clientId` beside `clientSecret` or `privateKey`"),
+            (!is_login && !has_credentials, "needs `clientSecret` or `privateKey` for client credentials"),
+            (has("clientSecret") && has("privateKey"), "takes `clientSecret` or `privateKey`, and not both"),
+            (is_login && self.private_key.is_some(), "takes `privateKey` only for client credentials"),
+            (has("keyId") && !has("privateKey"), "takes `keyId` only beside `privateKey`"),
+            (
+                !is_login && has("redirectUri"),
+                "takes `redirectUri` only for `sluice login`; add `grant: authorization_code`",
+            ),
+            (
+                has("clientMetadataUrl") && has("clientId"),
+                "takes `clientId` or `clientMetadataUrl`, and not both",
+            ),
+        ];
+        conflicts.into_iter().filter(|(holds, _)| *holds).for_each(|(_, fault)| faults.add(key, fault));
     }
 }
 

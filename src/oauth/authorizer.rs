@@ -17,8 +17,9 @@ use super::command::login_command;
 use super::refresh::{self, Login, NextLogin};
 use super::resource::Resource;
 use super::store::LOGIN;
+use super::text::quoted;
 use super::tokens::Tokens;
-use crate::config::{self, Config, Grant};
+use crate::config::{self, Config};
 
 /// After the first token: one in place of a token that is refused, and one with more scopes.
 const MAX_REPLACEMENTS: u8 = 2;
@@ -55,12 +56,8 @@ impl Authorizer {
             return Ok(None);
         }
         let resource = Resource::new(remote, config)?;
-        let client = match resource.settings.grant() {
-            Grant::ClientCredentials => resource.settings.resolve_client()?.map(ClientCredentials::new),
-            Grant::AuthorizationCode => None,
-        };
         let shared = Arc::new(Shared {
-            client,
+            client: ClientCredentials::new(&resource.settings)?,
             is_configured: remote.oauth.is_some(),
             has_login: resource.store.has(LOGIN).into(),
             renewal: Arc::default(),
@@ -174,7 +171,7 @@ impl Shared {
             let wanted = &challenge.scopes;
             let cause = match wanted.is_empty() {
                 true => "needs a scope that Sluice's token lacks".into(),
-                false => format!("needs the scope {}", super::text::quoted(&wanted.to_string())),
+                false => format!("needs the scope {}", quoted(&wanted.to_string())),
             };
             let is_left_out = self.resource.fixed_scopes().is_some_and(|fixed| !fixed.includes(wanted));
             return match (&self.client, is_left_out) {

@@ -1,17 +1,20 @@
-//! Tokens for a client with a secret of its own. They are held in memory, so a sidecar needs no disk.
+//! Tokens for a client with a secret or a key of its own. They are held in memory, so a sidecar needs no disk.
 
 use http::HeaderValue;
 use parking_lot::Mutex;
 
+use super::assertion::SigningKey;
 use super::challenge::{Challenge, Scopes};
 use super::discovery::{discover, probe};
 use super::registration::Client;
 use super::resource::Resource;
 use super::tokens::{TokenSource, Tokens};
+use crate::config::{Grant, OAuth};
 
 pub(super) struct ClientCredentials {
     id: String,
     secret: Option<String>,
+    key: Option<SigningKey>,
     held: Mutex<Option<Held>>,
 }
 
@@ -23,8 +26,16 @@ struct Held {
 }
 
 impl ClientCredentials {
-    pub(super) fn new((id, secret): (String, Option<String>)) -> Self {
-        Self { id, secret, held: Mutex::default() }
+    /// `None` if the settings are for the browser flow.
+    pub(super) fn new(settings: &OAuth) -> anyhow::Result<Option<Self>> {
+        if settings.grant() != Grant::ClientCredentials {
+            return Ok(None);
+        }
+        let key = settings
+            .resolve_private_key()?
+            .map(|pem| SigningKey::new(&pem, settings.key_id.clone()))
+            .transpose()?;
+        Ok(settings.resolve_client()?.map(|(id, secret)| Self { id, secret, key, held: Mutex::default() }))
     }
 
     pub(super) fn tokens(&self) -> Option<Tokens> {
@@ -61,7 +72,8 @@ impl ClientCredentials {
             if named.is_empty() { discovery.scopes.clone() } else { named }
         });
         let client = Client::new(self.id.clone(), self.secret.clone(), &discovery.metadata);
-        let tokens = TokenSource::new(discovery, client).for_client(endpoints, &scopes).await?;
+        let tokens =
+            TokenSource::new(discovery, client).for_client(endpoints, &scopes, self.key.as_ref()).await?;
         if held.is_none()
             && let Err(error) = resource.remember_issuer(&self.id, &issuer).await
         {

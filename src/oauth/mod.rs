@@ -3,6 +3,7 @@
 //! An agent's own login cannot be relayed, since its token would be for the proxy's URL. `login` gets tokens in the
 //! browser and stores them, and an `Authorizer` gives a proxy's requests their token and renews it.
 
+mod assertion;
 mod authorizer;
 mod callback;
 mod challenge;

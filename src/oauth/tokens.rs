@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
+use super::assertion::{ASSERTION_TYPE, SigningKey};
 use super::challenge::Scopes;
 use super::discovery::Discovery;
 use super::endpoints::Endpoints;
@@ -86,11 +87,21 @@ impl TokenSource {
         self.tokens(request.request_async(&Sender(endpoints, url)).await, code)
     }
 
-    pub(super) async fn for_client(&self, endpoints: &Endpoints, scopes: &Scopes) -> anyhow::Result<Tokens> {
+    pub(super) async fn for_client(
+        &self,
+        endpoints: &Endpoints,
+        scopes: &Scopes,
+        key: Option<&SigningKey>,
+    ) -> anyhow::Result<Tokens> {
         let (library, url) = self.library(endpoints)?;
         let scopes: Vec<_> = scopes.iter().map(|scope| Scope::new(scope.into())).collect();
         let request = library.exchange_client_credentials().add_scopes(scopes);
-        let request = request.add_extra_param("resource", &self.resource);
+        let mut request = request.add_extra_param("resource", &self.resource);
+        if let Some(key) = key {
+            request = request
+                .add_extra_param("client_assertion_type", ASSERTION_TYPE)
+                .add_extra_param("client_assertion", key.assertion(&self.client.id, &self.issuer)?);
+        }
         self.tokens(request.request_async(&Sender(endpoints, url)).await, "")
     }
 

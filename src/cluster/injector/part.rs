@@ -6,7 +6,9 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
 
-use crate::config::{Config, DEFAULT_ADMIN_PORT, Endpoint, Flags, Model, Nats, Provider, Rules, Template};
+use crate::config::{
+    Config, DEFAULT_ADMIN_PORT, Endpoint, Flags, Model, Nats, Provider, Rules, Server, Template,
+};
 use crate::domain::{Mode, Name};
 
 pub(super) const CONFIG_FILE: &str = "sluice.yaml";
@@ -86,6 +88,10 @@ impl Part {
         let read =
             Config::parse(&text, None, &Flags::default()).context("the sidecar's settings would not load")?;
         for (name, server) in &read.servers {
+            ensure!(
+                !has_written_credentials(server),
+                "servers.{name}.oauth has a secret written out, which the pod would show; use `${{VAR}}`"
+            );
             let is_same = rules(name).is_some_and(|(_, tightened)| tightened == server.rules);
             ensure!(is_same, "the sidecar would get other rules for server `{name}` than the file gives");
         }
@@ -119,6 +125,15 @@ fn servers(config: &Config, namespace: &Name, agent: &Name, only: Option<&str>) 
         })
     };
     only.split(',').map(find).collect()
+}
+
+fn has_written_credentials(server: &Server) -> bool {
+    let Endpoint::Remote(remote) = &server.endpoint else { return false };
+    remote
+        .oauth
+        .iter()
+        .flat_map(|oauth| oauth.credentials())
+        .any(|secret| secret.variables().next().is_none())
 }
 
 /// Those that `agents` can tighten. The sidecar's own `agents` has only one entry, with no rules.
