@@ -37,7 +37,8 @@ models: {{m: {{provider: openai, model: m, apiKey: sk-secret, baseUrl: 'https://
             assert_eq!(heads.contains(&format!("CONNECT {host}:{port} ")), host != "localhost", "{heads}");
         }
         if host != "localhost" {
-            assert_has(&heads, "Proxy-Authorization: Basic ZGFuYTpwdw==");
+            assert_has(&heads, "proxy-authorization: Basic ZGFuYTpwdw==");
+            assert_has(&heads, "user-agent: sluice/");
         }
         assert_lacks(heads, "sk-secret");
         assert!(!provider.sent()[0].headers.contains_key("proxy-authorization"));

@@ -135,6 +135,19 @@ async fn a_sidecar_gets_its_own_servers_and_their_secrets_by_reference() {
 }
 
 #[tokio::test]
+async fn an_oauth_secret_reaches_a_sidecar_only_by_reference() {
+    let (webhook, pod) = (Webhook::start().await, annotated(json!({"sluice.dev/servers": "docs"})));
+    webhook.config.edit("headers:", "oauth: {clientId: a, clientSecret: '${CRM_SECRET}'}, headers:");
+    webhook.sluice.process.line_with("reloaded the settings").await;
+    let admitted = webhook.admit(pod.clone()).await.unwrap();
+    let variable = named(&admitted["spec"]["initContainers"][0]["env"], "CRM_SECRET");
+    assert_eq!(variable["valueFrom"]["secretKeyRef"]["key"], "CRM_SECRET");
+    webhook.config.edit("${CRM_SECRET}", "hunter2");
+    webhook.sluice.process.lines_with("reloaded the settings", 2).await;
+    assert_has(webhook.admit(pod).await.unwrap_err(), "servers.docs.oauth has a secret written out");
+}
+
+#[tokio::test]
 async fn a_doubtful_pod_is_refused_and_an_unlabelled_one_is_left_alone() {
     let webhook = Webhook::start().await;
     let changed = |key: &str, value: Value| {
