@@ -8,6 +8,7 @@ use super::Operator;
 use super::direct_port::reachable;
 use super::sidecar::{Purpose, Sidecar};
 use crate::config::{Config, Endpoint, Faults, Live, Source};
+use crate::desktop;
 use crate::keeper::Policy;
 use crate::model;
 use crate::relay::front::probe::probe;
@@ -20,6 +21,11 @@ pub type Finding = (String, anyhow::Result<String>);
 /// The settings, or every fault of the config and of its policy file.
 pub fn load(source: &Source) -> anyhow::Result<Config> {
     let config = source.load();
+    if let (Err(faults), Some(path)) = (&config, &source.file)
+        && let Some(hint) = source.text().ok().and_then(|text| desktop::import_hint(path, &text))
+    {
+        bail!("{faults}\n{hint}");
+    }
     match (config.as_ref().map_or_else(Faults::rest, Some).map(Policy::of).transpose(), config) {
         (Err(of_policy), Err(of_config)) => bail!("{of_config}\n{of_policy:#}"),
         (policy, config) => policy.and(Ok(config?)).and_then(|config| config.check_prices().map(|()| config)),

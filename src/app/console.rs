@@ -56,7 +56,8 @@ pub(super) fn embed(
     let address = console.listen;
     let open = move || {
         console.open(bind(LISTEN_KEY, address)?, CancellationToken::new(), TaskTracker::new())?;
-        shared.host();
+        let console = console.clone();
+        shared.host(move || console.link());
         anyhow::Ok(())
     };
     if let Err(error) = open() {

@@ -1,9 +1,8 @@
-//! Flags, and the `SLUICE_*` variable of each. Doc comments here are the help text.
+//! The commands and their flags. Doc comments here are the help text.
 
 use std::path::PathBuf;
 
-use clap::builder::FalseyValueParser;
-use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 use clap_complete::Shell;
 use jiff::Timestamp;
 
@@ -11,13 +10,14 @@ use super::audit::Audit;
 use super::console::Console;
 use super::import::Import;
 use super::login::{Login, Logout};
-use super::scope::{ScopeArgs, parse_own_agent};
+use super::scope::ScopeArgs;
+use super::settings::{ProxySettings, SamplingSettings, Settings, WorkerSettings};
 use super::time::parse_time;
 use super::usage::Usage;
 use super::{examples, log_filter};
 use crate::app::serve::Role;
-use crate::config::{Address, Flags, Period, Protocol, Source};
-use crate::domain::{Mode, Name};
+use crate::config::{Address, Period};
+use crate::domain::Mode;
 
 /// Answers and governs the model requests of MCP servers.
 #[derive(Parser)]
@@ -51,8 +51,14 @@ pub(super) enum Command {
         settings: ProxySettings,
     },
     /// Wrap every server in a desktop agent's MCP config
-    #[command(after_help = super::import::EXAMPLES)]
-    Import(Import),
+    #[group(skip)]
+    #[command(after_help = examples::IMPORT)]
+    Import {
+        #[command(flatten)]
+        import: Import,
+        #[command(flatten)]
+        settings: SamplingSettings,
+    },
     /// Log in to a server that uses OAuth, in the browser
     #[group(skip)]
     #[command(after_help = super::login::LOGIN_EXAMPLES)]
@@ -73,7 +79,7 @@ pub(super) enum Command {
     },
     /// Open the console of the local store in the browser, logged in
     #[group(skip)]
-    #[command(after_help = super::console::EXAMPLES)]
+    #[command(after_help = examples::CONSOLE)]
     Console {
         #[command(flatten)]
         console: Console,
@@ -253,118 +259,6 @@ pub(super) struct Since {
     /// From this time: 2h, 7d, 2027-01-31, or 2027-01-31T09:00Z. UTC unless it says otherwise
     #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "7d")]
     pub(super) since: Timestamp,
-}
-
-#[derive(Args)]
-pub(super) struct Settings {
-    /// The config file, in YAML or JSON. Flags and variables win over it
-    #[arg(short, long, env = "SLUICE_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// The NATS broker. Without one, the proxy runs the workers itself
-    #[arg(long, env = "SLUICE_NATS", hide_env_values = true, value_name = "URL")]
-    nats: Option<String>,
-}
-
-#[derive(Args)]
-pub(super) struct WorkerSettings {
-    #[command(flatten)]
-    settings: Settings,
-    /// The model that answers: openai/gpt-6-luna, echo, or a name from the file. Its key comes from
-    /// SLUICE_API_KEY or, with the provider's own URL, from the provider's usual variable
-    #[arg(long, env = "SLUICE_MODEL", value_name = "PROVIDER/MODEL")]
-    model: Option<String>,
-    /// The model that gives embeddings at the direct door, such as openai/text-embedding-3-small
-    #[arg(long, env = "SLUICE_EMBEDDING_MODEL", value_name = "PROVIDER/MODEL")]
-    embedding_model: Option<String>,
-    /// The endpoint of --model and --embedding-model, such as http://127.0.0.1:8080/v1
-    #[arg(long, env = "SLUICE_BASE_URL", hide_env_values = true, value_name = "URL")]
-    base_url: Option<String>,
-}
-
-#[derive(Args)]
-pub(super) struct ProxySettings {
-    /// What happens to sampling requests. Default: off
-    #[arg(long, env = "SLUICE_SAMPLING", value_name = "MODE", ignore_case = true)]
-    sampling: Option<Mode>,
-    #[command(flatten)]
-    workers: WorkerSettings,
-    /// Point the OpenAI, Anthropic and Google SDKs of a stdio server at Sluice, so that it needs no key
-    #[arg(long, env = "SLUICE_DIRECT", value_parser = FalseyValueParser::new(), conflicts_with = "upstream")]
-    direct: bool,
-    /// The most tokens in one answer. Default: 1024
-    #[arg(long, env = "SLUICE_MAX_TOKENS", value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    max_tokens: Option<u32>,
-    /// Sampling requests in one call. Default: 5
-    #[arg(long, env = "SLUICE_MAX_PER_CALL", value_name = "N")]
-    max_per_call: Option<u32>,
-    /// legacy makes agents that speak both eras fall back to the handshake. modern lets those that speak
-    /// only the modern era discover a legacy server. Default: auto
-    #[arg(long, env = "SLUICE_PROTOCOL", ignore_case = true)]
-    protocol: Option<Protocol>,
-    /// Where to serve MCP. Default: 127.0.0.1:8642
-    #[arg(long, env = "SLUICE_LISTEN", value_name = "ADDR")]
-    listen: Option<Address>,
-    /// Where to serve /metrics, /healthz and /readyz. Default: 127.0.0.1:9642, but none with --stdio
-    #[arg(long, env = "SLUICE_ADMIN", value_name = "ADDR")]
-    admin: Option<Address>,
-    /// With --agent, who is charged. Default: default
-    #[arg(long, env = "SLUICE_NAMESPACE", value_name = "NAME")]
-    namespace: Option<Name>,
-    /// The agent that this proxy serves, as triage or support/triage. Default: default
-    #[arg(long, env = "SLUICE_AGENT", value_name = "NAME", value_parser = parse_own_agent)]
-    agent: Option<String>,
-    /// The one server of the file to relay, or a name for that of --upstream or COMMAND
-    #[arg(long, env = "SLUICE_SERVER", value_name = "NAME")]
-    server: Option<Name>,
-    /// The Streamable HTTP endpoint of the server
-    #[arg(
-        long,
-        env = "SLUICE_UPSTREAM",
-        hide_env_values = true,
-        value_name = "URL",
-        conflicts_with = "command"
-    )]
-    upstream: Option<String>,
-    /// The command of a stdio server
-    #[arg(last = true)]
-    command: Vec<String>,
-}
-
-impl From<Settings> for Source {
-    fn from(Settings { config, nats }: Settings) -> Self {
-        Self::new(config.as_deref(), Flags { nats, ..Flags::default() })
-    }
-}
-
-impl From<WorkerSettings> for Source {
-    fn from(WorkerSettings { settings, model, embedding_model, base_url }: WorkerSettings) -> Self {
-        let Self { file, flags } = settings.into();
-        Self { file, flags: Flags { model, embedding_model, base_url, ..flags } }
-    }
-}
-
-impl From<ProxySettings> for Source {
-    fn from(settings: ProxySettings) -> Self {
-        let Self { file, flags } = settings.workers.into();
-        Self {
-            file,
-            flags: Flags {
-                sampling: settings.sampling,
-                max_tokens: settings.max_tokens,
-                max_per_call: settings.max_per_call,
-                protocol: settings.protocol,
-                listen: settings.listen,
-                admin: settings.admin,
-                namespace: settings.namespace,
-                agent: settings.agent,
-                direct: settings.direct,
-                server: settings.server,
-                upstream: settings.upstream,
-                command: settings.command,
-                ..flags
-            },
-        }
-    }
 }
 
 #[test]

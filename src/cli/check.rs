@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use crate::app;
 use crate::config::{Budget, Config, Model, Per, Rules, Server, ServerUse, Source};
+use crate::desktop::{import_hint, is_named_as_agents};
 use crate::domain::{Measure, Mode, Name, Price, Pricing, Usd};
 
 pub(super) async fn run(source: &Source, connect: bool) -> Result<()> {
@@ -31,10 +32,13 @@ pub(super) async fn run(source: &Source, connect: bool) -> Result<()> {
         .try_for_each(|line| writeln!(out, "{line}"))?;
     let unbudgeted =
         uses.chunk_by(|one, other| one.agent == other.agent).filter_map(|uses| unbudgeted(&config, uses));
+    // VS Code's file can pass for Sluice's, since both have `servers`.
+    let of_agent = source.file.as_ref().filter(|path| is_named_as_agents(path));
     config
         .warnings()
         .into_iter()
         .chain(unbudgeted)
+        .chain(of_agent.and_then(|path| import_hint(path, "")))
         .try_for_each(|warning| writeln!(out, "WARN  {warning}"))?;
     writeln!(out, "ok    settings")?;
     let findings = if connect { app::check::connect(config).await? } else { Vec::new() };

@@ -44,6 +44,30 @@ Examples:
   Every server of a file:
     sluice wrap -c sluice.yaml";
 
+pub(super) const IMPORT: &str = "\
+It knows Claude Desktop, Claude Code, Cursor, VS Code, Codex, Gemini CLI and Windsurf.
+
+Examples:
+  Find their files, and show what would change:
+    sluice import
+
+  Wrap every server of one file, and put each of their requests to you:
+    sluice import ~/.cursor/mcp.json --write --sampling approve \\
+      --model openai/gpt-6-luna
+
+  Also take the providers' keys from one server:
+    sluice import --write --direct notes --sampling auto -c sluice.yaml
+
+  Take Sluice out again:
+    sluice import --undo";
+
+pub(super) const CONSOLE: &str = "\
+A proxy serves the console while it runs, if its file has `console: {}`.
+
+Examples:
+  sluice console
+  sluice console -c sluice.yaml --no-browser";
+
 pub(super) const SERVE: &str = "\
 Examples:
   Run all that the file calls for:

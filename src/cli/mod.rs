@@ -8,12 +8,14 @@ mod controls;
 mod examples;
 mod failed_start;
 mod import;
+mod launcher;
 mod log_filter;
 mod login;
 mod predict;
 mod process;
 mod reach;
 mod scope;
+mod settings;
 mod store;
 mod table;
 mod time;
@@ -28,6 +30,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use self::args::{Cli, Command};
 use self::reach::reach;
+use self::settings::{ProxySettings, SamplingSettings};
 use crate::app::{self, Shutdown};
 use crate::config;
 use crate::domain::Action;
@@ -88,8 +91,14 @@ async fn execute(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
             )
             .await
         }
-        Command::Wrap { settings, .. } => wrap::run(&settings.into(), matches),
-        Command::Import(import) => import.run().await,
+        Command::Wrap { settings, .. } => {
+            let source = settings.into();
+            wrap::run(&source, &launcher::of::<ProxySettings>(&source, matches)?)
+        }
+        Command::Import { import, settings } => {
+            let source = settings.into();
+            import.run(&source, &launcher::of::<SamplingSettings>(&source, matches)?)
+        }
         Command::Login { settings, login } => login.run(&settings.into()).await,
         Command::Logout { settings, logout } => logout.run(&settings.into()).await,
         Command::Console { settings, console } => console.run(&settings.into()).await,

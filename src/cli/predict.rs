@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::args::Settings;
 use super::reach::{connect, reach};
+use super::settings::Settings;
 use super::table::{self, Table};
 use crate::config::Source;
 use crate::domain::Usd;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::args::Settings;
+use super::settings::Settings;
 use crate::app::Operator;
 use crate::config::{Config, Source};
 

@@ -6,6 +6,7 @@ use clap::error::{ContextKind, ContextValue, Error, ErrorKind};
 use clap::{Arg, Command, CommandFactory};
 
 use super::args::Cli;
+use crate::desktop::{import_hint, is_named_as_agents};
 
 pub(super) fn add(mut error: Error) -> Error {
     let mut sluice = Cli::command();
@@ -26,6 +27,7 @@ fn for_stray_word(error: &Error, used: &Command) -> Option<String> {
     match error.get(ContextKind::InvalidArg)?.to_string().as_str() {
         "-c" | "--config" => Some("flags go after the command, as in `sluice check -c sluice.yaml`".into()),
         flag if flag.starts_with('-') => None,
+        file if is_named_as_agents(file.as_ref()) => import_hint(file.as_ref(), ""),
         file if [".yaml", ".yml", ".json"].iter().any(|end| file.ends_with(end)) => {
             Some(format!("a config file is named with `-c {file}`"))
         }

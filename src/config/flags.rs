@@ -1,5 +1,7 @@
 //! Settings from the command line and `SLUICE_*` variables, which win over the file's.
 
+use std::sync::Arc;
+
 use strum::VariantNames;
 
 use super::direct::DirectKey;
@@ -7,7 +9,7 @@ use super::fault_list::FaultList;
 use super::file::File;
 use super::limits::LEAST_MEMORY;
 use super::server::ServerKeys;
-use super::{Address, Model, Nats, Protocol, Provider, Size, Template};
+use super::{Address, Config, Endpoint, Model, Nats, Protocol, Provider, Size, Template};
 use crate::domain::{Mode, ModelKind, Name, Scope};
 
 /// The key for a model that `--model` describes. It has no flag, which `ps` would show.
@@ -36,9 +38,57 @@ pub struct Flags {
     pub server: Option<Name>,
     pub upstream: Option<String>,
     pub command: Vec<String>,
+    /// Headers for `upstream`, each with the variable that holds its value.
+    pub header_env: Vec<(String, String)>,
+    /// The variable that holds a bearer token for `upstream`.
+    pub bearer_env: Option<String>,
+    /// Variables that `command` inherits, although Sluice takes them for secrets of its own.
+    pub keep_env: Vec<String>,
+    /// Whether `command` inherits the credentials of providers.
+    pub keep_keys: bool,
 }
 
 impl Flags {
+    /// The variables that these flags name.
+    pub fn variables(&self) -> impl Iterator<Item = &String> {
+        self.header_env.iter().map(|(_, variable)| variable).chain(&self.bearer_env).chain(&self.keep_env)
+    }
+
+    /// Hands variables to the server that the flags add. It comes last, since the models decide which
+    /// variables are credentials.
+    pub(super) fn apply_variables(&self, config: &mut Config, faults: &mut FaultList) {
+        if self.variables().next().is_none() && !self.keep_keys {
+            return;
+        }
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let is_kept =
+            |name: &String| self.keep_env.contains(name) || self.keep_keys && config.is_credential(name);
+        let kept: Vec<_> = names.filter(is_kept).collect();
+        match config.servers.get_mut(&self.server_name()).map(|server| &mut Arc::make_mut(server).endpoint) {
+            Some(Endpoint::Command(command)) => {
+                command.env.extend(kept.iter().map(|name| (name.clone(), Template::variable(name))));
+            }
+            Some(Endpoint::Remote(remote)) => {
+                for (header, variable) in &self.header_env {
+                    // As Codex does, so that a key can be optional.
+                    if std::env::var(variable).is_ok_and(|value| !value.trim().is_empty()) {
+                        remote.headers.insert(header.clone(), Template::variable(variable));
+                    }
+                }
+                match self.bearer_env.as_ref().map(|variable| format!("Bearer ${{{variable}}}").parse()) {
+                    Some(Ok(value)) => drop(remote.headers.insert("Authorization".into(), value)),
+                    Some(Err(fault)) => faults.add("--bearer-env", fault),
+                    None => {}
+                }
+            }
+            Some(Endpoint::DoorOnly) | None => {}
+        }
+    }
+
+    fn server_name(&self) -> Name {
+        self.server.clone().unwrap_or_else(|| Name::nearest("default"))
+    }
+
     pub(super) fn apply(&self, file: &mut File, faults: &mut FaultList) {
         let own = Scope { namespace: self.namespace.clone(), ..Scope::default() };
         let own = own
@@ -147,7 +197,7 @@ impl Flags {
                 .for_each(|keys| keys.direct = DirectKey::Switch(true));
             return Ok(());
         }
-        let name = self.server.clone().unwrap_or_else(|| Name::nearest("default"));
+        let name = self.server_name();
         match file.servers.insert(name.clone(), keys) {
             Some(_) => Err(format!("the file has a server named `{name}` already; choose another name")),
             None => Ok(()),

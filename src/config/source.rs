@@ -45,6 +45,7 @@ impl Config {
         let Some(mut file) = File::read(text, &mut faults) else { return Err(Faults::new(faults, None)) };
         flags.apply(&mut file, &mut faults);
         let mut config = file.resolve(path.and_then(Path::parent).unwrap_or(Path::new("")), &mut faults);
+        flags.apply_variables(&mut config, &mut faults);
         for server in config.servers.values().filter(|server| server.has_background()) {
             if !config.budgets.iter().any(|budget| config.may_match(&budget.matches, server))
                 && !faults.has_under("budgets")

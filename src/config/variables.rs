@@ -140,6 +140,15 @@ fn identity_variables(model: &Model) -> &'static [&'static str] {
 }
 
 impl Config {
+    /// Whether a child is denied this variable for its name alone, as one that lets it use a provider or a
+    /// collector of traces.
+    pub fn is_credential(&self, name: &str) -> bool {
+        KEY_VARIABLES.contains(&name)
+            || name.ends_with("_CUSTOM_HEADERS")
+            || name.starts_with("OTEL_") && name.ends_with("_HEADERS")
+            || self.models.values().any(|model| identity_variables(model).contains(&name))
+    }
+
     /// The variables that may hold a key or a password, which no server's process may inherit.
     pub fn secret_variables(&self) -> HashSet<String> {
         let of_models = self.models.values().flat_map(Model::secrets);

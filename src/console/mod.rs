@@ -21,7 +21,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::shared::SharedConsole;
+pub use self::shared::{Link, SharedConsole, running_consoles};
 use self::state::{ConsoleState, Settings};
 use crate::broker::PendingDecision;
 use crate::config::{Config, Live};
@@ -91,10 +91,16 @@ impl Console {
         })
     }
 
-    /// Past the log, which may be shipped elsewhere. A browser sends the fragment to no server.
+    /// `None` until it is open.
+    pub fn link(&self) -> Option<Link> {
+        let token = self.state.settings().access.has_made_token.then(|| self.made_token.clone());
+        Some(Link { url: self.state.url()?, token })
+    }
+
+    /// Past the log, which may be shipped elsewhere.
     fn print_login_link(&self) {
-        if let Some(url) = self.state.url().filter(|_| self.state.settings().access.has_made_token) {
-            let line = format!("Log in to the Sluice console: {url}#token={}\n", self.made_token);
+        if let Some(link) = self.link().filter(|link| link.token.is_some()) {
+            let line = format!("Log in to the Sluice console: {link}\n");
             self.link_printed.call_once(|| logs::write_line(line));
         }
     }

@@ -1,8 +1,10 @@
 //! Without a broker, the proxies of one user reach the one that holds the console by a Unix socket.
 //!
 //! Each review has a connection: the job, then a decision, then the proxy's acknowledgement. Closing it
-//! withdraws the review.
+//! withdraws the review. `sluice console` asks on the same socket for the link that logs in, so no token
+//! outlives its process.
 
+use std::fmt;
 use std::fs::DirBuilder;
 use std::net::SocketAddr;
 use std::os::unix::fs::DirBuilderExt;
@@ -11,9 +13,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::future::join_all;
 use futures::{FutureExt, SinkExt, StreamExt};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
@@ -32,6 +35,50 @@ const RETRY: Duration = Duration::from_millis(250);
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// Well within a usual limit of descriptors, which the host needs for its MCP traffic.
 const MAX_CLIENTS: usize = 512;
+const LINK_REQUEST: &str = "link";
+const SOCKET_PREFIX: &str = "console-";
+const SOCKET_SUFFIX: &str = ".sock";
+
+/// Where a running console is.
+#[derive(Serialize, Deserialize)]
+pub struct Link {
+    pub url: String,
+    /// `None` if the file names the users, who have tokens of their own.
+    pub token: Option<String>,
+}
+
+type CurrentLink = Arc<dyn Fn() -> Option<Link> + Send + Sync>;
+
+impl fmt::Display for Link {
+    /// A browser sends the fragment to no server.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.url)?;
+        self.token.iter().try_for_each(|token| write!(f, "#token={token}"))
+    }
+}
+
+/// The consoles that this user's proxies serve from the store in `folder`: the one at `port`, or all.
+pub async fn running_consoles(folder: &Path, port: Option<SocketAddr>) -> Vec<Link> {
+    let is_wanted = |name: &str| match port {
+        Some(port) => name == socket_name(port),
+        None => name.starts_with(SOCKET_PREFIX) && name.ends_with(SOCKET_SUFFIX),
+    };
+    let sockets = folder.read_dir().into_iter().flatten().flatten();
+    let links =
+        sockets.filter(|socket| socket.file_name().to_str().is_some_and(is_wanted)).map(async |socket| {
+            let ask = async {
+                let mut connection = Connection::new(UnixStream::connect(socket.path()).await.ok()?)?;
+                connection.send(&LINK_REQUEST).await?;
+                connection.receive().await
+            };
+            timeout(PEER_TIMEOUT, ask).await.ok()?
+        });
+    join_all(links).await.into_iter().flatten().collect()
+}
+
+fn socket_name(port: SocketAddr) -> String {
+    format!("{SOCKET_PREFIX}{}-{}{SOCKET_SUFFIX}", port.ip(), port.port())
+}
 
 pub struct SharedConsole {
     socket: PathBuf,
@@ -48,7 +95,7 @@ impl SharedConsole {
         inbox: Workers<PendingDecision>,
         memory: Account,
     ) -> Arc<Self> {
-        let socket = folder.join(format!("console-{}-{}.sock", port.ip(), port.port()));
+        let socket = folder.join(socket_name(port));
         Arc::new(Self { socket, inbox, is_host: false.into(), memory })
     }
 
@@ -59,7 +106,7 @@ impl SharedConsole {
     }
 
     /// For the proxy that has got the console's port.
-    pub fn host(&self) {
+    pub fn host(&self, link: impl Fn() -> Option<Link> + Send + Sync + 'static) {
         self.is_host.store(true, Ordering::Relaxed);
         let listen = || {
             self.socket
@@ -71,9 +118,12 @@ impl SharedConsole {
             UnixListener::bind(&self.socket)
         };
         match listen() {
-            Ok(listener) => {
-                drop(tokio::spawn(accept_clients(listener, self.inbox.clone(), self.memory.clone())))
-            }
+            Ok(listener) => drop(tokio::spawn(accept_clients(
+                listener,
+                self.inbox.clone(),
+                self.memory.clone(),
+                Arc::new(link),
+            ))),
             Err(error) => {
                 tracing::warn!(%error, socket = %self.socket.display(), "other proxies cannot share this console")
             }
@@ -117,22 +167,35 @@ async fn ask_host(mut connection: Connection, offer: &Offer) -> Option<Decision>
     Some(decision)
 }
 
-async fn accept_clients(listener: UnixListener, inbox: Workers<PendingDecision>, memory: Account) {
+async fn accept_clients(
+    listener: UnixListener,
+    inbox: Workers<PendingDecision>,
+    memory: Account,
+    link: CurrentLink,
+) {
     let slots = Arc::new(Semaphore::new(MAX_CLIENTS));
     while let Ok(permit) = slots.clone().acquire_owned().await {
         match listener.accept().await {
-            Ok((stream, _)) => {
-                drop(tokio::spawn(show(stream, inbox.clone(), memory.clone()).map(|_| drop(permit))))
-            }
+            Ok((stream, _)) => drop(tokio::spawn(
+                answer(stream, inbox.clone(), memory.clone(), link.clone()).map(|_| drop(permit)),
+            )),
             Err(_) => sleep(RETRY).await,
         }
     }
 }
 
 /// A review for which there is no memory is turned away, and its proxy offers it again.
-async fn show(stream: UnixStream, inbox: Workers<PendingDecision>, memory: Account) -> Option<()> {
+async fn answer(
+    stream: UnixStream,
+    inbox: Workers<PendingDecision>,
+    memory: Account,
+    link: CurrentLink,
+) -> Option<()> {
     let mut connection = Connection::new(stream)?;
     let message = timeout(PEER_TIMEOUT, connection.0.next()).await.ok()??.ok()?;
+    if serde_json::from_slice::<&str>(&message).is_ok_and(|request| request == LINK_REQUEST) {
+        return connection.send(&link()).await;
+    }
     let _memory = memory.try_take(json_cost::of_job(&message)).ok()?;
     let (job, orphaned): (Job, bool) = serde_json::from_slice(&message).ok()?;
     drop(message);
