@@ -23,7 +23,7 @@ const LAYERS: [(&str, &[&[&str]]); 2] = [
             &["transport", "broker", "store"],
             &["gate"],
             &["relay", "keeper", "model", "screen", "hooks", "console", "cluster"],
-            &["direct", "replay", "advice"],
+            &["direct", "replay", "advice", "desktop"],
             &["app"],
             &["cli"],
         ],
