@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 use crate::app;
 use crate::config::{Source, suggest};
 use crate::desktop::{AgentFile, Backups, Launcher, Outcome, Plan, Wrapper, usual_files};
+use crate::domain::Name;
 use crate::telemetry::text::plain;
 
 #[derive(clap::Args)]
@@ -31,13 +32,13 @@ pub(super) struct Import {
 impl Import {
     /// A file with a fault does not hold up the others.
     pub(super) fn run(self, source: &Source, launcher: &Launcher) -> Result<()> {
+        let (backups, wrapper) = (Backups::of_user()?, Wrapper { launcher, source, direct: &self.direct });
         // A fault in Sluice's settings must not keep anyone from taking Sluice out.
         if !self.undo {
-            app::check::load(source)?.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+            check_settings(&wrapper)?;
         }
         let mut faults = Vec::new();
         let files = self.read_files(&mut faults)?;
-        let (backups, wrapper) = (Backups::of_user()?, Wrapper { launcher, source, direct: &self.direct });
         // Printed at the end, so that a reader who leaves cannot stop the work halfway.
         let (mut report, mut tally) = (String::new(), Tally::default());
         for file in files {
@@ -122,6 +123,16 @@ impl Import {
             count => format!("Left {} alone. {main}", servers(count)),
         }
     }
+}
+
+/// With a server that stands for all, since a rule is checked only where a server has it.
+fn check_settings(wrapper: &Wrapper<'_>) -> Result<()> {
+    let config = app::check::load(&wrapper.settings_for(&Name::nearest("NAME")))?;
+    ensure!(
+        config.admin.is_none() && config.direct_listen.is_none(),
+        "each server gets a proxy of its own, and only one could have the port of `admin` or `directListen`"
+    );
+    Ok(())
 }
 
 #[derive(Default)]

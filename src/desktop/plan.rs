@@ -99,6 +99,20 @@ impl Plan {
         Ok(Some(backup))
     }
 
+    /// Those that every changed server has, if there are several.
+    fn shared_notes(&self) -> Vec<&String> {
+        let notes = self.outcomes().filter_map(|outcome| match outcome {
+            Outcome::Changed(notes) => Some(notes),
+            _ => None,
+        });
+        match notes.collect::<Vec<_>>()[..] {
+            [first, ref rest @ ..] if !rest.is_empty() => {
+                first.iter().filter(|note| rest.iter().all(|notes| notes.contains(note))).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     fn is_change(&self) -> bool {
         self.edited.text != self.file.document.text
     }
@@ -119,6 +133,7 @@ impl fmt::Display for Plan {
             Agent::Other => path.display().to_string(),
             agent => format!("{} ({agent})", path.display()),
         })?;
+        let shared = self.shared_notes();
         for (place, outcome) in &self.servers {
             let project = place.project.as_ref().map_or_default(|project| format!(" in {project}"));
             let server = format!("  {}{project}", place.name);
@@ -132,10 +147,12 @@ impl fmt::Display for Plan {
                     for change in sides.map_or_default(|(old, new)| changed_lines(old, new)) {
                         line(format!("    {change}"))?;
                     }
-                    notes.iter().try_for_each(|note| line(format!("    note: {note}")))?;
+                    let mut own = notes.iter().filter(|note| !shared.contains(note));
+                    own.try_for_each(|note| line(format!("    note: {note}")))?;
                 }
             }
         }
+        shared.iter().try_for_each(|note| line(format!("  note for each: {note}")))?;
         if is_import && self.is_change() && is_of_project(path) {
             line("  note: others may share this file, and the new entries have this machine's paths".into())?;
         }

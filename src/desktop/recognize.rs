@@ -32,7 +32,8 @@ pub fn import_hint(path: &Path, text: &str) -> Option<String> {
     let is_bare_entry =
         !text.contains("servers") && ["\"command\"", "\"url\""].iter().any(has) && !text.contains("\"nats\"");
     if is_named_as_agents(path) || FILE_SIGNS.iter().any(has) {
-        let path = path.display();
+        let path = path.to_string_lossy();
+        let path = if path.contains(' ') { format!("'{path}'") } else { path.into() };
         Some(format!(
             "{path} looks like a desktop agent's MCP config; to wrap its servers, run `sluice import {path}`"
         ))

@@ -15,6 +15,7 @@ use crate::domain::{Mode, Name};
 
 /// How the variables begin of the providers that the direct door stands in for.
 const DOOR_PROVIDERS: [&str; 4] = ["OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_"];
+const NETWORK_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"];
 
 pub struct Wrapper<'a> {
     pub launcher: &'a Launcher,
@@ -34,18 +35,22 @@ struct Draft {
 }
 
 impl Wrapper<'_> {
+    /// The settings of the proxy for a server of this name. They do not depend on its command.
+    pub fn settings_for(&self, name: &Name) -> Source {
+        let (server, command) = (Some(name.clone()), vec![name.to_string()]);
+        Source {
+            file: self.source.file.clone(),
+            flags: Flags { server, command, ..self.source.flags.clone() },
+        }
+    }
+
     /// The new entry, and what its user should know. An error is the reason to leave the entry alone.
     pub(super) fn wrap(&self, agent: Agent, name: &str, old: &Entry) -> Result<(Entry, Vec<String>)> {
         let endpoint = Endpoint::of(old)?;
         let is_direct = self.direct.iter().any(|direct| direct == name);
         // A leading dash would be read as a flag.
         let name = Name::nearest(name.trim_start_matches('-'));
-        let flags = Flags {
-            server: Some(name.clone()),
-            command: vec![name.to_string()],
-            ..self.source.flags.clone()
-        };
-        let source = Source { file: self.source.file.clone(), flags };
+        let source = self.settings_for(&name);
         let config = source.load().map_err(|faults| anyhow!("the proxy would not start: {faults}"))?;
         let servers = chosen_servers(&config, &source.flags).context("the proxy would not start")?;
         let server = servers.first().context("the proxy would not start")?;
@@ -58,7 +63,7 @@ impl Wrapper<'_> {
         let mut draft = Draft { agent, entry: old.clone(), args: Vec::new(), notes: Vec::new() };
         if agent == Agent::VsCode && !samples {
             draft.notes.push(
-                "VS Code could answer its sampling requests, and Sluice will refuse them; to keep that, add `--sampling auto --model agent`".into(),
+                "Sluice will refuse sampling, which VS Code could answer; to keep it, add `--sampling auto --model agent`".into(),
             );
         }
         match endpoint {
@@ -69,7 +74,7 @@ impl Wrapper<'_> {
         draft.entry.insert("command".into(), self.launcher.program.as_str().into());
         draft.entry.insert("args".into(), self.launcher.args(&name, &draft.args).into());
         draft.provide(self.launcher.variables(&config, server), old)?;
-        // The editor gives a key that goes to the first new one that is like it.
+        // In this order, a URL's line becomes the command's, and keeps its comment.
         let is_first = |key: &str| ["command", "args"].contains(&key);
         let (first, rest): (Entry, Entry) = draft.entry.into_iter().partition(|(key, _)| is_first(key));
         Ok((first.into_iter().chain(rest).collect(), draft.notes))
@@ -137,6 +142,12 @@ impl Draft {
         if let Some(variable) = remote.bearer_variable {
             entry::forward_variable(&mut self.entry, variable)?;
             self.args.extend(["--bearer-env".into(), variable.into()]);
+        }
+        if self.agent.environment() == Environment::ByName {
+            // Codex dialled through the network's proxy itself, and does not tell its servers of one.
+            for name in NETWORK_VARIABLES.iter().filter(|name| std::env::var_os(name).is_some()) {
+                entry::forward_variable(&mut self.entry, name)?;
+            }
         }
         let mut headers = remote.headers.iter().chain(&remote.header_variables);
         if remote.bearer_variable.is_none()

@@ -191,6 +191,27 @@ async fn wrap_spells_out_paths_and_variables_and_prints_no_secret() {
 }
 
 #[tokio::test]
+async fn wrap_takes_the_flags_that_name_variables() {
+    let config = Config::new("");
+    for (flags, rest, blanks) in [
+        ("--header-env X-A=A --header-env X-B=B --bearer-env C", "--upstream http://127.0.0.1:1/", "ABC"),
+        ("--keep-env A --keep-keys", "-- server", "A"),
+    ] {
+        let (entries, _) = wrapped(bare(&config, &format!("wrap {flags} {rest}")).env_remove("PATH")).await;
+        let args: Vec<String> = serde_json::from_value(entries["default"]["args"].clone()).unwrap();
+        assert_has(args.join(" "), flags);
+        assert_eq!(
+            entries["default"]["env"].as_object().unwrap().keys().cloned().collect::<String>(),
+            blanks
+        );
+    }
+    for slip in ["--header-env X-A --upstream u", "--bearer-env $A --upstream u", "--keep-keys --direct -- a"]
+    {
+        assert!(parse(&words(&format!("proxy {slip}"))).is_err(), "{slip}");
+    }
+}
+
+#[tokio::test]
 async fn wrap_gives_each_server_of_a_file_its_own_entry_and_variables() {
     let config = Config::new(
         "servers:

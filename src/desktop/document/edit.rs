@@ -26,8 +26,8 @@ pub(super) fn between(path: &[String], old: &Map<String, Value>, new: &Map<Strin
     let mut removed: Vec<_> = old.iter().filter(|(key, _)| !new.contains_key(*key)).collect();
     let mut kept: Vec<_> = old.iter().filter_map(|(key, old)| Some((key, old, new.get(key)?))).collect();
 
-    let likenesses: [fn(&Value, &Value) -> bool; 2] =
-        [|old, new| old == new, |old, new| old.is_object() == new.is_object()];
+    let likenesses: [fn(&Value, &Value) -> bool; 4] =
+        [|old, new| old == new, share_a_value, |old, new| old.is_object() == new.is_object(), |_, _| true];
     for is_alike in likenesses {
         removed.retain(|(key, old)| {
             let Some(place) = added.iter().position(|(_, new)| is_alike(old, new)) else { return true };
@@ -51,6 +51,11 @@ pub(super) fn between(path: &[String], old: &Map<String, Value>, new: &Map<Strin
         }
     }
     edits
+}
+
+fn share_a_value(old: &Value, new: &Value) -> bool {
+    let objects = old.as_object().zip(new.as_object());
+    objects.is_some_and(|(old, new)| old.values().any(|old| new.values().any(|new| old == new)))
 }
 
 fn item_steps(old: &[Value], new: &[Value]) -> Vec<Step> {
