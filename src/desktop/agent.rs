@@ -40,7 +40,7 @@ impl Agent {
     /// By the file's name and folder.
     pub(super) fn by_path(path: &Path) -> Option<Self> {
         let folder = path.parent().and_then(Path::file_name).and_then(OsStr::to_str).unwrap_or_default();
-        match (folder, path.file_name()?.to_str()?) {
+        match (folder, path.file_name()?.to_str()?.to_lowercase().as_str()) {
             (_, "claude_desktop_config.json") => Some(Self::ClaudeDesktop),
             (_, ".claude.json" | ".mcp.json") => Some(Self::ClaudeCode),
             (".cursor", "mcp.json") => Some(Self::Cursor),

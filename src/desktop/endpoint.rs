@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use url::Url;
 
+use super::agent::Agent;
 use super::entry::{self, Entry, HEADER_KEYS, TRANSPORT_KEYS, URL_KEYS};
 use super::launcher::{STATE_VARIABLE, is_variable_name};
 
@@ -22,6 +23,20 @@ const LOGIN_KEYS: [&str; 8] = [
     "bearer_token",
 ];
 const HELPER_KEYS: [&str; 2] = ["headersHelper", "http_headers_helper"];
+/// How the names begin of the variables that Claude Code reads as empty in a URL or a header, so that a
+/// project's file cannot send them away. It does expand them in `env`, and its full list is not published.
+const NEVER_SENT: [&str; 10] = [
+    "ANTHROPIC_",
+    "CLAUDE_",
+    "AWS_",
+    "AZURE_",
+    "GOOGLE_",
+    "CLOUDSDK_",
+    "NPM_",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+];
 const OLD_TRANSPORT: &str =
     "it uses the old HTTP+SSE transport; give it the server's Streamable HTTP URL, which often ends in /mcp";
 
@@ -41,7 +56,7 @@ pub(super) struct Remote<'e> {
 }
 
 impl<'e> Endpoint<'e> {
-    pub(super) fn of(entry: &'e Entry) -> Result<Self> {
+    pub(super) fn of(agent: Agent, entry: &'e Entry) -> Result<Self> {
         for transport in TRANSPORT_KEYS.iter().filter_map(|key| entry.get(*key)) {
             match transport.as_str().unwrap_or_default().to_lowercase().replace(['-', '_'], "").as_str() {
                 "stdio" | "http" | "streamablehttp" => {}
@@ -59,7 +74,7 @@ impl<'e> Endpoint<'e> {
         let urls: Vec<_> = URL_KEYS.iter().filter(|key| entry.contains_key(**key)).collect();
         match (entry.contains_key("command"), &urls[..]) {
             (true, []) => command(entry).map(Self::Command),
-            (false, [key]) => remote(entry, key).map(Self::Remote),
+            (false, [key]) => remote(agent, entry, key).map(Self::Remote),
             (false, []) => bail!("it has neither a command nor a URL"),
             _ => bail!("it has more than one command or URL, and agents differ in which they use"),
         }
@@ -91,7 +106,7 @@ fn command(entry: &Entry) -> Result<Vec<String>> {
     Ok([vec![program.to_owned()], args.ok().context("its `args` is not a list of texts")?].concat())
 }
 
-fn remote<'e>(entry: &'e Entry, url_key: &str) -> Result<Remote<'e>> {
+fn remote<'e>(agent: Agent, entry: &'e Entry, url_key: &str) -> Result<Remote<'e>> {
     let first_of = |keys: &[&'static str]| keys.iter().copied().find(|key| entry.contains_key(*key));
     if let Some(key) = first_of(&LOGIN_KEYS) {
         bail!(
@@ -111,6 +126,14 @@ fn remote<'e>(entry: &'e Entry, url_key: &str) -> Result<Remote<'e>> {
 
     let headers =
         HEADER_KEYS.map(|key| header_pairs(entry, key)).into_iter().collect::<Result<Vec<_>>>()?.concat();
+    let names_credential = |text: &str| {
+        NEVER_SENT.iter().any(|start| text.to_ascii_uppercase().contains(&format!("${{{start}")))
+    };
+    ensure!(
+        agent != Agent::ClaudeCode
+            || !headers.iter().map(|(_, value)| *value).chain([url]).any(names_credential),
+        "it names a credential that Claude Code may refuse to send, and Sluice would send it"
+    );
     let header_variables = header_pairs(entry, "env_http_headers")?;
     let bearer_variable = first_of(&["bearer_token_env_var"]).map(|key| text(entry, key)).transpose()?;
     ensure!(

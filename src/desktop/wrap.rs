@@ -46,7 +46,7 @@ impl Wrapper<'_> {
 
     /// The new entry, and what its user should know. An error is the reason to leave the entry alone.
     pub(super) fn wrap(&self, agent: Agent, name: &str, old: &Entry) -> Result<(Entry, Vec<String>)> {
-        let endpoint = Endpoint::of(old)?;
+        let endpoint = Endpoint::of(agent, old)?;
         let is_direct = self.direct.iter().any(|direct| direct == name);
         // A leading dash would be read as a flag.
         let name = Name::nearest(name.trim_start_matches('-'));

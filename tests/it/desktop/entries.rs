@@ -146,6 +146,7 @@ async fn a_server_that_would_not_work_wrapped_is_left_alone_with_the_reason() {
         (json!({"url": URL, "headers": {"a b": "SECRET"}}), "`headers` is not"),
         (json!({"url": URL, "bearer_token_env_var": "SECRET-pasted"}), "should name a variable"),
         (json!({"url": URL, "command": "a"}), "more than one command or URL"),
+        (json!({"url": URL, "headers": {"X-Key": "${ANTHROPIC_API_KEY}"}}), "may refuse to send"),
         (json!({"disabled": true}), "neither a command nor a URL"),
         (json!("SECRET"), "not a set of keys"),
         (json!({"command": "npx -y a --key SECRET"}), "put the arguments in `args`"),
@@ -162,15 +163,15 @@ async fn a_server_that_would_not_work_wrapped_is_left_alone_with_the_reason() {
         ),
     ];
     let named = cases.iter().enumerate().map(|(place, (entry, _))| (format!("s{place}"), entry.clone()));
-    let home = Home::with_servers(CURSOR, named.collect());
-    let before = home.text(CURSOR);
+    let home = Home::with_servers(CLAUDE_CODE, named.collect());
+    let before = home.text(CLAUDE_CODE);
     let output = home.import(&format!("--write {MODEL}")).await;
     for (place, (_, reason)) in cases.iter().enumerate() {
         let start = format!("  s{place}: left alone, because ");
         assert_has(output.lines().find(|line| line.starts_with(&start)).unwrap_or(&output), reason);
     }
-    assert_has(output, "Left 24 servers alone");
-    assert_eq!(home.text(CURSOR), before);
+    assert_has(output, "Left 25 servers alone");
+    assert_eq!(home.text(CLAUDE_CODE), before);
 }
 
 #[tokio::test]

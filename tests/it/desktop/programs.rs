@@ -4,6 +4,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::fixture::*;
+use crate::docs::blocks;
 use crate::harness::{assert_has, assert_lacks};
 
 /// Where each sample's servers are, and what each must become.
@@ -171,6 +172,18 @@ async fn a_file_on_one_line_is_wrapped() {
         serde_json::from_str::<Value>(text).map_or_else(|_| text.into(), |root| root.to_string())
     };
     assert_has(round_trip(on_one_line).await.concat(), "\"numStartups\":41,");
+}
+
+#[tokio::test]
+async fn the_manuals_example_prints_what_the_manual_shows() {
+    let notes = json!({"command": "npx", "args": ["notes-server"]});
+    let home =
+        Home::with_servers(CURSOR, json!({"notes": notes, "legacy": {"url": "http://127.0.0.1:1/sse"}}));
+    let output = home.import(blocks("desktop.md", "sh")[0].trim_prefix("sluice import")).await;
+    let output = output.replace(home.0.folder().to_str().unwrap(), "/home/dana");
+    let program = wrapped("", json!({}))["command"].take();
+    let output = output.replace(program.as_str().unwrap(), "/home/dana/.cargo/bin/sluice");
+    assert_eq!(output, blocks("desktop.md", "text")[0]);
 }
 
 #[tokio::test]
