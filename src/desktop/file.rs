@@ -31,6 +31,10 @@ impl AgentFile {
     pub fn read(path: &Path) -> Result<Self> {
         let (path, real_path) = (std::path::absolute(path)?, path.canonicalize().context("cannot be read")?);
         ensure!(real_path.is_file(), "is not a file");
+        ensure!(
+            path.extension().is_none_or(|kind| kind != "yaml" && kind != "yml"),
+            "is YAML, which none of the agents uses; Sluice's own file is named with -c"
+        );
         let text = std::fs::read_to_string(&real_path).context("cannot be read")?;
         let named = Agent::by_path(&path).or_else(|| Agent::by_path(&real_path));
         let syntax = if named == Some(Agent::Codex) { Syntax::Toml } else { Syntax::Json };

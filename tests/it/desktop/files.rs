@@ -76,6 +76,7 @@ async fn a_slip_is_named_and_changes_nothing() {
         ("wide.json", "UTF-8"),
         ("entry.json", "has no MCP servers"),
         ("own.json", "Sluice's own file is named with -c"),
+        ("sluice.yaml", "Sluice's own file is named with -c"),
         ("good.json --server b", "no server is named `b`"),
         ("good.json --direct b", "no server is named `b`"),
         ("good.json --sampling auto", "needs a model"),
