@@ -51,7 +51,8 @@ pub(super) struct SamplingSettings {
     /// Sampling requests in one call. Default: 5
     #[arg(long, env = "SLUICE_MAX_PER_CALL", value_name = "N")]
     max_per_call: Option<u32>,
-    /// legacy makes agents that speak both eras fall back to the handshake. Default: auto
+    /// legacy makes agents that speak both eras fall back to the handshake. modern lets those that speak
+    /// only the modern era discover a legacy server. Default: auto
     #[arg(long, env = "SLUICE_PROTOCOL", ignore_case = true)]
     protocol: Option<Protocol>,
     /// With --agent, who is charged. Default: default

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use async_trait::async_trait;
-use http::HeaderMap;
+use http::{HeaderMap, StatusCode};
 use tokio::sync::OnceCell;
 
 use crate::config::{self, Model, Template};
@@ -16,7 +16,7 @@ use crate::mcp::json::Object;
 use crate::mcp::{Frame, Method, build};
 use crate::protocol::{Completion, Failure, FailureKind, Offer, Usage};
 use crate::telemetry::spans;
-use crate::transport::{ClientSession, Fault, Head, Remote, SessionClient, Upstream};
+use crate::transport::{ClientSession, Fault, Head, Remote, SessionClient, Upstream, is_session_lost};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
 /// Of all the replies that are arriving at once.
@@ -94,7 +94,11 @@ impl SessionClient for ModelServer {
         headers: Arc<HeaderMap>,
     ) -> Result<(Head, Option<Frame>), Failure> {
         let exchange = async {
-            self.remote.send(message, &spans::with_parent(&headers)).await?.response_to(message).await
+            let mut reply = self.remote.send(message, &spans::with_parent(&headers)).await?;
+            if reply.head.status == StatusCode::BAD_REQUEST && is_session_lost(&self.remote, &headers).await {
+                reply.head.status = StatusCode::NOT_FOUND;
+            }
+            reply.response_to(message).await
         };
         exchange.await.map_err(|fault| match fault {
             Fault::Unreachable(_) => {

@@ -1,16 +1,31 @@
 //! A legacy session in which Sluice is the client, and so has to start again when the server has lost it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use http::header::{COOKIE, SET_COOKIE};
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use super::cookies::Cookies;
-use super::upstream::Head;
+use super::upstream::{Head, Upstream};
 use crate::mcp::headers::{self, SESSION};
-use crate::mcp::{Frame, Kind};
+use crate::mcp::{Frame, Kind, Method, build};
+
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// For a request that has got 400. Many servers report an unknown session so, in place of 404 and each in words of
+/// its own. A ping tells that from a fault in the request.
+pub async fn is_session_lost(server: &dyn Upstream, headers: &HeaderMap) -> bool {
+    if !headers.contains_key(SESSION) {
+        return false;
+    }
+    let ping = build::request(&build::fresh_id(), Method::Ping, "{}");
+    let reply = timeout(PING_TIMEOUT, server.send(&ping, headers)).await;
+    matches!(reply, Ok(Ok(reply)) if matches!(reply.head.status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND))
+}
 
 #[async_trait]
 pub trait SessionClient: Sync {

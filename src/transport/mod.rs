@@ -17,7 +17,7 @@ pub mod watchdog;
 
 pub use child::{Child, Children};
 pub use child_routes::Sharing;
-pub use client_session::{ClientSession, SessionClient};
+pub use client_session::{ClientSession, SessionClient, is_session_lost};
 pub use cursor::{Cursor, RecentIds};
 pub use event::Event;
 pub use launch::{Launch, Secrets};

@@ -48,7 +48,12 @@ impl Bridge {
         inbound: Option<&Inbound>,
     ) -> Outputs {
         let is_modern = || capabilities::era(&message.meta()) == Era::Modern;
-        if message.kind() == Kind::Request && self.may_bridge(message.method()) && is_modern() {
+        let may_be_legacy = self.route.era.get() != Some(Era::Modern);
+        if may_be_legacy
+            && message.kind() == Kind::Request
+            && is_modern()
+            && self.may_bridge(message.method())
+        {
             let (bridge, connection) = (self.clone(), inbound.map(Inbound::connection));
             return Outputs::of(READ_AHEAD, async move |out| {
                 let served = bridge.serve_modern(&message, headers, connection, &out);
@@ -100,21 +105,24 @@ impl Bridge {
         self.route.state().is_busy() || self.legacy_agents.is_waiting_for_answers()
     }
 
-    pub(crate) fn close(&self) {
+    pub(crate) fn end_bridged_sessions(&self) {
         self.legacy_agents.close();
         self.modern_agents.close();
+    }
+
+    pub(crate) fn close(&self) {
+        self.end_bridged_sessions();
         self.route.close();
     }
 
     /// An agent that speaks both eras probes with `server/discover` just as one that speaks only the modern. So
     /// unless the setting says that it is the second kind, it gets the server's refusal, and falls back.
     fn may_bridge(&self, method: Method) -> bool {
-        self.route.era.get() != Some(Era::Modern)
-            && match self.route.server().rules.protocol {
-                Protocol::Auto => method != Method::Discover,
-                Protocol::Modern => true,
-                Protocol::Legacy => false,
-            }
+        match self.route.server().rules.protocol {
+            Protocol::Auto => method != Method::Discover,
+            Protocol::Modern => true,
+            Protocol::Legacy => false,
+        }
     }
 
     async fn serve_modern(

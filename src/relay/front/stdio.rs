@@ -133,6 +133,7 @@ impl Client {
 
     async fn initialize(&self, request: Frame) {
         // An earlier session, or a child that never answered the probe, is of no more use.
+        self.bridge.end_bridged_sessions();
         self.bridge.route.state().end_all_sessions(Close::BothSides);
         *self.initialize.lock() = Some(request.clone());
         let (head, response) = self.send(request, Arc::default()).await;

@@ -12,12 +12,10 @@ use crate::mcp::headers::SESSION;
 use crate::mcp::{Era, Frame, MAX_ID_BYTES, Method, build, code};
 use crate::relay::driver::Call;
 use crate::relay::output::{Outbox, Output, Response};
-use crate::relay::state::Scope;
-use crate::transport::{Body, Cursor, Events, Fault, Head, Reply};
+use crate::transport::{Body, Cursor, Events, Fault, Head, Reply, is_session_lost};
 
 /// Streams in a row that break with nothing new, before the request fails.
 const MAX_BREAKS: u32 = 3;
-const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Who opens a legacy stream again after the server has closed it on purpose.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,18 +82,11 @@ impl UpstreamRequest<'_> {
         Ok(self.follow(events, Some(after.clone())).await?.map(|response| response.with_id_of(self.frame)))
     }
 
-    /// Many servers report an unknown session with 400 in place of 404, each in words of its own. A ping with headers
-    /// that have been accepted before tells that from a fault in the request.
+    /// It is asked with headers that it has accepted before, since this request's may be the fault.
     async fn is_session_lost(&self) -> bool {
         let session = &self.call.session;
-        if session.scope != Scope::Own {
-            return false;
-        }
         let accepted = session.state().accepted_headers(session.id);
-        let (headers, upstream) = (accepted.unwrap_or_else(|| session.headers()), session.upstream());
-        let ping = build::request(&build::fresh_id(), Method::Ping, "{}");
-        let reply = timeout(PING_TIMEOUT, upstream.send(&ping, &headers)).await;
-        matches!(reply, Ok(Ok(reply)) if matches!(reply.head.status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND))
+        is_session_lost(&*session.upstream(), &accepted.unwrap_or_else(|| session.headers())).await
     }
 
     fn name_session(&self, head: &mut Head, handshake: Duration) -> Result<(), Fault> {

@@ -88,6 +88,9 @@ async fn the_end_of_a_session_aborts_its_model_calls() {
         let _call = stage.sample(prompt("hi")).await;
         let model_call = provider.next().await;
         stage.agent.leave().await;
+        if pair.0 == Transport::Stdio {
+            stage.sluice.process.signal(nix::sys::signal::Signal::SIGTERM);
+        }
         model_call.aborted().await;
         assert_eq!(stage.sluice.requests(1).await[0]["reason"], "cancelled");
     }

@@ -36,7 +36,7 @@ impl Bare {
 
     /// Makes a call, which must come on a new connection.
     async fn first_call(&mut self, id: u32) -> Connection {
-        self.agent.send(modern(call(id))).await;
+        self.agent.send(call(id)).await;
         let mut connection = self.accept().await;
         let head = connection.read_call(id).await;
         assert!(head.starts_with("POST /mcp?a=b HTTP/1.1\r\n"), "{head}");
@@ -66,9 +66,9 @@ impl Connection {
     /// Returns its head.
     async fn read_call(&mut self, id: u32) -> String {
         let head = self.read_head().await;
-        let mut body = vec![0; modern(call(id)).to_string().len()];
+        let mut body = vec![0; call(id).to_string().len()];
         self.0.read_exact(&mut body).await.unwrap();
-        assert_eq!(serde_json::from_slice::<serde_json::Value>(&body).unwrap(), modern(call(id)));
+        assert_eq!(serde_json::from_slice::<serde_json::Value>(&body).unwrap(), call(id));
         head
     }
 
@@ -81,7 +81,7 @@ impl Connection {
 async fn a_connection_is_used_again_and_closed_once_it_is_idle() {
     let mut bare = Bare::start().await;
     let mut connection = bare.first_call(1).await;
-    bare.agent.send(modern(call(2))).await;
+    bare.agent.send(call(2)).await;
     connection.read_call(2).await;
     bare.answer(&mut connection, 2).await;
     connection.closed().await;
@@ -99,7 +99,7 @@ async fn an_idle_connection_that_the_server_closed_fails_no_call() {
 async fn a_request_that_a_used_connection_took_is_not_sent_again() {
     let mut bare = Bare::start().await;
     let mut connection = bare.first_call(1).await;
-    bare.agent.send(modern(call(2))).await;
+    bare.agent.send(call(2)).await;
     connection.read_call(2).await;
     drop(connection);
     assert_has(&bare.agent.receive().await["error"]["message"], "broke off before it answered");

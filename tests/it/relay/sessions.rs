@@ -157,7 +157,10 @@ async fn a_session_id_that_the_server_does_not_accept_takes_no_place() {
             ping = stage.server.receive() => ping.respond(StatusCode::from_u16(status).unwrap()),
             refused = &mut response => panic!("{}", refused.unwrap().unwrap().text().await.unwrap()),
         }
-        assert_eq!(response.await.unwrap().unwrap().status(), status);
+        if status == 400 {
+            stage.server.expect("ping").await.respond(StatusCode::BAD_REQUEST);
+        }
+        assert_eq!(response.await.unwrap().unwrap().status(), if status == 400 { 404 } else { status });
     }
     stage.handshake(json!({})).await;
 }

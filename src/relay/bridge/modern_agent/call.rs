@@ -4,6 +4,7 @@ use std::mem::DropGuard;
 use std::sync::Arc;
 
 use futures::future::join_all;
+use http::HeaderMap;
 use tokio::time::sleep;
 
 use super::session::{Reader, Session};
@@ -35,9 +36,14 @@ pub(super) enum Next {
 }
 
 impl Call {
-    pub(super) fn new(session: Arc<Session>, initialized: Frame, request: &Frame) -> Self {
+    pub(super) fn new(
+        session: Arc<Session>,
+        initialized: Frame,
+        request: &Frame,
+        headers: &HeaderMap,
+    ) -> Self {
         let number = session.next_number();
-        let exchange = Some(session.exchange(translate::legacy_request(request, number)));
+        let exchange = Some(session.relay(translate::legacy_request(request, number), headers));
         Self {
             session,
             initialized,

@@ -103,7 +103,7 @@ impl ModernAgents {
                 }
                 _ => {
                     session.update_subscriptions().await;
-                    self.follow(Call::new(session.clone(), initialized, request), request, out).await
+                    self.follow(Call::new(session.clone(), initialized, request, headers), request, out).await
                 }
             };
             // The server has lost the session, and has not run the request.

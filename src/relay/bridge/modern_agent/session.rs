@@ -89,10 +89,9 @@ impl Session {
         self.initialized.get_or_try_init(|| self.handshake()).await.cloned()
     }
 
+    /// For what Sluice sends by itself from now on.
     pub(super) fn use_headers(&self, of_agent: &HeaderMap) {
-        let mut headers = headers::of_sender(of_agent);
-        [SESSION, VERSION].iter().for_each(|name| drop(headers.remove(name)));
-        *self.agents_headers.lock() = headers;
+        *self.agents_headers.lock() = legacy_headers(of_agent);
     }
 
     async fn handshake(self: &Arc<Self>) -> Result<Frame, (Head, Frame)> {
@@ -137,7 +136,12 @@ impl Session {
         self.last_number.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    pub(super) fn exchange(&self, message: Frame) -> Exchange {
+    /// For a request of the agent's, which keeps its own headers whatever others have come meanwhile.
+    pub(super) fn relay(&self, request: Frame, of_agent: &HeaderMap) -> Exchange {
+        Exchange::new(&self.route, request, self.in_session(legacy_headers(of_agent)))
+    }
+
+    fn exchange(&self, message: Frame) -> Exchange {
         Exchange::new(&self.route, message, self.headers())
     }
 
@@ -146,7 +150,10 @@ impl Session {
     }
 
     fn headers(&self) -> HeaderMap {
-        let mut headers = self.agents_headers.lock().clone();
+        self.in_session(self.agents_headers.lock().clone())
+    }
+
+    fn in_session(&self, mut headers: HeaderMap) -> HeaderMap {
         for (name, value) in &*self.state.headers() {
             let agents = headers.get(name).filter(|_| name == COOKIE);
             let joined =
@@ -260,6 +267,12 @@ impl Session {
         };
         Some((reader.out.clone(), notification.clone()))
     }
+}
+
+fn legacy_headers(of_agent: &HeaderMap) -> HeaderMap {
+    let mut headers = headers::of_sender(of_agent);
+    [SESSION, VERSION].iter().for_each(|name| drop(headers.remove(name)));
+    headers
 }
 
 /// It does not hold the session, since that would count as a use of it.
