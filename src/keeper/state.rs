@@ -37,6 +37,9 @@ pub(super) struct State {
     /// The latest requests that were given up on. Their pipelines may yet send rows, and not know.
     #[serde(default)]
     pub(super) lost: IndexSet<String>,
+    /// The latest that were given up on before they were admitted. The broker may yet deliver a copy of one.
+    #[serde(default)]
+    pub(super) unadmitted: IndexSet<String>,
     #[serde(default)]
     pub(super) identity: Identity,
     #[serde(default)]
@@ -84,7 +87,7 @@ impl Drift {
 impl State {
     /// Whether the record is known to be stored.
     pub(super) fn has(&self, id: &str) -> bool {
-        self.recent.contains(id) || self.lost.contains(id)
+        self.recent.contains(id) || self.lost.contains(id) || self.unadmitted.contains(id)
     }
 
     /// For an event of the entry after `applied`, which was written at `time`.
@@ -151,13 +154,16 @@ impl State {
                 let (input, output) = (row.input_tokens.unwrap_or(0), row.output_tokens.unwrap_or(0));
                 let is_lost = row.reason == Some(Reason::Lost);
                 self.release(&row.id, (!is_lost).then(|| Amount::of_one_call(input, output, row.cost_usd)));
-                self.open.remove(&row.id);
+                let was_admitted = self.open.remove(&row.id).is_some();
                 self.usage.count(&row, time);
                 self.known.note(&row.who, time);
-                if is_lost {
-                    self.lost.insert(row.id);
-                    self.lost.drain(..self.lost.len().saturating_sub(REMEMBERED_LOST));
-                }
+                let remembered = match row.reason {
+                    Some(Reason::Lost) => &mut self.lost,
+                    Some(Reason::Timeout | Reason::Unavailable) if !was_admitted => &mut self.unadmitted,
+                    _ => return,
+                };
+                remembered.insert(row.id);
+                remembered.drain(..remembered.len().saturating_sub(REMEMBERED_LOST));
             }
             Record::Control(change)
                 if matches!(change.action, Action::AcceptStore | Action::RestoreStore) =>

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::{Frame, MAX_ID_BYTES, Member, Method, meta};
+use super::{Frame, MAX_ID_BYTES, MODERN_VERSION, Member, Method, meta};
 
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -29,6 +29,10 @@ pub fn mismatch(request: &Frame, headers: &HeaderMap) -> Option<HeaderName> {
         text.is_some() && headers.get(name).and_then(decode) != *text
     };
     mirrored(request).into_iter().find(differs).map(|(name, _)| name)
+}
+
+pub fn names_modern_version(headers: &HeaderMap) -> bool {
+    headers.get(VERSION).is_some_and(|version| version.as_bytes() >= MODERN_VERSION.as_bytes())
 }
 
 /// The headers of every later request in the session that the result of `initialize` began.

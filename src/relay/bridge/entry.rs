@@ -11,7 +11,7 @@ use super::detect::Detector;
 use super::legacy_agent::{self, LegacyAgents};
 use super::modern_agent::{ModernAgents, Served};
 use crate::config::Protocol;
-use crate::mcp::{Era, Frame, Kind, Method, capabilities};
+use crate::mcp::{Era, Frame, Kind, Method, capabilities, headers};
 use crate::net::inbound::{Connection, Inbound};
 use crate::relay::dispatch;
 use crate::relay::driver::Route;
@@ -48,10 +48,15 @@ impl Bridge {
         inbound: Option<&Inbound>,
     ) -> Outputs {
         let is_modern = || capabilities::era(&message.meta()) == Era::Modern;
-        let may_be_legacy = self.route.era.get() != Some(Era::Modern);
-        if may_be_legacy
+        // A request that lacks its `_meta` is then refused as a modern server would refuse it.
+        let has_modern_headers =
+            || headers::names_modern_version(&headers) && !headers.contains_key(headers::SESSION);
+        let may_need_bridge =
+            self.route.era.get() != Some(Era::Modern) && (is_modern() || has_modern_headers());
+        let is_handshake = message.method() == Method::Initialize && !is_modern();
+        if may_need_bridge
+            && !is_handshake
             && message.kind() == Kind::Request
-            && is_modern()
             && self.may_bridge(message.method())
         {
             let (bridge, connection) = (self.clone(), inbound.map(Inbound::connection));
@@ -68,7 +73,7 @@ impl Bridge {
                 out.finish(Output::Whole(StatusCode::ACCEPTED.into(), None))
             });
         }
-        if message.method() == Method::Initialize && message.kind() == Kind::Request && !is_modern() {
+        if is_handshake && message.kind() == Kind::Request {
             let bridge = self.clone();
             return Outputs::of(READ_AHEAD, async move |out| {
                 bridge.legacy_agents.initialize(&message, headers, resumer, &out).await;

@@ -2,8 +2,8 @@
 
 use http::{HeaderMap, StatusCode};
 
-use crate::mcp::headers::{self, SESSION, VERSION};
-use crate::mcp::{Era, Frame, MODERN_VERSION, Method, ToolParams, code, meta};
+use crate::mcp::headers::{self, SESSION};
+use crate::mcp::{Era, Frame, Method, ToolParams, code, meta};
 use crate::relay::output::Rejection;
 
 pub(crate) fn check(
@@ -13,8 +13,7 @@ pub(crate) fn check(
     tools: &ToolParams,
 ) -> Result<(), Rejection> {
     let bad = |code, message: String| Err(Rejection { status: StatusCode::BAD_REQUEST, code, message });
-    let has_modern_header =
-        headers.get(VERSION).is_some_and(|version| version.as_bytes() >= MODERN_VERSION.as_bytes());
+    let has_modern_header = headers::names_modern_version(headers);
     // A child would take a modern `initialize` for the legacy handshake.
     if request.method() == Method::Initialize
         && request.meta().get(meta::PROTOCOL_VERSION).is_some()

@@ -86,3 +86,15 @@ async fn a_request_that_was_given_up_as_lost_gets_no_second_row_from_a_later_kee
     close(&later, vec![row.clone().into()]).await;
     assert_eq!(copies(&later, &row).await, 1);
 }
+
+#[tokio::test]
+async fn a_late_copy_of_a_request_that_timed_out_is_not_admitted_by_a_later_keeper() {
+    let backend = Backend::new(Store::Sqlite).await;
+    let (keeper, row) = (backend.keeper(TOKENS).await, row());
+    let timed_out = Row { outcome: Ending::Refused, reason: Some(Reason::Timeout), ..row.clone() };
+    close(&keeper, vec![timed_out.into()]).await;
+    bring_about_a_checkpoint(&backend, &keeper).await;
+
+    let later = backend.keeper(TOKENS).await;
+    assert!(matches!(admit(&later, &row, 800).await, Ok(Admitted::Refused(_))));
+}

@@ -11,7 +11,7 @@ use super::session::{Reader, Session};
 use crate::mcp::json::{self, Object};
 use crate::mcp::{Frame, Member, build, code, meta, translate};
 use crate::relay::bridge::exchange::{Exchange, OWN_REQUEST_TIMEOUT, no_response};
-use crate::relay::output::{Outbox, Output};
+use crate::relay::output::Outbox;
 use crate::transport::Head;
 
 /// Dropping it cancels the request.
@@ -84,10 +84,10 @@ impl Call {
                 // First, so that a server which has asked for the roots has them before the call is sent.
                 biased;
                 questions = session.questions.next(&owners), if can_ask => self.show(questions),
-                event = exchange.next() => match event.map(|event| (event.frame.clone(), event)) {
-                    Some((Some(response), _)) if response.is_response() => return self.finish(response),
-                    Some((Some(message), _)) => session.receive(&message, Some(number)).await,
-                    Some((None, keep_alive)) => drop(out.try_send(Output::Event(keep_alive))),
+                event = exchange.next() => match event.map(|event| event.frame) {
+                    Some(Some(response)) if response.is_response() => return self.finish(response),
+                    Some(Some(message)) => session.receive(&message, Some(number)).await,
+                    Some(None) => {}
                     None => return self.finish(no_response()),
                 },
                 questions = unanswerable(&session, number), if !can_ask => refuse(&session, questions).await,

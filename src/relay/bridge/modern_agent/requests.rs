@@ -16,7 +16,7 @@ use crate::mcp::headers::SESSION;
 use crate::mcp::translate::{self, Client};
 use crate::mcp::{Era, Frame, MODERN_VERSION, Member, Method, build, code, json, meta};
 use crate::net::inbound::Connection;
-use crate::relay::bridge::exchange::is_turned_down;
+use crate::relay::bridge::exchange::{is_turned_down, keep_alive};
 use crate::relay::dispatch::child;
 use crate::relay::driver::Route;
 use crate::relay::output::{Outbox, Output, Rejection};
@@ -71,6 +71,9 @@ impl ModernAgents {
             },
         };
         if let Some((mut head, response)) = response {
+            if request.method() == Method::ListTools {
+                self.route.tool_params.lock().learn(&response);
+            }
             // Sluice is the session's client, and keeps these itself.
             [SESSION, SET_COOKIE].iter().for_each(|name| drop(head.headers.remove(name)));
             if head.status.is_success() {
@@ -118,7 +121,12 @@ impl ModernAgents {
     }
 
     async fn follow(&self, mut call: Call, request: &Frame, out: &Outbox) -> (Head, Frame) {
-        match call.follow(request, out).await {
+        // The server's own keep-alives would begin a stream, after which an error could not have its status.
+        let next = tokio::select! {
+            next = call.follow(request, out) => next,
+            never = keep_alive(out) => never,
+        };
+        match next {
             Next::Response(head, response) => {
                 (head, translate::modern_response(request, &response, &call.initialized))
             }
