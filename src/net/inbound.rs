@@ -4,8 +4,7 @@
 //! in number, and the oldest is closed for the newest: an honest client is known after its first request.
 
 use std::collections::BTreeMap;
-use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use futures::future::AbortHandle;
 use parking_lot::Mutex;
@@ -24,10 +23,6 @@ static UNKNOWN: Group = Group::new(descriptors::for_unknown_clients);
 
 #[derive(Clone)]
 pub struct Inbound(Arc<Mutex<Owner>>);
-
-/// Tells a connection from every other, and does not keep it.
-#[derive(Clone)]
-pub struct Connection(Weak<Mutex<Owner>>);
 
 enum Owner {
     Nobody(Membership),
@@ -73,33 +68,9 @@ impl Inbound {
         }
     }
 
-    pub fn connection(&self) -> Connection {
-        Connection(Arc::downgrade(&self.0))
-    }
-
     /// A person has logged in on it.
     pub fn trust(&self) {
         *self.0.lock() = Owner::User;
-    }
-}
-
-impl Connection {
-    pub fn is_open(&self) -> bool {
-        self.0.strong_count() > 0
-    }
-}
-
-impl PartialEq for Connection {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.ptr_eq(&other.0)
-    }
-}
-
-impl Eq for Connection {}
-
-impl Hash for Connection {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.as_ptr().hash(state);
     }
 }
 

@@ -181,8 +181,10 @@ impl Routes {
             return Some((waiter, frame));
         }
         // Nothing says. On a request's own stream, a log line stays ahead of the result that followed it.
-        let newest = table.waiting.values().rev().find(|waiter| waiter.method != Method::Listen)?;
-        Some((newest.clone(), frame.clone()))
+        let mut requests = table.waiting.values().rev().filter(|waiter| waiter.method != Method::Listen);
+        let newest = requests.next()?;
+        let may_be_anothers = self.sharing == Sharing::ManyClients && requests.next().is_some();
+        (!may_be_anothers).then(|| (newest.clone(), frame.clone()))
     }
 
     /// A slow reader holds the child back while it is the only one. It never holds up another.

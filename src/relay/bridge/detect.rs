@@ -38,6 +38,9 @@ impl Detector {
             if route.era.get().is_none() {
                 let (head, response) = discover(route, &Client::sluice(), headers).await;
                 route.era.set(response.and_then(|response| era_shown_by(&head, &response)));
+                if route.era.get() == Some(Era::Legacy) {
+                    tracing::info!(server = %route.name, "bridging a modern agent to this legacy server");
+                }
             }
         };
         // Some legacy children ignore all that comes before the handshake.

@@ -12,7 +12,6 @@ use super::legacy_agent::{self, LegacyAgents};
 use super::modern_agent::{ModernAgents, Served};
 use crate::config::Protocol;
 use crate::mcp::{Era, Frame, Kind, Method, capabilities, headers};
-use crate::net::inbound::{Connection, Inbound};
 use crate::relay::dispatch;
 use crate::relay::driver::Route;
 use crate::relay::output::{Outbox, Output, Outputs, READ_AHEAD, Rejection};
@@ -39,13 +38,12 @@ impl Bridge {
         }
     }
 
-    /// Relays one message of the agent's, for as long as the result is polled. Only HTTP has an `inbound`.
+    /// Relays one message of the agent's, for as long as the result is polled.
     pub(crate) fn post(
         self: &Arc<Self>,
         message: Frame,
         headers: Arc<HeaderMap>,
         resumer: Resumer,
-        inbound: Option<&Inbound>,
     ) -> Outputs {
         let is_modern = || capabilities::era(&message.meta()) == Era::Modern;
         // A request that lacks its `_meta` is then refused as a modern server would refuse it.
@@ -59,9 +57,9 @@ impl Bridge {
             && message.kind() == Kind::Request
             && self.may_bridge(message.method())
         {
-            let (bridge, connection) = (self.clone(), inbound.map(Inbound::connection));
+            let bridge = self.clone();
             return Outputs::of(READ_AHEAD, async move |out| {
-                let served = bridge.serve_modern(&message, headers, connection, &out);
+                let served = bridge.serve_modern(&message, headers, &out);
                 match bridge.route.front {
                     Front::Stdio => drop(bridge.cancellations.run(&message, served).await),
                     Front::Http => served.await,
@@ -110,6 +108,11 @@ impl Bridge {
         self.route.state().is_busy() || self.legacy_agents.is_waiting_for_answers()
     }
 
+    /// A stdio agent will send nothing more.
+    pub(crate) fn note_agent_left(&self) {
+        self.modern_agents.note_agent_left();
+    }
+
     pub(crate) fn end_bridged_sessions(&self) {
         self.legacy_agents.close();
         self.modern_agents.close();
@@ -130,15 +133,9 @@ impl Bridge {
         }
     }
 
-    async fn serve_modern(
-        &self,
-        request: &Frame,
-        headers: Arc<HeaderMap>,
-        connection: Option<Connection>,
-        out: &Outbox,
-    ) {
+    async fn serve_modern(&self, request: &Frame, headers: Arc<HeaderMap>, out: &Outbox) {
         if self.detector.is_legacy_only(&self.route, &headers).await {
-            match self.modern_agents.serve(request, &headers, connection, out).await {
+            match self.modern_agents.serve(request, &headers, out).await {
                 Ok(Served::Yes) => return,
                 Ok(Served::ServerIsModern) => self.route.era.set(Some(Era::Modern)),
                 Err(rejection) => return out.finish(rejection.into_output(Some(request))),

@@ -9,23 +9,16 @@ use futures::future::join_all;
 use http::{HeaderMap, StatusCode};
 
 use crate::mcp::{Frame, with_guard};
-use crate::net::inbound::Inbound;
 use crate::relay::bridge::Bridge;
 use crate::relay::output::{Output, Outputs, READ_AHEAD};
 use crate::relay::upstream::request::Resumer;
 
-pub(super) fn post_batch(
-    bridge: &Arc<Bridge>,
-    messages: Vec<Frame>,
-    headers: Arc<HeaderMap>,
-    inbound: Option<Inbound>,
-) -> Outputs {
+pub(super) fn post_batch(bridge: &Arc<Bridge>, messages: Vec<Frame>, headers: Arc<HeaderMap>) -> Outputs {
     let bridge = bridge.clone();
     Outputs::of(READ_AHEAD, async move |out| {
         let ends = join_all(messages.into_iter().map(async |message| {
             let (mut status, mut response) = (StatusCode::OK, None);
-            let mut outputs =
-                bridge.post(message.clone(), headers.clone(), Resumer::Sluice, inbound.as_ref());
+            let mut outputs = bridge.post(message.clone(), headers.clone(), Resumer::Sluice);
             while let Some(output) = outputs.next().await {
                 if let Output::Whole(head, _) = &output {
                     status = head.status;

@@ -50,14 +50,11 @@ async fn serve(
     match parts.method {
         Method::POST => Ok(match read_message(route, &parts.headers, body).await? {
             Ok(Message::One(message)) => {
-                respond(
-                    bridge.post(message.clone(), parts.headers.into(), Resumer::Agent, Some(inbound)),
-                    Some(message),
-                )
-                .await
+                respond(bridge.post(message.clone(), parts.headers.into(), Resumer::Agent), Some(message))
+                    .await
             }
             Ok(Message::Batch(messages)) => {
-                respond(post_batch(bridge, messages, parts.headers.into(), Some(inbound.clone())), None).await
+                respond(post_batch(bridge, messages, parts.headers.into()), None).await
             }
             Err(error) => whole(Output::Whole(StatusCode::BAD_REQUEST.into(), Some(error))),
         }),

@@ -88,6 +88,7 @@ impl OpenRequests {
     pub async fn finish(self) {
         let Self(client) = self;
         client.requests.close();
+        client.bridge.note_agent_left();
         loop {
             let ids: Vec<_> = client.unanswered.lock().drain().map(|(_, id)| id).collect();
             for id in ids {
@@ -156,7 +157,7 @@ impl Client {
         }
         let response = match message {
             Message::Batch(messages) => {
-                self.forward(post_batch(&self.bridge, messages, self.session.headers(), None), None).await.1
+                self.forward(post_batch(&self.bridge, messages, self.session.headers()), None).await.1
             }
             Message::One(message)
                 if capabilities::era(&message.meta()) == Era::Modern && !self.bridge.route.is_child =>
@@ -181,7 +182,7 @@ impl Client {
     }
 
     async fn send(&self, message: Frame, headers: Arc<HeaderMap>) -> (Head, Option<Frame>) {
-        self.forward(self.bridge.post(message.clone(), headers, Resumer::Sluice, None), Some(&message)).await
+        self.forward(self.bridge.post(message.clone(), headers, Resumer::Sluice), Some(&message)).await
     }
 
     /// Writes every message but the response, which it returns with the reply's head.

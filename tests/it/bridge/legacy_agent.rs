@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{ACKNOWLEDGED, LOG_LEVEL, SERVER_INFO, SUBSCRIPTION, UPDATED};
 use crate::harness::messages::{self, *};
 use crate::harness::server::Received;
-use crate::harness::stage::{ECHO, HTTP, PAIRS, Pair, STDIO, Stage, Transport, initialize};
+use crate::harness::stage::{ECHO, HTTP, PAIRS, Pair, STDIO, Stage, TO_CHILD, Transport, initialize};
 use crate::harness::{assert_has, eventually};
 
 /// Returns the stage, and the result of the handshake.
@@ -196,6 +196,10 @@ async fn a_round_that_cannot_be_answered_ends_the_call_with_the_cause() {
     stage.send(call(2)).await.reply(input_required(json!({"a": {"method": "tools/call"}}), "s"));
     assert_has(&stage.agent.receive().await["error"]["message"], "a kind of input");
 
+    let task =
+        stage.exchange(call(4), json!({"resultType": "task", "taskId": "t", "status": "working"})).await;
+    assert_has(&task["error"]["message"], "a kind of result");
+
     stage.agent.send(call(3)).await;
     for _ in 0..3 {
         stage.server.expect("tools/call").await.reply(input_required(json!({}), "later"));
@@ -230,4 +234,15 @@ async fn a_handshake_that_fails_for_another_reason_is_not_bridged() {
     stage.send(initialize(json!({}))).await.fail(503, -32000);
     assert_eq!(stage.agent.receive().await, error(0, -32000));
     stage.handshake(json!({})).await;
+}
+
+#[tokio::test]
+async fn a_shared_childs_log_message_is_shown_only_if_one_request_can_be_meant() {
+    let mut stage = ready(TO_CHILD, "").await;
+    let log = |text| notification("notifications/message", json!({"level": "info", "data": text}));
+    let (first, second) = (stage.send(call(1)).await, stage.send(call(2)).await);
+    first.send(log("whose?"));
+    stage.finish(second).await;
+    first.send(log("the first's"));
+    assert_eq!(stage.agent.receive().await, log("the first's"));
 }

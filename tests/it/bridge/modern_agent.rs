@@ -121,6 +121,7 @@ async fn roots_that_are_asked_for_outside_a_call_arrive_before_the_next_one() {
     };
     stage.agent.send(with_roots(modern(request(1, "tools/list", json!({}))))).await;
     accept_handshake(&mut stage.server, "s1").await;
+    stage.server.expect("ping").await.reply(json!({}));
     stage.server.expect("tools/list").await.reply(json!({"tools": []}));
     assert_eq!(stage.agent.receive().await["result"]["ttlMs"], 0);
     stage.server.push(request(0, "roots/list", json!({}))).await;
@@ -230,4 +231,18 @@ async fn a_server_that_turns_down_the_handshake_too_gets_the_request_as_it_is() 
     stage.agent.send(modern(call(1))).await;
     stage.server.expect("initialize").await.fail(404, -32601);
     assert_eq!(stage.server.expect("tools/call").await.json, modern(call(1)));
+}
+
+#[tokio::test]
+async fn a_question_goes_with_the_newest_call_and_is_refused_once_stdin_has_ended() {
+    let mut stage = bridged(STDIO, "").await;
+    let (older, newer) = (stage.send(modern(call(1))).await, stage.send(modern(call(2))).await);
+    stage.server.push(request(0, "elicitation/create", form())).await;
+    assert_eq!(stage.agent.receive().await["id"], 2);
+    stage.agent.leave().await;
+    let mut told = [stage.server.receive().await.json, stage.server.receive().await.json];
+    told.sort_by_key(|message| message["error"].is_object());
+    assert_eq!((&told[0], &told[1]["id"]), (&cancelled(newer.json["id"].clone()), &json!(0)));
+    older.reply(done());
+    assert_eq!(stage.agent.receive().await["id"], 1);
 }

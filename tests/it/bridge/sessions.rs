@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::modern_agent::accept_handshake;
-use super::{ACKNOWLEDGED, UPDATED};
 use crate::harness::agent::Agent;
 use crate::harness::assert_has;
 use crate::harness::messages::*;
@@ -34,17 +33,36 @@ async fn call_in(stage: &mut Stage, agent: &mut Agent, session: &str, is_new: bo
     assert_eq!(agent.receive().await["result"]["content"], done()["content"]);
 }
 
-#[tokio::test]
-async fn two_agents_that_look_alike_have_a_session_each_until_they_disconnect() {
-    let mut stage = start("").await;
-    let (mut first, mut second) = (agent(&stage, &[]), agent(&stage, &[]));
-    call_in(&mut stage, &mut first, "s1", true).await;
-    call_in(&mut stage, &mut second, "s2", true).await;
-    call_in(&mut stage, &mut first, "s1", false).await;
-
-    drop(second);
+async fn assert_ended(stage: &mut Stage, session: &str) {
     let ended = stage.server.receive().await;
-    assert_eq!((ended.method.as_str(), ended.header("mcp-session-id")), ("DELETE", Some("s2")));
+    assert_eq!((ended.method.as_str(), ended.header("mcp-session-id")), ("DELETE", Some(session)));
+}
+
+/// Two agents may look alike, and even share a connection.
+#[tokio::test]
+async fn without_a_name_each_request_has_a_session_of_its_own() {
+    let mut stage = start("").await;
+    let mut agent = agent(&stage, &[]);
+    for session in ["s1", "s2"] {
+        call_in(&mut stage, &mut agent, session, true).await;
+        assert_ended(&mut stage, session).await;
+    }
+}
+
+#[tokio::test]
+async fn a_session_ends_with_its_call_even_while_the_agent_has_a_form_open() {
+    let mut stage = start("").await;
+    stage.agent.send(modern(call(1))).await;
+    accept_handshake(&mut stage.server, "s1").await;
+    let running = stage.server.expect("tools/call").await;
+    running.send(request(0, "elicitation/create", form()));
+    let mut retry = modern(call(2));
+    retry["params"]["requestState"] = stage.agent.receive().await["result"]["requestState"].take();
+    running.reply(done());
+    assert_ended(&mut stage, "s1").await;
+
+    stage.agent.send(retry).await;
+    assert_eq!(stage.agent.receive().await["result"]["content"], done()["content"]);
 }
 
 #[tokio::test]
@@ -84,22 +102,4 @@ async fn a_parked_call_is_resumed_on_any_connection_but_only_with_its_credential
     assert_eq!(stage.server.receive().await.json, result(0, accepted(true)));
     running.reply(done());
     assert_eq!(second.receive().await["id"], 2);
-}
-
-#[tokio::test]
-async fn a_subscription_hears_of_changes_that_a_call_on_another_connection_causes() {
-    let mut stage = start("").await;
-    let (mut listener, mut caller) = (agent(&stage, &[]), agent(&stage, &[]));
-    let filter = json!({"notifications": {"resourceSubscriptions": ["a:"]}});
-    listener.send(modern(request("sub", "subscriptions/listen", filter))).await;
-    accept_handshake(&mut stage.server, "s1").await;
-    stage.server.expect("resources/subscribe").await.reply(json!({}));
-    assert_eq!(listener.receive().await["method"], ACKNOWLEDGED);
-
-    caller.send(modern(call(1))).await;
-    accept_handshake(&mut stage.server, "s2").await;
-    stage.server.expect("resources/subscribe").await.reply(json!({}));
-    let running = stage.server.expect("tools/call").await;
-    running.send(notification(UPDATED, json!({"uri": "a:"})));
-    assert_eq!(listener.receive().await["params"]["uri"], "a:");
 }

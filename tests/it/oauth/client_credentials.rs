@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::mock::Mock;
 use super::user::work;
 use crate::harness::agent::Agent;
-use crate::harness::messages::{call, modern};
+use crate::harness::messages::call;
 use crate::harness::sluice::{Sluice, run};
 use crate::harness::{assert_has, assert_lacks, eventually};
 
@@ -21,7 +21,7 @@ async fn one_token_serves_many_calls_in_place_of_the_agents_and_is_not_stored() 
     let config = mock.config(CLIENT);
     let sluice = Sluice::start(&mut config.command(&["proxy", "--log", "trace"])).await;
     assert_eq!(join_all((0..8).map(|_| work(&sluice))).await, [const { Ok(()) }; 8]);
-    let own = Agent::http(sluice.url("docs")).post(modern(call(1))).header("authorization", "Bearer own");
+    let own = Agent::http(sluice.url("docs")).post(call(1)).header("authorization", "Bearer own");
     assert_eq!(own.send().await.unwrap().status(), 200);
     assert_eq!([mock.sent("/token", "scope"), mock.sent("/token", "resource")], [["read"], [&*mock.url]]);
     for file in super::login::stored(&config) {

@@ -12,7 +12,7 @@ use super::mock::{Mock, RESOURCE_METADATA};
 use super::user::{Login, log_in, work, work_as};
 use crate::harness::agent::Agent;
 use crate::harness::internet::tls_in_front_of;
-use crate::harness::messages::{call, modern};
+use crate::harness::messages::call;
 use crate::harness::process::Process;
 use crate::harness::sluice::{BINARY, Config, Sluice};
 use crate::harness::{assert_has, assert_lacks, closed_port, eventually, http};
@@ -85,7 +85,7 @@ async fn a_token_goes_only_to_its_url_and_never_in_place_of_the_agents_own() {
     );
 
     let sluice = config.proxy().await;
-    let own = Agent::http(sluice.url("docs")).post(modern(call(1))).header("authorization", "Bearer own");
+    let own = Agent::http(sluice.url("docs")).post(call(1)).header("authorization", "Bearer own");
     assert_eq!(own.send().await.unwrap().status(), 401);
     assert_eq!(mock.last_authorization().unwrap(), "Bearer own");
 

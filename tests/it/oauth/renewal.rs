@@ -10,7 +10,7 @@ use super::login::login_file;
 use super::mock::Mock;
 use super::user::{log_in, work};
 use crate::harness::agent::Agent;
-use crate::harness::messages::{call, modern};
+use crate::harness::messages::call;
 use crate::harness::process::Process;
 use crate::harness::sluice::{Config, Sluice};
 use crate::harness::{assert_has, assert_lacks, eventually};
@@ -50,7 +50,7 @@ async fn proxies_share_one_rotating_refresh_token_and_are_not_blocked_by_its_loc
 async fn a_call_that_is_cancelled_during_a_renewal_does_not_lose_the_new_token() {
     let (mock, _config, sluice) = expired().await;
     let (pause, mut agent) = (mock.pause.write().await, Agent::http(sluice.url("docs")));
-    agent.send(modern(call(1))).await;
+    agent.send(call(1)).await;
     eventually("the renewal", async || mock.seen("/token").len() == 2).await;
     agent.disconnect();
     let ended = async || sluice.metric("sluice_mcp_request_duration_seconds_count", &[]).await == 1.0;

@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::harness::agent::Agent;
 use crate::harness::http;
-use crate::harness::messages::{call, done, modern};
+use crate::harness::messages::{call, done};
 use crate::harness::process::Process;
 use crate::harness::sluice::{Config, Sluice};
 
@@ -54,7 +54,7 @@ pub(super) async fn work(sluice: &Sluice) -> Result<(), String> {
 }
 
 pub(super) async fn work_as(agent: &mut Agent) -> Result<(), String> {
-    agent.send(modern(call(1))).await;
+    agent.send(call(1)).await;
     let response = agent.receive().await;
     if let Value::String(message) = &response["error"]["message"] {
         return Err(message.clone());

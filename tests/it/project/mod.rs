@@ -37,6 +37,7 @@ const LAYERS: [(&str, &[&[&str]]); 2] = [
             &["upstream"],
             &["doors"],
             &["dispatch"],
+            &["bridge"],
             &["routes"],
             &["front"],
         ],

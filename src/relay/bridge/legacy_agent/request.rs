@@ -74,8 +74,15 @@ async fn run_rounds(
         let (head, response) = send_mirrored(route, next, headers, send).await;
         let response = response.unwrap_or_else(no_response);
         *parked = Parked::token_in(&response);
-        if !inputs::is_required(&response) {
-            return Ok((head, response));
+        match response.string(Member::ResultType).filter(|_| response.result().is_some()).as_deref() {
+            None | Some("complete") => return Ok((head, response)),
+            Some("input_required") => {}
+            // Such as a task, which a legacy client would read as an empty success.
+            Some(_) => {
+                return Err(route.rejection(&Fault::Unsupported(
+                    "gave a kind of result that the agent's era lacks".into(),
+                )));
+            }
         }
         let unreadable = |cause| route.rejection(&Fault::Unreadable(cause, MessageId::Unknown));
         let inputs = inputs::of(&response).map_err(unreadable)?;

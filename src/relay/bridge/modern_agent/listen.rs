@@ -1,4 +1,4 @@
-//! `subscriptions/listen`, which Sluice serves from the notifications of legacy sessions.
+//! `subscriptions/listen`, which Sluice serves from the notifications of a legacy session.
 
 use std::mem::DropGuard;
 use std::sync::Arc;
@@ -39,10 +39,8 @@ pub(super) async fn serve(
     let (id, out_of_own) = (request.raw_id().into(), out.clone());
     let subscription =
         Arc::new(Subscription { id, changes: changes.clone(), out: out_of_own, is_acknowledged, overflowed });
-    session.subscriptions.add(session.identity, subscription.clone());
-    let _remove = DropGuard::new(&subscription, |subscription| {
-        session.subscriptions.remove(session.identity, subscription)
-    });
+    session.subscriptions.add(subscription.clone());
+    let _remove = DropGuard::new(&subscription, |subscription| session.subscriptions.remove(subscription));
 
     for refused in session.update_subscriptions().await {
         changes.uris.remove(&refused);

@@ -10,9 +10,9 @@ const MAX_QUESTIONS: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Questions {
-    /// Each with the number of the request on whose stream it came. Any call may show one that has none.
+    /// Each with the number of the request on whose stream it came.
     waiting: Mutex<Vec<(Option<u64>, Frame)>>,
-    added: Notify,
+    changed: Notify,
 }
 
 impl Questions {
@@ -21,7 +21,7 @@ impl Questions {
         let mut waiting = self.waiting.lock();
         let has_room = waiting.len() < MAX_QUESTIONS;
         waiting.extend(has_room.then(|| (owner, question.clone())));
-        self.added.notify_waiters();
+        self.changed.notify_waiters();
         has_room
     }
 
@@ -29,20 +29,28 @@ impl Questions {
         self.waiting.lock().retain(|(_, question)| question.id() != *id);
     }
 
-    /// Those whose owner is among `owners`.
-    pub(super) fn take(&self, owners: &[Option<u64>]) -> Vec<Frame> {
-        let mut waiting = self.waiting.lock();
-        waiting.extract_if(.., |(owner, _)| owners.contains(owner)).map(|(_, question)| question).collect()
+    /// For when another call has become the one that should show those without an owner.
+    pub(super) fn look_again(&self) {
+        self.changed.notify_waiters();
+    }
+
+    /// Those whose owner `is_wanted`.
+    pub(super) fn take(&self, is_wanted: impl Fn(Option<u64>) -> bool) -> Vec<Frame> {
+        self.waiting
+            .lock()
+            .extract_if(.., |(owner, _)| is_wanted(*owner))
+            .map(|(_, question)| question)
+            .collect()
     }
 
     /// As `take`, but it waits until there is one.
-    pub(super) async fn next(&self, owners: &[Option<u64>]) -> Vec<Frame> {
+    pub(super) async fn next(&self, is_wanted: impl Fn(Option<u64>) -> bool) -> Vec<Frame> {
         loop {
-            let (added, taken) = (self.added.notified(), self.take(owners));
+            let (changed, taken) = (self.changed.notified(), self.take(&is_wanted));
             if !taken.is_empty() {
                 return taken;
             }
-            added.await;
+            changed.await;
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::header::SET_COOKIE;
 use http::{HeaderMap, StatusCode};
@@ -13,9 +14,8 @@ use super::call::{Call, Next};
 use super::listen;
 use super::sessions::{Sessions, identity};
 use crate::mcp::headers::SESSION;
-use crate::mcp::translate::{self, Client};
+use crate::mcp::translate;
 use crate::mcp::{Era, Frame, MODERN_VERSION, Member, Method, build, code, json, meta};
-use crate::net::inbound::Connection;
 use crate::relay::bridge::exchange::{is_turned_down, keep_alive};
 use crate::relay::dispatch::child;
 use crate::relay::driver::Route;
@@ -26,8 +26,16 @@ use crate::transport::Head;
 pub(crate) struct ModernAgents {
     route: Arc<Route>,
     sessions: Sessions,
-    /// By the `requestState` that resumes each, once, and with the time at which it expires.
-    parked: Mutex<HashMap<String, (Call, Instant)>>,
+    /// By the `requestState` that resumes each, once.
+    parked: Mutex<HashMap<String, Parked>>,
+    /// Set when stdin has ended, after which no call can be resumed.
+    has_agent_left: AtomicBool,
+}
+
+struct Parked {
+    call: Call,
+    identity: u64,
+    expires: Instant,
 }
 
 pub(crate) enum Served {
@@ -38,14 +46,18 @@ pub(crate) enum Served {
 
 impl ModernAgents {
     pub(crate) fn new(route: Arc<Route>) -> Self {
-        Self { sessions: Sessions::new(route.clone()), parked: Mutex::default(), route }
+        Self {
+            sessions: Sessions::new(route.clone()),
+            parked: Mutex::default(),
+            has_agent_left: false.into(),
+            route,
+        }
     }
 
     pub(crate) async fn serve(
         &self,
         request: &Frame,
         headers: &HeaderMap,
-        connection: Option<Connection>,
         out: &Outbox,
     ) -> Result<Served, Rejection> {
         if self.route.front == Front::Http {
@@ -54,12 +66,11 @@ impl ModernAgents {
         let response = match (unsupported(request), request.string(Member::RequestState)) {
             (Some(error), _) => Some((Head::default(), error)),
             (None, Some(token)) => {
-                let mut call = self.take_parked(&token, request, headers)?;
+                let call = self.take_parked(&token, request, headers)?;
                 call.session.use_headers(headers);
-                call.answer(request).await;
-                Some(self.follow(call, request, out).await)
+                Some(self.follow(call, request, headers, out).await)
             }
-            (None, None) => match self.begin(request, headers, connection, out).await? {
+            (None, None) => match self.begin(request, headers, out).await? {
                 Ok(response) => response,
                 Err((head, error)) if is_turned_down(head.status, &error) => {
                     return Ok(Served::ServerIsModern);
@@ -89,24 +100,32 @@ impl ModernAgents {
         &self,
         request: &Frame,
         headers: &HeaderMap,
-        connection: Option<Connection>,
         out: &Outbox,
     ) -> Result<Result<Option<(Head, Frame)>, (Head, Frame)>, Rejection> {
         let mut may_repeat = true;
         loop {
-            let session = self.sessions.find(request, headers, connection.clone())?;
+            let session = self.sessions.find(request, headers)?;
             let initialized = match session.open(headers).await {
                 Ok(initialized) => initialized,
                 Err(failure) => return Ok(Err(failure)),
             };
             let (head, response) = match request.method() {
-                Method::Discover => (Head::default(), translate::discovered(request, &initialized)),
+                Method::Discover => {
+                    session.release();
+                    (Head::default(), translate::discovered(request, &initialized))
+                }
                 Method::Listen => {
                     return listen::serve(&session, &initialized, request, out).await.map(|()| Ok(None));
                 }
                 _ => {
                     session.update_subscriptions().await;
-                    self.follow(Call::new(session.clone(), initialized, request, headers), request, out).await
+                    self.follow(
+                        Call::new(session.clone(), initialized, request, headers),
+                        request,
+                        headers,
+                        out,
+                    )
+                    .await
                 }
             };
             // The server has lost the session, and has not run the request.
@@ -120,7 +139,13 @@ impl ModernAgents {
         }
     }
 
-    async fn follow(&self, mut call: Call, request: &Frame, out: &Outbox) -> (Head, Frame) {
+    async fn follow(
+        &self,
+        mut call: Call,
+        request: &Frame,
+        headers: &HeaderMap,
+        out: &Outbox,
+    ) -> (Head, Frame) {
         // The server's own keep-alives would begin a stream, after which an error could not have its status.
         let next = tokio::select! {
             next = call.follow(request, out) => next,
@@ -133,7 +158,8 @@ impl ModernAgents {
             Next::InputRequired(inputs) => {
                 let token = build::token();
                 let response = self.route.counted(&build::input_required(request.raw_id(), &inputs, &token));
-                self.parked.lock().insert(token, (call, Instant::now() + self.route.limits.idle.0));
+                let expires = Instant::now() + self.route.limits.idle.0;
+                self.parked.lock().insert(token, Parked { call, identity: identity(headers), expires });
                 (Head::default(), response)
             }
         }
@@ -141,19 +167,22 @@ impl ModernAgents {
 
     fn take_parked(&self, token: &str, retry: &Frame, headers: &HeaderMap) -> Result<Call, Rejection> {
         let mut parked = self.parked.lock();
-        let is_same_call = parked.get(token).is_some_and(|(Call { request, session, .. }, _)| {
-            (request.method(), request.subject()) == (retry.method(), retry.subject())
-                && session.identity == identity(&Client::of(retry), headers)
+        let is_same_call = parked.get(token).is_some_and(|parked| {
+            let first = &parked.call.request;
+            (first.method(), first.subject(), parked.identity)
+                == (retry.method(), retry.subject(), identity(headers))
         });
-        is_same_call
-            .then(|| parked.remove(token))
-            .flatten()
-            .map(|(call, _)| call)
-            .ok_or_else(Rejection::stale_state)
+        let taken = is_same_call.then(|| parked.remove(token)).flatten();
+        taken.map(|parked| parked.call).ok_or_else(Rejection::stale_state)
+    }
+
+    pub(crate) fn note_agent_left(&self) {
+        self.has_agent_left.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn expire(&self, now: Instant) {
-        self.parked.lock().retain(|_, (call, expires)| *expires > now && !call.session.ended.is_cancelled());
+        let can_resume = !self.has_agent_left.load(Ordering::Relaxed);
+        self.parked.lock().retain(|_, parked| can_resume && parked.expires > now);
         self.sessions.expire(now);
     }
 

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::questions::Questions;
-use super::subscriptions::{Identity, Subscriptions};
+use super::subscriptions::Subscriptions;
 use crate::limits::Permit;
 use crate::mcp::changes::Changes;
 use crate::mcp::headers::{self, SESSION, VERSION};
@@ -29,9 +29,9 @@ use crate::transport::{ClientSession, Head};
 
 pub(super) struct Session {
     pub(super) route: Arc<Route>,
-    pub(super) identity: Identity,
     client: Client,
-    pub(super) subscriptions: Arc<Subscriptions>,
+    is_for_one_request: bool,
+    pub(super) subscriptions: Subscriptions,
     pub(super) questions: Questions,
     pub(super) ended: CancellationToken,
     /// The server's result of `initialize`.
@@ -55,21 +55,16 @@ pub(super) struct Reader {
     /// As JSON.
     pub(super) progress_token: Option<String>,
     pub(super) log_level: Option<LogLevel>,
+    pub(super) is_call: bool,
 }
 
 impl Session {
-    pub(super) fn new(
-        route: Arc<Route>,
-        identity: Identity,
-        client: Client,
-        subscriptions: Arc<Subscriptions>,
-        memory: Permit,
-    ) -> Self {
+    pub(super) fn new(route: Arc<Route>, client: Client, is_for_one_request: bool, memory: Permit) -> Self {
         Self {
             route,
-            identity,
             client,
-            subscriptions,
+            is_for_one_request,
+            subscriptions: Subscriptions::default(),
             questions: Questions::default(),
             ended: CancellationToken::new(),
             initialized: OnceCell::new(),
@@ -108,7 +103,10 @@ impl Session {
             let read = read_stream(Arc::downgrade(self), dispatch::get(&self.route, self.headers()));
             self.route.tasks.spawn(self.ended.clone().run_until_cancelled_owned(read));
         }
-        tracing::info!(server = %self.route.name, "bridging a modern agent to this legacy server");
+        if self.client.can_answer(Method::ListRoots) {
+            // Many servers ask for the roots at once, and would run a call that came first without them.
+            self.request(Method::Ping, "{}").await;
+        }
         Ok(response)
     }
 
@@ -118,8 +116,15 @@ impl Session {
     }
 
     /// Whether the relay holds a call in it, such as one that waits for the answer to an envelope.
-    pub(super) fn has_calls(&self) -> bool {
+    fn has_calls(&self) -> bool {
         self.state.headers().get(SESSION).is_some_and(|name| self.route.state().has_calls(name))
+    }
+
+    /// A request has ended, and so does a session that was for it alone.
+    pub(super) fn release(&self) {
+        if self.is_for_one_request && !self.has_calls() {
+            self.end();
+        }
     }
 
     /// On the server's side too, since no other client could go on with it.
@@ -168,45 +173,58 @@ impl Session {
         self.exchange(message).response(None).await;
     }
 
-    pub(super) async fn refuse(&self, question: &Frame, code: i32, why: &str) {
+    async fn refuse(&self, question: &Frame, code: i32, why: &str) {
         self.send(build::error(question.raw_id(), code, &format!("Sluice: {why}."))).await;
     }
 
-    /// Says whether the server gave a result.
-    async fn request(&self, method: Method, key: &str, value: &str) -> bool {
-        let params = json::object([(key, json::quote(value))]);
-        let mut exchange = self.exchange(build::request(&self.next_number().to_string(), method, &params));
-        let response = async {
-            loop {
-                match exchange.next().await?.frame {
-                    Some(response) if response.is_response() => return Some(response.kind()),
-                    Some(message) => self.receive(&message, None).await,
-                    None => {}
-                }
+    pub(super) async fn refuse_outside_call(&self, questions: Vec<Frame>) {
+        for question in questions {
+            self.refuse(&question, code::INVALID_REQUEST, "this agent can be asked only during a call").await;
+        }
+    }
+
+    /// Reads on to the response, and takes what comes before it as `owner`'s.
+    pub(super) async fn response_of(&self, exchange: &mut Exchange, owner: Option<u64>) -> Option<Frame> {
+        loop {
+            match exchange.next().await?.frame {
+                Some(response) if response.is_response() => return Some(response),
+                Some(message) => self.receive(&message, owner).await,
+                None => {}
             }
-        };
-        timeout(OWN_REQUEST_TIMEOUT, response).await == Ok(Some(Kind::Result))
+        }
+    }
+
+    /// A request of Sluice's own. Says whether the server gave a result.
+    async fn request(&self, method: Method, params: &str) -> bool {
+        let mut exchange = self.exchange(build::request(&self.next_number().to_string(), method, params));
+        let response = timeout(OWN_REQUEST_TIMEOUT, self.response_of(&mut exchange, None)).await;
+        matches!(response, Ok(Some(response)) if response.kind() == Kind::Result)
+    }
+
+    pub(super) fn newest_call(&self) -> Option<u64> {
+        self.readers.lock().iter().rfind(|(_, reader)| reader.is_call).map(|(number, _)| *number)
     }
 
     /// Each request has a level of its own, so the server is asked for all, and they are filtered here.
     pub(super) async fn ask_for_logs(&self, initialized: &Frame) {
         let has_logs = Object::or_empty(initialized.member(Member::Capabilities)).object("logging").is_some();
         if has_logs && !self.has_asked_for_logs.swap(true, Ordering::Relaxed) {
-            self.request(Method::SetLogLevel, "level", LogLevel::Debug.into()).await;
+            self.request(Method::SetLogLevel, r#"{"level":"debug"}"#).await;
         }
     }
 
     /// Subscribes to just the resources that the agent listens for. Returns those that the server has refused.
     pub(super) async fn update_subscriptions(&self) -> Vec<String> {
         let mut subscribed = self.subscribed.lock().await;
-        let wanted = self.subscriptions.uris(self.identity);
+        let (wanted, params) =
+            (self.subscriptions.uris(), |uri: &str| json::object([("uri", json::quote(uri))]));
         let unwanted: Vec<_> = subscribed.extract_if(.., |uri, _| !wanted.contains(uri)).collect();
         for (uri, _) in unwanted.into_iter().filter(|(_, was_accepted)| *was_accepted) {
-            self.request(Method::Unsubscribe, "uri", &uri).await;
+            self.request(Method::Unsubscribe, &params(&uri)).await;
         }
         for uri in wanted {
             if !subscribed.contains_key(&uri) {
-                let is_accepted = self.request(Method::Subscribe, "uri", &uri).await;
+                let is_accepted = self.request(Method::Subscribe, &params(&uri)).await;
                 subscribed.insert(uri, is_accepted);
             }
         }
@@ -214,7 +232,7 @@ impl Session {
     }
 
     /// Takes a request or a notification of the server's. `owner` is the request on whose stream it came.
-    pub(super) async fn receive(&self, message: &Frame, owner: Option<u64>) {
+    async fn receive(&self, message: &Frame, owner: Option<u64>) {
         match (message.kind(), message.method()) {
             (Kind::Request, Method::Ping) => self.send(build::result(message.raw_id(), "{}")).await,
             (Kind::Request, method) if !self.client.can_answer(method) => {
@@ -225,8 +243,7 @@ impl Session {
             (Kind::Request, method)
                 if owner.is_none() && method != Method::ListRoots && !self.has_calls() =>
             {
-                self.refuse(message, code::INVALID_REQUEST, "this agent can be asked only during a call")
-                    .await;
+                self.refuse_outside_call(vec![message.clone()]).await;
             }
             (Kind::Request, _) => {
                 if !self.questions.add(owner, message) {
@@ -239,7 +256,7 @@ impl Session {
                     .into_iter()
                     .for_each(|id| self.questions.withdraw(&Id::new(id)));
             }
-            _ if Changes::is_change(message) => self.subscriptions.publish(self.identity, message),
+            _ if Changes::is_change(message) => self.subscriptions.publish(message),
             _ => {
                 if let Some((out, notification)) = self.addressee(message, owner) {
                     out.send(Output::Event(notification.into())).await;

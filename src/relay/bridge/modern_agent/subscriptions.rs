@@ -1,6 +1,6 @@
-//! Which change notifications each agent listens for.
+//! Which change notifications the agent listens for in one session.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,14 +11,8 @@ use crate::mcp::changes::Changes;
 use crate::mcp::{Frame, meta};
 use crate::relay::output::{Outbox, Output};
 
-/// Stands for an agent's credentials and its name. One agent has them on all its connections.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Identity(pub(super) u64);
-
-/// A subscription takes up a connection, and so often has another session than the calls that cause its changes.
-/// So it hears of the changes in all sessions of its identity. Those name nothing but what it has asked about.
 #[derive(Default)]
-pub(super) struct Subscriptions(Mutex<HashMap<Identity, Vec<Arc<Subscription>>>>);
+pub(super) struct Subscriptions(Mutex<Vec<Arc<Subscription>>>);
 
 pub(super) struct Subscription {
     /// That of the agent's request, as JSON.
@@ -39,30 +33,20 @@ impl Subscription {
 }
 
 impl Subscriptions {
-    pub(super) fn add(&self, identity: Identity, subscription: Arc<Subscription>) {
-        self.0.lock().entry(identity).or_default().push(subscription);
+    pub(super) fn add(&self, subscription: Arc<Subscription>) {
+        self.0.lock().push(subscription);
     }
 
-    pub(super) fn remove(&self, identity: Identity, subscription: &Arc<Subscription>) {
-        let mut all = self.0.lock();
-        let own = all.entry(identity).or_default();
-        own.retain(|other| !Arc::ptr_eq(other, subscription));
-        if own.is_empty() {
-            all.remove(&identity);
-        }
+    pub(super) fn remove(&self, subscription: &Arc<Subscription>) {
+        self.0.lock().retain(|other| !Arc::ptr_eq(other, subscription));
     }
 
-    pub(super) fn uris(&self, identity: Identity) -> BTreeSet<String> {
-        let all = self.0.lock();
-        all.get(&identity)
-            .into_iter()
-            .flatten()
-            .flat_map(|subscription| subscription.changes.uris.clone())
-            .collect()
+    pub(super) fn uris(&self) -> BTreeSet<String> {
+        self.0.lock().iter().flat_map(|subscription| subscription.changes.uris.clone()).collect()
     }
 
-    pub(super) fn publish(&self, identity: Identity, change: &Frame) {
-        for subscription in self.0.lock().get(&identity).into_iter().flatten() {
+    pub(super) fn publish(&self, change: &Frame) {
+        for subscription in self.0.lock().iter() {
             if subscription.is_acknowledged.load(Ordering::Relaxed)
                 && subscription.changes.include(change)
                 && !subscription.out.try_send(Output::Event(subscription.own(change).into()))
