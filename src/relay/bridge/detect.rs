@@ -37,7 +37,9 @@ impl Detector {
             let _probing = self.0.lock().await;
             if route.era.get().is_none() {
                 let (head, response) = discover(route, &Client::sluice(), headers).await;
-                route.era.set(response.and_then(|response| era_shown_by(&head, &response)));
+                route
+                    .era
+                    .set(response.and_then(|response| era_shown_by(&head, &response)).or(route.era.get()));
                 if route.era.get() == Some(Era::Legacy) {
                     tracing::info!(server = %route.name, "bridging a modern agent to this legacy server");
                 }

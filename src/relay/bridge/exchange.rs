@@ -60,11 +60,8 @@ impl Exchange {
 /// Whether the server itself has turned down the request, as one does that knows only the other era. Any other
 /// failure, such as of the network or of the credentials, says nothing about that.
 pub(super) fn is_turned_down(status: StatusCode, response: &Frame) -> bool {
-    let is_sluices = || {
-        let message = Object::or_empty(response.body()).string("message");
-        response.error_code() == Some(code::INTERNAL)
-            && message.is_some_and(|text| text.starts_with("Sluice"))
-    };
+    let is_sluices =
+        || Object::or_empty(response.body()).string("message").is_some_and(|text| text.starts_with("Sluice"));
     response.kind() == Kind::Error
         && match status.as_u16() {
             200 => !is_sluices(),

@@ -3,7 +3,7 @@
 use http::StatusCode;
 use parking_lot::Mutex;
 
-use crate::mcp::{Era, Frame, Kind, Method, code, translate};
+use crate::mcp::{Era, Frame, Kind, Member, Method, code, translate};
 
 #[derive(Default)]
 pub(crate) struct KnownEra(Mutex<Option<Era>>);
@@ -20,7 +20,11 @@ impl KnownEra {
     /// Learns from the server's response to a modern request.
     pub(crate) fn note(&self, method: Method, status: StatusCode, response: &Frame) {
         if response.kind() == Kind::Result {
-            if method == Method::Discover && !translate::lists_no_modern_version(response) {
+            let is_proof = match method {
+                Method::Discover => !translate::lists_no_modern_version(response),
+                _ => response.member(Member::ResultType).is_some(),
+            };
+            if is_proof {
                 self.set(Some(Era::Modern));
             }
         } else if status == StatusCode::BAD_REQUEST && !code::is_modern(response.error_code()) {

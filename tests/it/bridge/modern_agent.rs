@@ -246,3 +246,11 @@ async fn a_question_goes_with_the_newest_call_and_is_refused_once_stdin_has_ende
     older.reply(done());
     assert_eq!(stage.agent.receive().await["id"], 1);
 }
+
+#[tokio::test]
+async fn a_server_is_probed_only_once() {
+    let mut stage = Stage::start(HTTP, "", "").await;
+    stage.exchange(modern(call(1)), done()).await;
+    stage.server.turn_down_the_probe();
+    stage.assert_quiet(modern).await;
+}

@@ -75,6 +75,10 @@ async fn provider_mcp_starts_a_lost_session_again_and_withdraws_a_job() {
     assert_lacks(format!("{response}{}", stage.sluice.process.output()), "secret words");
 
     call.send(sample(2, "hi"));
+    model.expect("sampling/createMessage").await.fail(400, -32000);
+    model.expect("ping").await.fail(400, -32000);
+    model.expect("initialize").await.accept("third");
+    model.expect("notifications/initialized").await;
     let asked = model.expect("sampling/createMessage").await;
     call.send(cancelled(2));
     assert_eq!(model.receive().await.json, cancelled(asked.json["id"].clone()));

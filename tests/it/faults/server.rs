@@ -37,6 +37,7 @@ impl Peer for Server {
             }
             _ if head.method != Method::POST => StatusCode::METHOD_NOT_ALLOWED.into_response(),
             Some("initialize") => self.initialize(&message),
+            Some("server/discover") => json_response(&result(message["id"].clone(), messages::discovered())),
             Some("tools/call") => self.call(&message),
             Some(_) => StatusCode::ACCEPTED.into_response(),
             None => self.take_response(&message),

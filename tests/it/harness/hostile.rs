@@ -10,7 +10,7 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::messages::{done, prompt, request, result};
+use super::messages::{discovered, done, prompt, request, result};
 use super::{serve, within};
 
 const MIB: usize = 1 << 20;
@@ -86,6 +86,7 @@ async fn respond(body: &[u8], responses: &Arc<watch::Sender<usize>>) -> Response
         "initialize" => {
             ([("mcp-session-id", rand::random::<u64>().to_string())], greeting.to_string()).into_response()
         }
+        "server/discover" => result(message["id"].clone(), discovered()).to_string().into_response(),
         "tools/call" => {
             let abuse = serde_json::from_value(message["params"]["arguments"]["abuse"].clone()).unwrap();
             commit(abuse, result(message["id"].clone(), done()), responses.subscribe())

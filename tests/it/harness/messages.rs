@@ -30,6 +30,11 @@ pub(crate) fn cancelled(id: impl Into<Value>) -> Value {
     notification("notifications/cancelled", json!({"requestId": id.into()}))
 }
 
+/// A modern server's result of `server/discover`.
+pub(crate) fn discovered() -> Value {
+    json!({"supportedVersions": ["2026-07-28"], "capabilities": {}})
+}
+
 pub(crate) fn done() -> Value {
     json!({"content": [{"type": "text", "text": "done"}]})
 }

@@ -214,7 +214,7 @@ impl ToTest {
         if received.json["method"] != "server/discover" || client != "sluice" {
             let _ = self.messages.unbounded_send(received);
         } else if self.is_modern.load(Ordering::Relaxed) {
-            received.reply(json!({"supportedVersions": ["2026-07-28"], "capabilities": {}}));
+            received.reply(messages::discovered());
         } else {
             received.fail(400, -32601);
         }

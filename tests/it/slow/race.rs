@@ -26,6 +26,7 @@ async fn asking_server() -> String {
     let handle = async |body: String| {
         let request: Value = serde_json::from_str(&body).unwrap();
         let reply = match &request["params"]["inputResponses"]["a"] {
+            _ if request["method"] == "server/discover" => discovered(),
             Value::Null => input_required(json!({"a": sampling_input("hi")}), "s"),
             answer => json!({"content": [answer["content"]]}),
         };
