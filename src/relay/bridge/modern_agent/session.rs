@@ -1,6 +1,7 @@
 //! A legacy session in which Sluice is the client, on behalf of one modern agent.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -223,9 +224,9 @@ impl Session {
             self.request(Method::Unsubscribe, &params(&uri)).await;
         }
         for uri in wanted {
-            if !subscribed.contains_key(&uri) {
-                let is_accepted = self.request(Method::Subscribe, &params(&uri)).await;
-                subscribed.insert(uri, is_accepted);
+            if let Entry::Vacant(new) = subscribed.entry(uri) {
+                let is_accepted = self.request(Method::Subscribe, &params(new.key())).await;
+                new.insert(is_accepted);
             }
         }
         subscribed.iter().filter(|(_, is_accepted)| !**is_accepted).map(|(uri, _)| uri.clone()).collect()

@@ -143,8 +143,9 @@ async fn a_modern_call_joins_the_trace_in_its_header_for_all_its_rounds() {
 
     let relay = collector.span("tools/call").await;
     assert_eq!(in_retry, traceparent(relay["spanId"].as_str().unwrap()));
-    let paths = paths(&collector.spans(TRACE, 7).await);
-    assert_eq!(paths[6], "tools/call > sampling/createMessage > model > offer model > chat small-1");
+    let paths = paths(&collector.spans(TRACE, 8).await);
+    assert_eq!(paths[0], "server/discover");
+    assert_eq!(paths[7], "tools/call > sampling/createMessage > model > offer model > chat small-1");
 }
 
 #[tokio::test]
