@@ -67,6 +67,7 @@ async function callTool() {
     const meta = { protocolVersion: version, clientCapabilities: {}, clientInfo };
     const named = Object.entries(meta).map(([key, value]) => [`io.modelcontextprotocol/${key}`, value]);
     params = { _meta: Object.fromEntries(named) };
+    await request("server/discover", params);
   } else {
     await request("initialize", { protocolVersion: version, capabilities: {}, clientInfo });
     send({ method: "notifications/initialized" });
