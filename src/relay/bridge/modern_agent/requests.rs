@@ -44,6 +44,15 @@ pub(crate) enum Served {
     ServerIsModern,
 }
 
+/// What became of a request that resumes no call.
+enum Begun {
+    Response(Head, Frame),
+    /// It was a subscription, which has sent its own response.
+    Listened,
+    /// With the reply to `initialize`.
+    HandshakeFailed(Head, Frame),
+}
+
 impl ModernAgents {
     pub(crate) fn new(route: Arc<Route>) -> Self {
         Self {
@@ -63,51 +72,44 @@ impl ModernAgents {
         if self.route.front == Front::Http {
             child::check(request, Era::Modern, headers, &self.route.tool_params.lock())?;
         }
-        let response = match (unsupported(request), request.string(Member::RequestState)) {
-            (Some(error), _) => Some((Head::default(), error)),
+        let (mut head, response) = match (unsupported(request), request.string(Member::RequestState)) {
+            (Some(error), _) => (Head::default(), error),
             (None, Some(token)) => {
                 let call = self.take_parked(&token, request, headers)?;
                 call.session.use_headers(headers);
-                Some(self.follow(call, request, headers, out).await)
+                self.follow(call, request, headers, out).await
             }
             (None, None) => match self.begin(request, headers, out).await? {
-                Ok(response) => response,
-                Err((head, error)) if is_turned_down(head.status, &error) => {
+                Begun::Response(head, response) => (head, response),
+                Begun::Listened => return Ok(Served::Yes),
+                Begun::HandshakeFailed(head, error) if is_turned_down(head.status, &error) => {
                     return Ok(Served::ServerIsModern);
                 }
-                Err((head, error)) => {
+                Begun::HandshakeFailed(head, error) => {
                     self.route.era.set(None);
-                    Some((head, error.with_id(request.raw_id())))
+                    (head, error.with_id(request.raw_id()))
                 }
             },
         };
-        if let Some((mut head, response)) = response {
-            if request.method() == Method::ListTools {
-                self.route.tool_params.lock().learn(&response);
-            }
-            // Sluice is the session's client, and keeps these itself.
-            [SESSION, SET_COOKIE].iter().for_each(|name| drop(head.headers.remove(name)));
-            if head.status.is_success() {
-                head.status = child::status(&response);
-            }
-            out.finish(Output::Whole(head, Some(response)));
+        if request.method() == Method::ListTools {
+            self.route.tool_params.lock().learn(&response);
         }
+        // Sluice is the session's client, and keeps these itself.
+        [SESSION, SET_COOKIE].iter().for_each(|name| drop(head.headers.remove(name)));
+        if head.status.is_success() {
+            head.status = child::status(&response);
+        }
+        out.finish(Output::Whole(head, Some(response)));
         Ok(Served::Yes)
     }
 
-    /// The response, unless it has been sent already. The inner error is the reply to a handshake that failed.
-    async fn begin(
-        &self,
-        request: &Frame,
-        headers: &HeaderMap,
-        out: &Outbox,
-    ) -> Result<Result<Option<(Head, Frame)>, (Head, Frame)>, Rejection> {
+    async fn begin(&self, request: &Frame, headers: &HeaderMap, out: &Outbox) -> Result<Begun, Rejection> {
         let mut may_repeat = true;
         loop {
             let session = self.sessions.find(request, headers)?;
             let initialized = match session.open(headers).await {
                 Ok(initialized) => initialized,
-                Err(failure) => return Ok(Err(failure)),
+                Err((head, error)) => return Ok(Begun::HandshakeFailed(head, error)),
             };
             let (head, response) = match request.method() {
                 Method::Discover => {
@@ -115,7 +117,9 @@ impl ModernAgents {
                     (Head::default(), translate::discovered(request, &initialized))
                 }
                 Method::Listen => {
-                    return listen::serve(&session, &initialized, request, out).await.map(|()| Ok(None));
+                    return listen::serve(&session, &initialized, request, out)
+                        .await
+                        .map(|()| Begun::Listened);
                 }
                 _ => {
                     session.update_subscriptions().await;
@@ -134,7 +138,7 @@ impl ModernAgents {
                 session.end();
             }
             if !(is_lost && std::mem::take(&mut may_repeat)) {
-                return Ok(Ok(Some((head, response))));
+                return Ok(Begun::Response(head, response));
             }
         }
     }
